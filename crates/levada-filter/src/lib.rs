@@ -1,0 +1,1 @@
+//! Write Levada filters in Rust.

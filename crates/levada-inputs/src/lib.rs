@@ -1,0 +1,1 @@
+//! File patterns and sample sheets.

@@ -1,0 +1,1 @@
+//! What was done, by which run and from what.

@@ -1,0 +1,1 @@
+//! Compiles a workflow file to a plan, with diagnostics.

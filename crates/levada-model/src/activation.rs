@@ -1,0 +1,88 @@
+//! Work as the core hands it to a worker, and the worker's answer.
+
+use crate::record::Attempt;
+use crate::{Digest, Document, Fact, Fingerprint, Key, Meta, StepId};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// One application of a step to particular documents.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Activation {
+    pub key: Key,
+    /// What the firing documents agree on.
+    pub meta: Meta,
+    /// One for each of the step's bindings, in their order.
+    pub args: SmallVec<[Arg; 1]>,
+    /// For an instance of a stateful filter, the calls to make, in key order. The instance's own
+    /// `args` then hold only what is the same for all calls, and its key is the `by` value.
+    pub feed: Vec<Activation>,
+    pub fingerprint: Fingerprint,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Arg {
+    Document(Arc<Document>),
+    Collection(Arc<Collection>),
+    /// An optional binding that has nothing for this key.
+    Missing,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Collection {
+    /// In key order.
+    pub members: Vec<Arc<Document>>,
+    /// Covers as much of the members as the step that takes them can see.
+    pub digest: Digest,
+    pub size: u64,
+}
+
+impl Arg {
+    pub fn documents(&self) -> &[Arc<Document>] {
+        match self {
+            Arg::Document(document) => std::slice::from_ref(document),
+            Arg::Collection(collection) => &collection.members,
+            Arg::Missing => &[],
+        }
+    }
+}
+
+impl Activation {
+    /// The bytes of all the documents that it is given.
+    pub fn input_size(&self) -> u64 {
+        let size = |arg: &Arg| match arg {
+            Arg::Document(document) => document.content.size,
+            Arg::Collection(collection) => collection.size,
+            Arg::Missing => 0,
+        };
+        self.args.iter().map(size).chain(self.feed.iter().map(Self::input_size)).sum()
+    }
+}
+
+/// Never repeats within a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TaskId(pub u64);
+
+/// A batch of one step's activations, for one slot to run in order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub step: StepId,
+    pub slot: usize,
+    pub activations: Vec<Activation>,
+    /// Once this much time has passed, the slot starts no further activation.
+    pub budget: Duration,
+    pub cpus: u32,
+    /// Positions in the worker's list of GPUs.
+    pub gpus: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub task: Task,
+    /// For the first activations of the task. The rest are handed out again.
+    pub attempts: Vec<Attempt>,
+    /// What these results were seen to depend on, beyond their fingerprints.
+    pub observed: Vec<Fact>,
+}

@@ -1,0 +1,102 @@
+//! A document's bytes: what they are and where they lie.
+
+use crate::Digest;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Bytes up to this length travel and are journalled inside their [`Content`].
+pub const INLINE_BYTES: usize = 24;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    pub digest: Digest,
+    /// For a directory, the sum over its files.
+    pub size: u64,
+    pub executable: bool,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    Inline(SmallVec<[u8; INLINE_BYTES]>),
+    /// In the memory tier until the pack is written.
+    Packed { pack: PackId, offset: u64 },
+    /// A file of the store, named by the digest.
+    Object,
+    /// All or part of one of the user's files.
+    Source { file: Arc<SourceFile>, offset: u64 },
+    /// A directory: all its files and empty folders, sorted by path.
+    Tree(Arc<[TreeEntry]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PackId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TreeEntry {
+    pub path: String,
+    /// `None` for an empty folder.
+    pub file: Option<Content>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    /// As it was when the file was hashed.
+    pub stamp: Stamp,
+}
+
+/// What the file system says of a file; any write changes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stamp {
+    pub inode: u64,
+    pub size: u64,
+    pub modified_ns: i64,
+    pub changed_ns: i64,
+}
+
+impl From<&std::fs::Metadata> for Stamp {
+    fn from(file: &std::fs::Metadata) -> Self {
+        let ns = |seconds: i64, nanos| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
+        Self {
+            inode: file.ino(),
+            size: file.size(),
+            modified_ns: ns(file.mtime(), file.mtime_nsec()),
+            changed_ns: ns(file.ctime(), file.ctime_nsec()),
+        }
+    }
+}
+
+impl Content {
+    /// Bytes that are held in memory, whatever their length.
+    pub fn inline(bytes: &[u8]) -> Self {
+        Self::at(bytes, Place::Inline(SmallVec::from_slice(bytes)))
+    }
+
+    pub fn at(bytes: &[u8], place: Place) -> Self {
+        Self { digest: Digest::of(bytes), size: bytes.len() as u64, executable: false, place }
+    }
+
+    pub fn tree(mut entries: Vec<TreeEntry>) -> Self {
+        entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        // A derived key keeps a directory from having the digest of any file.
+        let mut hasher = blake3::Hasher::new_derive_key("levada directory");
+        for entry in &entries {
+            hasher.update(entry.path.as_bytes()).update(&[0]);
+            match &entry.file {
+                Some(file) => hasher.update(&[1 + u8::from(file.executable)]).update(&file.digest.0),
+                None => hasher.update(&[0]),
+            };
+        }
+        let size = entries.iter().flat_map(|entry| &entry.file).map(|file| file.size).sum();
+        let place = Place::Tree(entries.into());
+        Self { digest: hasher.finalize().into(), size, executable: false, place }
+    }
+
+    pub fn is_directory(&self) -> bool {
+        matches!(self.place, Place::Tree(_))
+    }
+}

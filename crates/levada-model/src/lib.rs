@@ -1,0 +1,22 @@
+//! The values that all parts of Levada share: keys, documents, plans and records.
+
+mod activation;
+mod content;
+mod digest;
+mod document;
+pub mod expr;
+mod identity;
+mod key;
+mod meta;
+pub mod plan;
+pub mod record;
+
+pub use activation::{Activation, Arg, Collection, Report, Task, TaskId};
+pub use compact_str::CompactString;
+pub use content::{Content, INLINE_BYTES, PackId, Place, SourceFile, Stamp, TreeEntry};
+pub use digest::{Digest, Fingerprint};
+pub use document::{Document, split_extension};
+pub use identity::{Fact, Identity, MetaSight, Sight};
+pub use key::Key;
+pub use meta::{Meta, value_text};
+pub use plan::{InputId, LoopId, Plan, StepId, StreamId};

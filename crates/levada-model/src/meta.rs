@@ -1,0 +1,124 @@
+//! The named values that travel with a document.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::Value;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// Fields in name order. Cheap to clone, and free when empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Meta(Option<Arc<BTreeMap<String, Value>>>);
+
+impl Meta {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn get(&self, field: &str) -> Option<&Value> {
+        self.0.as_ref()?.get(field)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.0.iter().flat_map(|fields| fields.iter())
+    }
+
+    /// These fields, with those of `added` on top.
+    pub fn with(&self, added: &Meta) -> Meta {
+        match (self.is_empty(), added.is_empty()) {
+            (_, true) => self.clone(),
+            (true, _) => added.clone(),
+            _ => self.iter().chain(added.iter()).map(|(k, v)| (k.clone(), v.clone())).collect(),
+        }
+    }
+
+    /// The fields on which no two of `metas` disagree.
+    pub fn agreed<'a>(metas: impl IntoIterator<Item = &'a Meta>) -> Meta {
+        let mut metas = metas.into_iter().filter(|meta| !meta.is_empty());
+        let Some(first) = metas.next() else { return Meta::default() };
+        let mut others = metas.filter(|meta| *meta != first).peekable();
+        if others.peek().is_none() {
+            return first.clone();
+        }
+        let mut fields: BTreeMap<_, _> = first.iter().collect();
+        let mut disputed = BTreeSet::new();
+        for (name, value) in others.flat_map(Meta::iter) {
+            if *fields.entry(name).or_insert(value) != value {
+                disputed.insert(name);
+            }
+        }
+        fields.retain(|name, _| !disputed.contains(name));
+        fields.into_iter().map(|(k, v)| (k.clone(), v.clone())).collect()
+    }
+
+    pub fn to_value(&self) -> Value {
+        Value::Object(self.iter().map(|(k, v)| (k.clone(), v.clone())).collect())
+    }
+}
+
+/// A value as a key, a variable or a cell shows it: text without quotes, null as nothing.
+pub fn value_text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => text.into(),
+        Value::Null => "".into(),
+        other => other.to_string().into(),
+    }
+}
+
+impl FromIterator<(String, Value)> for Meta {
+    fn from_iter<I: IntoIterator<Item = (String, Value)>>(fields: I) -> Self {
+        let fields: BTreeMap<_, _> = fields.into_iter().collect();
+        Self((!fields.is_empty()).then(|| Arc::new(fields)))
+    }
+}
+
+// Binary formats cannot describe a JSON value, so there the fields are one JSON text.
+impl Serialize for Meta {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            _ if serializer.is_human_readable() => serializer.collect_map(self.iter()),
+            None => serializer.serialize_str(""),
+            Some(fields) => {
+                serializer.serialize_str(&serde_json::to_string(fields).map_err(ser::Error::custom)?)
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Meta {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields: BTreeMap<String, Value> = if deserializer.is_human_readable() {
+            Deserialize::deserialize(deserializer)?
+        } else {
+            match <&str>::deserialize(deserializer)? {
+                "" => return Ok(Meta::default()),
+                text => serde_json::from_str(text).map_err(de::Error::custom)?,
+            }
+        };
+        Ok(fields.into_iter().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn meta(value: Value) -> Meta {
+        serde_json::from_value(value).unwrap()
+    }
+
+    #[test]
+    fn a_disputed_field_stays_out() {
+        let metas = [json!({"a": 1, "b": 1}), json!({"a": 2, "c": 3}), json!({"a": 1})].map(meta);
+        assert_eq!(Meta::agreed(&metas), meta(json!({"b": 1, "c": 3})));
+    }
+
+    #[test]
+    fn survives_a_binary_format() {
+        for before in [json!({}), json!({"id": "08", "x": [0.1, null]})].map(meta) {
+            let bytes = postcard::to_stdvec(&before).unwrap();
+            assert_eq!(postcard::from_bytes::<Meta>(&bytes).unwrap(), before);
+        }
+    }
+}

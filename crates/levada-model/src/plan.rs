@@ -1,0 +1,297 @@
+//! A workflow after compilation: names are resolved, defaults applied and inner workflows read.
+
+use crate::expr::Expr;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::ops::Index;
+use std::path::PathBuf;
+use std::time::Duration;
+
+macro_rules! id {
+    ($id:ident, $list:ident, $item:ident) => {
+        #[doc = concat!("A position in [`Plan::", stringify!($list), "`].")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub struct $id(pub u32);
+
+        impl $id {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$id> for Plan {
+            type Output = $item;
+            fn index(&self, id: $id) -> &$item {
+                &self.$list[id.index()]
+            }
+        }
+    };
+}
+
+id!(InputId, inputs, Input);
+id!(StepId, steps, Step);
+id!(StreamId, streams, Stream);
+id!(LoopId, loops, Loop);
+
+pub type Params = BTreeMap<String, Value>;
+
+/// Stored with each run, as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// `name:`, or else that of the workflow's folder.
+    pub name: String,
+    /// The workflow file, as an absolute path. `results/` lies beside it.
+    pub file: PathBuf,
+    pub params: Params,
+    pub inputs: Vec<Input>,
+    /// Each comes after those that it reads, loops' feedback aside. The steps of an inner workflow
+    /// directly follow the step that calls it.
+    pub steps: Vec<Step>,
+    pub streams: Vec<Stream>,
+    pub loops: Vec<Loop>,
+    pub outputs: Vec<Deliverable>,
+}
+
+impl Plan {
+    pub fn step_ids(&self) -> impl DoubleEndedIterator<Item = StepId> + use<> {
+        (0..self.steps.len() as u32).map(StepId)
+    }
+
+    pub fn input_ids(&self) -> impl Iterator<Item = InputId> + use<> {
+        (0..self.inputs.len() as u32).map(InputId)
+    }
+
+    pub fn stream_ids(&self) -> impl Iterator<Item = StreamId> + use<> {
+        (0..self.streams.len() as u32).map(StreamId)
+    }
+
+    pub fn step_named(&self, name: &str) -> Option<StepId> {
+        self.step_ids().find(|&id| self[id].name == name)
+    }
+
+    pub fn stream_named(&self, name: &str) -> Option<StreamId> {
+        self.stream_ids().find(|&id| self[id].name == name)
+    }
+
+    pub fn dir(&self) -> &std::path::Path {
+        self.file.parent().unwrap_or(&self.file)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    /// `slides`, `samples.r1`, `project.area`; within an inner workflow, `caller/name`.
+    pub name: String,
+    pub producer: Producer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Producer {
+    Input(InputId),
+    /// `port` is empty for the step's own stream.
+    Step { step: StepId, port: String },
+    /// An input of an inner workflow: what the calling step has under that binding.
+    Caller { step: StepId, binding: usize },
+}
+
+/// Always read at the top level. An inner workflow's own inputs are listed here too, and reach it
+/// through an `all` binding of the step that calls it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    pub stream: StreamId,
+    pub source: Source,
+    pub optional: bool,
+}
+
+/// Paths are absolute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    /// `dir` is where a relative pattern starts; wildcards in it mean nothing.
+    Files { dir: PathBuf, pattern: String },
+    /// `files` has a stream for each column that names files.
+    Rows { path: PathBuf, sheet: Sheet, files: Vec<(String, StreamId)> },
+    Lines { path: PathBuf },
+    /// Each value with its text as written, which is its key.
+    Values(Vec<(String, Value)>),
+    /// A stream of the latest finished run of another workflow that has the same home.
+    Dataset { workflow: String, stream: String, filter: Option<Expr> },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sheet {
+    /// The columns that make the key; with none, the row number does.
+    pub key: Vec<String>,
+    pub types: BTreeMap<String, ColumnType>,
+    /// Which worksheet of a workbook to read.
+    pub worksheet: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ColumnType {
+    Text,
+    Int,
+    Float,
+    Boolean,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// Within an inner workflow, `caller/name`.
+    pub name: String,
+    /// The absolute folder of the file that declares it.
+    pub dir: PathBuf,
+    /// The params of that file, with their values for this run.
+    pub params: Params,
+    /// The `workflow:` step whose inner workflow declares it.
+    pub caller: Option<StepId>,
+    pub in_loop: Option<LoopId>,
+    pub bindings: Vec<Binding>,
+    /// The meta field that divides a `group`, or a stateful filter's instances.
+    pub by: Option<String>,
+    /// `unmatched: skip`.
+    pub skip_unmatched: bool,
+    pub when: Option<Expr>,
+    pub action: Action,
+    /// The streams that it yields. A filter has its own, and each named one that is declared or read.
+    pub streams: Vec<StreamId>,
+    /// `ext:`, with its dot.
+    pub extension: Option<String>,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub name: String,
+    pub mode: Mode,
+    /// Several are merged, or under `first` they race. With `feedback`, for round 1 alone.
+    pub streams: Vec<StreamId>,
+    /// From round 2 on: what this stream of the same loop held in the round before.
+    pub feedback: Option<StreamId>,
+    /// `as:`, a relative path in which `{key}` and `{ext}` are replaced.
+    pub placed_as: Option<String>,
+    pub optional: bool,
+}
+
+/// `Each`, `First` and `Group` bindings join by key, in any mix. `Cross` mixes with none of them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    Each,
+    First,
+    Cross,
+    Group,
+    All,
+    With,
+    Lookup { field: String },
+}
+
+impl Mode {
+    /// Whether its documents make the step fire.
+    pub fn fires(&self) -> bool {
+        matches!(self, Mode::Each | Mode::First | Mode::Cross | Mode::Group)
+    }
+
+    pub fn is_collection(&self) -> bool {
+        matches!(self, Mode::Group | Mode::All)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    Command { text: String, out: Vec<Collect> },
+    /// `file` is relative to the step's folder.
+    Python { file: PathBuf, name: String },
+    /// A program that speaks the filter protocol, and its arguments.
+    Filter { command: Vec<String> },
+    /// Runs the inner steps once for each firing. Each pair is an inner stream and the stream of
+    /// this step that it becomes.
+    Workflow { exports: Vec<(StreamId, StreamId)> },
+}
+
+impl Default for Action {
+    fn default() -> Self {
+        Action::Command { text: String::new(), out: Vec::new() }
+    }
+}
+
+/// One part of a command's `out:`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Collect {
+    /// Empty for the step's own stream.
+    pub port: String,
+    pub what: Collected,
+    pub optional: bool,
+}
+
+/// Paths are relative to the command's directory, and stay inside it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Collected {
+    Stdout,
+    /// A file or a directory.
+    Path(String),
+    /// A pattern like an input's: one document for each match.
+    Matches(String),
+    Rows { path: String, sheet: Sheet },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub cpus: u32,
+    pub memory: Option<u64>,
+    pub gpus: u32,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+    pub allow_failures: u64,
+    pub cache: bool,
+    /// `None` passes on the user's variable of that name, or else the param or `meta_<field>`.
+    pub env: BTreeMap<String, Option<String>>,
+    /// The user's variables to pass on without recording them or depending on them.
+    pub secrets: Vec<String>,
+    pub pip: Vec<String>,
+    /// Project files, folders or patterns, relative to the step's folder.
+    pub files: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cpus: 1,
+            memory: None,
+            gpus: 0,
+            timeout: None,
+            retries: 0,
+            allow_failures: 0,
+            cache: true,
+            env: BTreeMap::new(),
+            secrets: Vec::new(),
+            pip: Vec::new(),
+            files: Vec::new(),
+        }
+    }
+}
+
+/// The steps of one cycle: those whose `in_loop` names it. They share a `caller`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loop {
+    /// The step that has `until`; never a `workflow:` step.
+    pub closer: StepId,
+    pub until: Expr,
+    pub max_rounds: u32,
+}
+
+/// One line of `outputs:`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deliverable {
+    /// Relative to `results/`, and inside it. A table's name includes its extension.
+    pub name: String,
+    pub stream: StreamId,
+    pub table: Option<TableFormat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TableFormat {
+    Csv,
+    Tsv,
+    JsonLines,
+}

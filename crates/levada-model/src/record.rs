@@ -1,0 +1,172 @@
+//! What the journal keeps. These types are a stored format: their fields are encoded by position.
+
+use crate::{CompactString, Content, Document, Fingerprint, Key, Meta, StreamId};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RunId(pub u32);
+
+/// One attempt at one fingerprint. Records are only ever added, and any later run may use them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub fingerprint: Fingerprint,
+    pub input_size: u64,
+    pub attempt: Attempt,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Microseconds since 1970.
+    pub started: u64,
+    pub nanos: u64,
+    /// In bytes. For a filter, that of its process.
+    pub peak_memory: u64,
+    /// What it printed, if anything.
+    pub log: Option<Box<Content>>,
+    pub result: Result<Outputs, Box<Failure>>,
+}
+
+pub type Outputs = SmallVec<[Output; 1]>;
+
+/// A document as its step made it: the key and meta that it inherits are added by each run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    /// The named stream that it goes to; empty for the step's own.
+    pub port: CompactString,
+    /// Follows the activation's key; empty when it simply inherits that.
+    pub own_key: Key,
+    pub own_meta: Meta,
+    /// For a stateful filter, the position in the feed of the call that it inherits from.
+    pub call: Option<u32>,
+    pub extension: CompactString,
+    pub content: Content,
+}
+
+impl Output {
+    pub fn new(extension: impl Into<CompactString>, content: Content) -> Self {
+        Self {
+            port: CompactString::default(),
+            own_key: Key::default(),
+            own_meta: Meta::default(),
+            call: None,
+            extension: extension.into(),
+            content,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    /// For people: "exit status 3", a traceback, "`out:` names small.png, which was not written".
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    Exit(i32),
+    Signal(i32),
+    Timeout,
+    /// A filter raised an exception or returned an error.
+    Raised,
+    /// The step's inputs or outputs do not fit what the workflow says of them.
+    Invalid,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { cause, message: message.into() })
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Box<Self> {
+        Self::new(Cause::Invalid, message)
+    }
+}
+
+/// Where a record lies: batches are numbered within the run that made them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RecordId {
+    pub run: RunId,
+    pub batch: u32,
+    pub position: u32,
+}
+
+/// What became of one key of one step in one run: the unit of lineage.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub key: Key,
+    /// 0 outside loops.
+    pub round: u32,
+    /// What its outputs inherit.
+    pub meta: Meta,
+    /// One for each of the step's bindings; none if the step did not fire.
+    pub parents: SmallVec<[Parents; 1]>,
+    /// For an instance of a stateful filter, its calls, each with the instance's fate.
+    pub feed: Vec<Entry>,
+    pub fate: Fate,
+}
+
+/// The documents under one binding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Parents {
+    Missing,
+    One(DocumentId),
+    /// A group's members.
+    Several(Vec<DocumentId>),
+    /// Every document of the binding's streams in the entry's round, of which there were so many.
+    All(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DocumentId {
+    pub stream: StreamId,
+    pub round: u32,
+    pub key: Key,
+}
+
+impl From<&Document> for DocumentId {
+    fn from(document: &Document) -> Self {
+        Self { stream: document.stream, round: document.round, key: document.key.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Fate {
+    Executed(RecordId),
+    Reused(RecordId),
+    /// `record` is the last attempt, if the step was started at all.
+    Failed { failure: Box<Failure>, record: Option<RecordId> },
+    /// Its `when` was false.
+    Declined,
+    /// Something that it needs was skipped.
+    Skipped,
+    /// Something that it needs failed.
+    Blocked,
+    /// It could only have served a `first` that was decided without it.
+    Withdrawn,
+}
+
+/// A document that no step made: one of an input, or one handed to an inner workflow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arrival {
+    pub document: std::sync::Arc<Document>,
+    /// What it is called outside the inner workflow.
+    pub alias_of: Option<DocumentId>,
+}
+
+/// How one step's activations stand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub executed: u64,
+    pub reused: u64,
+    /// Declined, skipped or withdrawn.
+    pub skipped: u64,
+    pub failed: u64,
+    pub blocked: u64,
+    /// Known to be due and not yet started; in a dry run, all that would be executed.
+    pub queued: u64,
+    pub running: u64,
+    /// No more activations will come.
+    pub complete: bool,
+}

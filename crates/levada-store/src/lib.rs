@@ -1,0 +1,1 @@
+//! Bytes by digest: the memory tier, packs and large files.

@@ -1,0 +1,1 @@
+//! Every call that Levada makes to one operating system in particular.

@@ -1,0 +1,20 @@
+//! What commands and filters share: the store, and each slot's folder and stop switch.
+
+use levada_store::Store;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The same for all steps and slots of a run.
+pub struct Context {
+    pub store: Arc<Store>,
+    /// An empty folder on the store's file system, removed when the run ends.
+    pub scratch: PathBuf,
+    /// Outlives the run: holds built environments.
+    pub cache: PathBuf,
+    /// Where an activation that has run for a while keeps its log so far.
+    pub live_logs: PathBuf,
+    /// The ids that `CUDA_VISIBLE_DEVICES` takes.
+    pub gpus: Vec<String>,
+    /// A dry run or a check: nothing may be built or written outside `scratch`.
+    pub look_only: bool,
+}

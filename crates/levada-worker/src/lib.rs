@@ -1,0 +1,1 @@
+//! Runs and measures commands and filters.

@@ -1,0 +1,2 @@
+//! A workflow engine for data-intensive science.
+fn main() {}
