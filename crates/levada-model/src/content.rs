@@ -23,11 +23,17 @@ pub struct Content {
 pub enum Place {
     Inline(SmallVec<[u8; INLINE_BYTES]>),
     /// In the memory tier until the pack is written.
-    Packed { pack: PackId, offset: u64 },
+    Packed {
+        pack: PackId,
+        offset: u64,
+    },
     /// A file of the store, named by the digest.
     Object,
     /// All or part of one of the user's files.
-    Source { file: Arc<SourceFile>, offset: u64 },
+    Source {
+        file: Arc<SourceFile>,
+        offset: u64,
+    },
     /// A directory: all its files and empty folders, sorted by path.
     Tree(Arc<[TreeEntry]>),
 }
@@ -87,7 +93,9 @@ impl Content {
         for entry in &entries {
             hasher.update(entry.path.as_bytes()).update(&[0]);
             match &entry.file {
-                Some(file) => hasher.update(&[1 + u8::from(file.executable)]).update(&file.digest.0),
+                Some(file) => {
+                    hasher.update(&[1 + u8::from(file.executable)]).update(&file.digest.0)
+                }
                 None => hasher.update(&[0]),
             };
         }

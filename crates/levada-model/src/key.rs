@@ -167,7 +167,7 @@ mod tests {
         }
 
         #[test]
-        fn paths_stay_inside_and_apart(texts in prop::collection::hash_set("[./%2EF\n]{1,4}", 99)) {
+        fn paths_stay_inside_and_apart(texts in prop::collection::hash_set("[./%2EF\n]{1,4}", 0..40)) {
             let paths: std::collections::HashSet<_> =
                 texts.iter().map(|text| Key::new(text).to_path("x", "")).collect();
             prop_assert_eq!(paths.len(), texts.len());

@@ -78,9 +78,8 @@ impl Serialize for Meta {
         match &self.0 {
             _ if serializer.is_human_readable() => serializer.collect_map(self.iter()),
             None => serializer.serialize_str(""),
-            Some(fields) => {
-                serializer.serialize_str(&serde_json::to_string(fields).map_err(ser::Error::custom)?)
-            }
+            Some(fields) => serializer
+                .serialize_str(&serde_json::to_string(fields).map_err(ser::Error::custom)?),
         }
     }
 }

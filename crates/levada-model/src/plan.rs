@@ -11,7 +11,9 @@ use std::time::Duration;
 macro_rules! id {
     ($id:ident, $list:ident, $item:ident) => {
         #[doc = concat!("A position in [`Plan::", stringify!($list), "`].")]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+        )]
         pub struct $id(pub u32);
 
         impl $id {
@@ -90,9 +92,15 @@ pub struct Stream {
 pub enum Producer {
     Input(InputId),
     /// `port` is empty for the step's own stream.
-    Step { step: StepId, port: String },
+    Step {
+        step: StepId,
+        port: String,
+    },
     /// An input of an inner workflow: what the calling step has under that binding.
-    Caller { step: StepId, binding: usize },
+    Caller {
+        step: StepId,
+        binding: usize,
+    },
 }
 
 /// Always read at the top level. An inner workflow's own inputs are listed here too, and reach it
@@ -109,14 +117,27 @@ pub struct Input {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Source {
     /// `dir` is where a relative pattern starts; wildcards in it mean nothing.
-    Files { dir: PathBuf, pattern: String },
+    Files {
+        dir: PathBuf,
+        pattern: String,
+    },
     /// `files` has a stream for each column that names files.
-    Rows { path: PathBuf, sheet: Sheet, files: Vec<(String, StreamId)> },
-    Lines { path: PathBuf },
+    Rows {
+        path: PathBuf,
+        sheet: Sheet,
+        files: Vec<(String, StreamId)>,
+    },
+    Lines {
+        path: PathBuf,
+    },
     /// Each value with its text as written, which is its key.
     Values(Vec<(String, Value)>),
     /// A stream of the latest finished run of another workflow that has the same home.
-    Dataset { workflow: String, stream: String, filter: Option<Expr> },
+    Dataset {
+        workflow: String,
+        stream: String,
+        filter: Option<Expr>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -199,14 +220,24 @@ impl Mode {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Action {
-    Command { text: String, out: Vec<Collect> },
+    Command {
+        text: String,
+        out: Vec<Collect>,
+    },
     /// `file` is relative to the step's folder.
-    Python { file: PathBuf, name: String },
+    Python {
+        file: PathBuf,
+        name: String,
+    },
     /// A program that speaks the filter protocol, and its arguments.
-    Filter { command: Vec<String> },
+    Filter {
+        command: Vec<String>,
+    },
     /// Runs the inner steps once for each firing. Each pair is an inner stream and the stream of
     /// this step that it becomes.
-    Workflow { exports: Vec<(StreamId, StreamId)> },
+    Workflow {
+        exports: Vec<(StreamId, StreamId)>,
+    },
 }
 
 impl Default for Action {
@@ -232,7 +263,10 @@ pub enum Collected {
     Path(String),
     /// A pattern like an input's: one document for each match.
     Matches(String),
-    Rows { path: String, sheet: Sheet },
+    Rows {
+        path: String,
+        sheet: Sheet,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -136,7 +136,10 @@ pub enum Fate {
     Executed(RecordId),
     Reused(RecordId),
     /// `record` is the last attempt, if the step was started at all.
-    Failed { failure: Box<Failure>, record: Option<RecordId> },
+    Failed {
+        failure: Box<Failure>,
+        record: Option<RecordId>,
+    },
     /// Its `when` was false.
     Declined,
     /// Something that it needs was skipped.

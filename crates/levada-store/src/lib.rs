@@ -1,1 +1,164 @@
-//! Bytes by digest: the memory tier, packs and large files.
+//! Bytes by digest. Small documents wait in the memory tier and are appended to packs behind the
+//! run; large ones are files of their own, synced behind it.
+
+mod layout;
+mod reader;
+mod source;
+mod tier;
+
+pub use reader::Reader;
+pub use source::{hash_file, walk_tree};
+
+use anyhow::Result;
+use layout::Layout;
+use levada_model::record::RunId;
+use levada_model::{Content, Digest, INLINE_BYTES, PackId, Place};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::io::Read;
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tier::Tier;
+
+/// Documents above this size are files of their own.
+pub const PACKED_BYTES: u64 = 1 << 20;
+
+/// An `Err` from any method is a fault of the machine or the home, never of a step.
+pub struct Store {
+    layout: Layout,
+    tier: Option<Arc<Tier>>,
+    pack_sizes: Mutex<HashMap<PackId, u64>>,
+}
+
+impl Store {
+    pub fn read_only(root: &Path) -> Self {
+        Self { layout: Layout::new(root), tier: None, pack_sizes: Mutex::default() }
+    }
+
+    /// Opens the store for the one run that may add to it. Producers wait while more than
+    /// `tier_bytes` are only in memory.
+    pub fn for_run(root: &Path, run: RunId, tier_bytes: u64) -> Result<Self> {
+        let tier = Tier::start(Layout::new(root), run, tier_bytes)?;
+        Ok(Self { tier: Some(tier), ..Self::read_only(root) })
+    }
+
+    fn tier(&self) -> Result<&Tier> {
+        self.tier.as_deref().ok_or_else(|| anyhow::anyhow!("the store is open for reading only"))
+    }
+
+    pub fn put(&self, bytes: Vec<u8>) -> Result<Content> {
+        let whole = 0..bytes.len();
+        Ok(self.put_many(bytes, &[whole])?.swap_remove(0))
+    }
+
+    /// Takes a batch of documents that lie in one buffer, with no copy. The whole buffer is stored,
+    /// so it should hold little else.
+    pub fn put_many(&self, buffer: Vec<u8>, documents: &[Range<usize>]) -> Result<Vec<Content>> {
+        let buffer = Arc::new(buffer);
+        let all_inline = documents.iter().all(|range| range.len() <= INLINE_BYTES);
+        let start = if all_inline { None } else { Some(self.tier()?.hold(buffer.clone())?) };
+        let content = |range: &Range<usize>| match start {
+            Some((pack, offset)) if range.len() > INLINE_BYTES => {
+                let place = Place::Packed { pack, offset: offset + range.start as u64 };
+                Content::at(&buffer[range.clone()], place)
+            }
+            _ => Content::inline(&buffer[range.clone()]),
+        };
+        Ok(documents.iter().map(content).collect())
+    }
+
+    /// Takes a regular file on the store's file system, which nothing else links to or will write.
+    /// A large one is moved; a small one is read and left where it is.
+    pub fn adopt(&self, path: &Path) -> Result<Content> {
+        let mut file = fs_err::File::open(path)?;
+        let metadata = file.metadata()?;
+        let executable = source::is_executable(&metadata);
+        if metadata.len() <= PACKED_BYTES {
+            let mut bytes = Vec::with_capacity(metadata.len() as usize);
+            file.read_to_end(&mut bytes)?;
+            return Ok(Content { executable, ..self.put(bytes)? });
+        }
+        let (digest, size) = source::hash_stream(&mut file)?;
+        let object = self.layout.object(digest);
+        // Replacing a synced object with an unsynced twin could lose it in a power cut.
+        if !is_intact(&object, digest) {
+            file.set_permissions(std::fs::Permissions::from_mode(
+                0o444 & metadata.permissions().mode(),
+            ))?;
+            fs_err::create_dir_all(self.layout.object_folder(digest))?;
+            fs_err::rename(path, &object)?;
+        }
+        self.tier()?.sync_behind(digest, size)?;
+        Ok(Content { digest, size, executable, place: Place::Object })
+    }
+
+    /// Like [`Store::adopt`], for a file that is someone else's. `scratch` takes the copy.
+    pub fn copy_in(&self, path: &Path, scratch: &Path) -> Result<Content> {
+        if fs_err::metadata(path)?.len() <= PACKED_BYTES {
+            return self.adopt(path);
+        }
+        let folder = tempfile::tempdir_in(scratch)?;
+        let copy = folder.path().join("copy");
+        reflink_copy::reflink_or_copy(path, &copy)?;
+        self.adopt(&copy)
+    }
+
+    /// Returns once everything that was put before the call would survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        self.tier()?.sync()
+    }
+
+    /// Whether bytes that an earlier run stored are still there.
+    pub fn has(&self, content: &Content) -> bool {
+        let size = |path: PathBuf| std::fs::metadata(path).map_or(0, |file| file.len());
+        match &content.place {
+            Place::Inline(_) | Place::Source { .. } => true,
+            Place::Object => size(self.layout.object(content.digest)) == content.size,
+            Place::Tree(entries) => entries.iter().flat_map(|e| &e.file).all(|file| self.has(file)),
+            Place::Packed { pack, offset } => {
+                let mut sizes = self.pack_sizes.lock();
+                *sizes.entry(*pack).or_insert_with(|| size(self.layout.pack(*pack)))
+                    >= offset + content.size
+            }
+        }
+    }
+
+    /// The file that holds exactly these bytes, if there is one. It is the store's or the user's:
+    /// a step must never be able to write to it. Call [`Store::confirm`] after using it.
+    pub fn file_of(&self, content: &Content) -> Option<PathBuf> {
+        match &content.place {
+            Place::Object => Some(self.layout.object(content.digest)),
+            Place::Source { file, .. } if file.stamp.size == content.size => {
+                Some(file.path.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// Fails if the user's file behind [`Store::file_of`] no longer holds what was hashed.
+    pub fn confirm(&self, content: &Content) -> Result<()> {
+        match &content.place {
+            Place::Source { file, .. } => source::confirm(file, content.digest),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(self)
+    }
+}
+
+fn is_intact(object: &Path, digest: Digest) -> bool {
+    let found = std::fs::File::open(object).and_then(|mut file| source::hash_stream(&mut file));
+    found.is_ok_and(|(found, _)| found == digest)
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if let Some(tier) = &self.tier {
+            tier.stop();
+        }
+    }
+}

@@ -1,1 +1,7 @@
-//! Every call that Levada makes to one operating system in particular.
+//! Every call that Levada makes to one operating system in particular. A port adds a sibling of
+//! `linux` with the same exports.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+pub use linux::*;

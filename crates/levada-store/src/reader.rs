@@ -1,0 +1,172 @@
+//! Getting documents back, as bytes or as files.
+
+use crate::{PACKED_BYTES, Store, source};
+use anyhow::{Context, Result, anyhow};
+use levada_model::{Content, Digest, PackId, Place, SourceFile, Stamp};
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const READ_AHEAD: u64 = 256 << 10;
+/// A join or a merge reads from several places in turn.
+const WINDOWS: usize = 4;
+
+/// Reads neighbouring documents with one system call. Keep one for a batch.
+pub struct Reader<'s> {
+    store: &'s Store,
+    /// The most recently used comes first.
+    windows: Vec<Window>,
+}
+
+struct Window {
+    origin: Origin,
+    start: u64,
+    bytes: Arc<Vec<u8>>,
+    /// Known to be as hashed, so its documents need no second hashing.
+    trusted: bool,
+}
+
+#[derive(Clone, PartialEq)]
+enum Origin {
+    Pack(PackId),
+    Object(Digest),
+    Source(Arc<SourceFile>),
+}
+
+impl<'s> Reader<'s> {
+    pub(crate) fn new(store: &'s Store) -> Self {
+        Self { store, windows: Vec::new() }
+    }
+
+    /// A whole document in memory. For a large one, prefer [`Store::file_of`] or [`Reader::copy_to`].
+    pub fn read<'a>(&'a mut self, content: &'a Content) -> Result<&'a [u8]> {
+        let (origin, offset) = match &content.place {
+            Place::Inline(bytes) => return Ok(bytes),
+            Place::Packed { pack, offset } => (Origin::Pack(*pack), *offset),
+            Place::Object => (Origin::Object(content.digest), 0),
+            Place::Source { file, offset } => (Origin::Source(file.clone()), *offset),
+            Place::Tree(_) => return Err(anyhow!("the document is a directory")),
+        };
+        let end = offset + content.size;
+        let covers = |w: &Window| w.start <= offset && end <= w.end() && w.origin == origin;
+        if let Some(at) = self.windows.iter().position(covers) {
+            self.windows[..=at].rotate_right(1);
+        } else {
+            let window = self.load(origin, offset, content.size)?;
+            self.windows.truncate(WINDOWS - 1);
+            self.windows.insert(0, window);
+        }
+        let window = &self.windows[0];
+        let range = (offset - window.start) as usize..(end - window.start) as usize;
+        let bytes = window.bytes.get(range);
+        let intact = bytes.filter(|bytes| window.trusted || Digest::of(bytes) == content.digest);
+        intact.ok_or_else(|| match &window.origin {
+            Origin::Source(file) => source::changed(&file.path),
+            stored => anyhow!(
+                "{} is damaged; delete it, and the next run rebuilds what it held",
+                self.path(stored).display()
+            ),
+        })
+    }
+
+    fn path(&self, origin: &Origin) -> PathBuf {
+        match origin {
+            Origin::Pack(pack) => self.store.layout.pack(*pack),
+            Origin::Object(digest) => self.store.layout.object(*digest),
+            Origin::Source(file) => file.path.clone(),
+        }
+    }
+
+    fn load(&mut self, origin: Origin, start: u64, size: u64) -> Result<Window> {
+        let mut trusted = false;
+        if let (Origin::Pack(pack), Some(tier)) = (&origin, &self.store.tier) {
+            trusted = *pack >= tier.first_pack;
+            if let Some((start, bytes)) = tier.batch_at((*pack, start)) {
+                return Ok(Window { origin, start, bytes, trusted });
+            }
+        }
+        let follows = |w: &Window| (w.start..w.end() + 4096).contains(&start) && w.origin == origin;
+        let (mut buffer, length) = match self.windows.iter().position(follows) {
+            Some(at) => (Arc::into_inner(self.windows.remove(at).bytes), size.max(READ_AHEAD)),
+            None => (None, size),
+        };
+        let path = self.path(&origin);
+        let mut bytes = buffer.take().unwrap_or_default();
+        bytes.resize(length as usize, 0);
+        let file = fs_err::File::open(&path)?;
+        let read = fill(file.file(), start, &mut bytes);
+        bytes.truncate(read.with_context(|| format!("cannot read {}", path.display()))?);
+        if let Origin::Source(source) = &origin {
+            trusted =
+                source.stamp.size > PACKED_BYTES && Stamp::from(&file.metadata()?) == source.stamp;
+        }
+        Ok(Window { origin, start, bytes: Arc::new(bytes), trusted })
+    }
+
+    /// Streams a document of any size.
+    pub fn copy_to(&mut self, content: &Content, target: &mut impl Write) -> Result<()> {
+        match self.large_file(content) {
+            Some(path) => {
+                std::io::copy(fs_err::File::open(path)?.file_mut(), target)?;
+                self.store.confirm(content)
+            }
+            None => Ok(target.write_all(self.read(content)?)?),
+        }
+    }
+
+    /// Makes a writable copy of a file or directory at a new path whose parent exists.
+    pub fn materialise(&mut self, content: &Content, target: &Path) -> Result<()> {
+        if let Place::Tree(entries) = &content.place {
+            fs_err::create_dir(target)?;
+            for entry in entries.iter() {
+                let path = target.join(&entry.path);
+                match &entry.file {
+                    Some(file) => {
+                        fs_err::create_dir_all(path.parent().unwrap_or(target))?;
+                        self.materialise(file, &path)?;
+                    }
+                    None => fs_err::create_dir_all(path)?,
+                }
+            }
+            return Ok(());
+        }
+        let large = self.large_file(content);
+        if large.is_some_and(|path| reflink_copy::reflink(path, target).is_ok()) {
+            let mode = if content.executable { 0o755 } else { 0o644 };
+            fs_err::set_permissions(target, std::fs::Permissions::from_mode(mode))?;
+            return self.store.confirm(content);
+        }
+        use fs_err::os::unix::fs::OpenOptionsExt;
+        let mode = if content.executable { 0o777 } else { 0o666 };
+        let mut file =
+            fs_err::OpenOptions::new().write(true).create_new(true).mode(mode).open(target)?;
+        self.copy_to(content, file.file_mut())
+            .with_context(|| format!("cannot write {}", target.display()))
+    }
+
+    fn large_file(&self, content: &Content) -> Option<PathBuf> {
+        (content.size > PACKED_BYTES).then(|| self.store.file_of(content)).flatten()
+    }
+}
+
+impl Window {
+    fn end(&self) -> u64 {
+        self.start + self.bytes.len() as u64
+    }
+}
+
+/// Reads until the buffer is full or the file ends, and returns how much that was.
+fn fill(file: &File, offset: u64, buffer: &mut [u8]) -> std::io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}

@@ -1,0 +1,19 @@
+//! Hints and syncs that the standard library lacks.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+/// Starts writing a file's dirty pages without waiting, so that a later sync finds little to do.
+pub fn start_writeback(file: &File) {
+    // SAFETY: the descriptor is open, and the call touches no memory. It is only a hint.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Makes all that was written to the file system that holds `file` durable.
+pub fn sync_file_system(file: &File) -> std::io::Result<()> {
+    // SAFETY: the descriptor is open, and the call touches no memory.
+    match unsafe { libc::syncfs(file.as_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error()),
+    }
+}
