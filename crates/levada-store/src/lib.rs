@@ -41,7 +41,7 @@ impl Store {
     /// `tier_bytes` are only in memory.
     pub fn for_run(root: &Path, run: RunId, tier_bytes: u64) -> Result<Self> {
         let tier = Tier::start(Layout::new(root), run, tier_bytes)?;
-        Ok(Self { tier: Some(tier), ..Self::read_only(root) })
+        Ok(Self { layout: Layout::new(root), tier: Some(tier), pack_sizes: Mutex::default() })
     }
 
     fn tier(&self) -> Result<&Tier> {
