@@ -1,0 +1,194 @@
+"""Drives the `levada` binary as a user would."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+PATIENCE_SECONDS = 60
+
+
+def wait_until(condition, what, seconds=PATIENCE_SECONDS):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.01)
+
+
+def files_under(folder):
+    """Maps the relative path of each file under `folder` to its bytes."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+class Outcome:
+    """A command that has ended."""
+
+    def __init__(self, code, data, stderr):
+        self.code = code
+        self.data = data
+        self.stdout = data.decode(errors="replace")
+        self.stderr = stderr.decode(errors="replace")
+
+    def __repr__(self):
+        return f"exit status {self.code}\n{self.stdout}\n{self.stderr}"
+
+    @property
+    def json(self):
+        return json.loads(self.data)
+
+    def counts(self, step):
+        """A step's (executed, reused, skipped, failed)."""
+        counts = self.json["steps"][step]
+        return tuple(counts[name] for name in ("executed", "reused", "skipped", "failed"))
+
+    @property
+    def executed(self):
+        """How many activations ran, for each step that ran any."""
+        steps = self.json["steps"].items()
+        return {name: counts["executed"] for name, counts in steps if counts["executed"]}
+
+    def says(self, *words):
+        """Asserts that standard error has each of `words`."""
+        assert [word for word in words if word not in self.stderr] == [], self
+        return self
+
+
+class Running:
+    """A command in the background. Its output goes to files, so that it never blocks."""
+
+    def __init__(self, command, cwd, env):
+        self.outputs = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
+        self.process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=self.outputs[0],
+            stderr=self.outputs[1],
+            start_new_session=True,
+        )
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def wait(self, code=0, timeout=PATIENCE_SECONDS):
+        """Waits for the end, and asserts the exit status unless `code` is None."""
+        try:
+            self.process.wait(timeout)
+        finally:
+            self.process.kill()
+        for output in self.outputs:
+            output.seek(0)
+        outcome = Outcome(self.process.returncode, *(output.read() for output in self.outputs))
+        assert code is None or outcome.code == code, outcome
+        return outcome
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        for stream in (self.process.stdin, *self.outputs):
+            stream.close()
+
+
+class Project:
+    """A project folder, `root`, and beside it `outside`, through which steps talk to the test.
+
+    A command that names `$OUTSIDE` is given that folder's path.
+    """
+
+    def __init__(self, binary, base):
+        self.binary = binary
+        self.root = base / "project"
+        self.outside = base / "outside"
+        self.root.mkdir()
+        self.outside.mkdir()
+        self.env = {**os.environ, "OUTSIDE": str(self.outside), "NO_COLOR": "1"}
+        self.started = []
+
+    @property
+    def home(self):
+        return self.root / ".levada"
+
+    def write(self, name, content="", executable=False):
+        """Writes bytes as they are, and text less its common indentation."""
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            content = textwrap.dedent(content).removeprefix("\n").encode()
+        path.write_bytes(content)
+        if executable:
+            path.chmod(0o755)
+        return path
+
+    def files(self, contents):
+        for name, content in contents.items():
+            self.write(name, content)
+
+    def workflow(self, text):
+        return self.write("levada.yaml", text)
+
+    def edit(self, name, old, new):
+        path = self.root / name
+        text = path.read_text()
+        assert old in text
+        path.write_text(text.replace(old, new))
+
+    def spawn(self, *args, env=None, cwd=None):
+        command = [self.binary, *map(str, args)]
+        self.started.append(Running(command, cwd or self.root, {**self.env, **(env or {})}))
+        return self.started[-1]
+
+    def levada(self, *args, code=0, timeout=PATIENCE_SECONDS, **where):
+        """Runs any subcommand to its end, and asserts its exit status."""
+        return self.spawn(*args, **where).wait(code, timeout)
+
+    def run(self, *args, **options):
+        return self.levada("run", "--json", *args, **options)
+
+    def start(self, *args, **where):
+        """Starts a run in the background."""
+        return self.spawn("run", "--json", *args, **where)
+
+    def cat(self, *args):
+        return self.levada("cat", *args).stdout
+
+    def results(self, folder=""):
+        """Maps the path of each file under `results/<folder>` to its text."""
+        found = files_under(self.root / "results" / folder)
+        return {name: data.decode() for name, data in found.items()}
+
+    def ledger(self):
+        """The lines that steps have added to `$OUTSIDE/ledger`."""
+        path = self.outside / "ledger"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def processes(self):
+        """The ids of live processes that descend from this project's commands.
+
+        They are known by this test's own folder in their environment or working directory.
+        """
+        mark = str(self.outside.parent) + "/"
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                variables = (entry / "environ").read_bytes()
+                if mark.encode() in variables or os.readlink(entry / "cwd").startswith(mark):
+                    found.append(int(entry.name))
+        return found
+
+    def assert_no_process_is_left(self):
+        wait_until(lambda: not self.processes(), "every process of the run has ended", 10)
+
+    def close(self):
+        for running in self.started:
+            running.close()
+        for pid in self.processes():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
