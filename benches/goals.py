@@ -1,0 +1,53 @@
+"""What is measured, at which size, and what Levada must reach."""
+
+from dataclasses import dataclass, field
+
+INSERT_MEMORY_MIB = 512
+
+
+@dataclass(frozen=True)
+class Workload:
+    n: int
+    # Levada under each name runs that file of workflows/. Ratios are those of the first.
+    ours: dict[str, str]
+    # Each peer, with the least that its time divided by Levada's may be.
+    peers: dict[str, float | None] = field(default_factory=dict)
+    # Further fields of a measurement that are worth printing.
+    details: tuple[str, ...] = ()
+    scales: bool = True
+
+
+WORKLOADS = {
+    "startup": Workload(1, {"levada": "startup.yaml"}, {"hyperqueue": 10}, scales=False),
+    "commands": Workload(
+        2_000,
+        {"levada": "commands.yaml", "levada-bash": "commands-bash.yaml"},
+        {"ninja": 1, "hyperqueue": 2, "parsl": 2},
+    ),
+    "rerun": Workload(
+        20_000,
+        {"levada": "commands.yaml"},
+        {"ninja": 0.5},
+        ("seconds_first_run", "seconds_one_changed"),
+    ),
+    "small": Workload(
+        100_000,
+        {"levada": "small.yaml", "levada-rust": "small-rust.yaml"},
+        {"dask-bag": 1, "ray-data": 5},
+    ),
+    "large": Workload(128, {"levada": "large.yaml"}, {"dask": 1.3, "ray": 2}),
+    "crash": Workload(
+        200,
+        {"levada": "crash.yaml"},
+        {"ninja": None},
+        ("seconds_to_first_task", "finished_tasks_redone"),
+    ),
+    "montage": Workload(
+        20, {"levada": "../../examples/montage/levada.yaml"}, {"reference.sh": 1.6}, scales=False
+    ),
+    "insert": Workload(
+        1_000_000,
+        {"levada": "small.yaml"},
+        details=("seconds_first_run", "peak_rss_mib_first_run", "most_executed_by_a_step"),
+    ),
+}

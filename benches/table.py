@@ -1,0 +1,76 @@
+"""Measurements as a Markdown table of medians, with each ratio beside its goal."""
+
+from dataclasses import dataclass
+from statistics import median
+
+from goals import INSERT_MEMORY_MIB, WORKLOADS
+from trials import Measurement
+
+HEADINGS = ["workload", "N", "engine", "seconds", "range", "CPU s", "MiB", "ratio", "goal"]
+
+
+@dataclass(frozen=True)
+class Result:
+    workload: str
+    n: int
+    rounds: dict[str, list[Measurement]]  # by engine
+
+    def values(self, engine: str, field: str) -> list[float]:
+        return [one[field] for one in self.rounds[engine] if one.get(field) is not None]
+
+    def typical(self, engine: str, field: str) -> str:
+        values = self.values(engine, field)
+        return _number(median(values)) if values else ""
+
+
+def render(results: list[Result]) -> str:
+    rows = [HEADINGS, *(_row(result, engine) for result in results for engine in result.rounds)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    lines += ["", "Figures are medians. `ratio` is that engine's time divided by Levada's.", ""]
+    for result in results:
+        if details := WORKLOADS[result.workload].details:
+            for engine in result.rounds:
+                figures = (f"{field} {result.typical(engine, field)}" for field in details)
+                lines.append(f"- {result.workload}, {engine}: {', '.join(figures)}")
+    return "\n".join(lines).rstrip()
+
+
+def _row(result: Result, engine: str) -> list[str]:
+    seconds = result.values(engine, "seconds")
+    ratio = None
+    if engine != "levada" and "levada" in result.rounds:
+        ratio = median(seconds) / median(result.values("levada", "seconds"))
+    return [
+        result.workload,
+        f"{result.n:,}",
+        engine,
+        result.typical(engine, "seconds"),
+        f"{_number(min(seconds))}-{_number(max(seconds))}",
+        result.typical(engine, "cpu_seconds"),
+        result.typical(engine, "peak_rss_mib"),
+        "" if ratio is None else f"{ratio:.2f}",
+        _verdict(result, engine, ratio),
+    ]
+
+
+def _verdict(result: Result, engine: str, ratio: float | None) -> str:
+    workload = WORKLOADS[result.workload]
+    least = workload.peers.get(engine)
+    if result.workload == "insert":
+        goal = f"1 per step, under {INSERT_MEMORY_MIB} MiB"
+        met = set(result.values(engine, "most_executed_by_a_step")) == {1} and all(
+            peak < INSERT_MEMORY_MIB for peak in result.values(engine, "peak_rss_mib")
+        )
+    elif least is not None and ratio is not None:
+        goal, met = f"{least:g}", ratio >= least
+    else:
+        return ""
+    if result.n != workload.n:
+        return f"{goal} at N = {workload.n:,}"
+    return f"{goal}: {'met' if met else 'MISSED'}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,5 @@
+steps:
+  one:
+    run: echo 1
+outputs:
+  result: one
