@@ -24,6 +24,7 @@ pub struct Identity {
 pub enum MetaSight {
     #[default]
     Nothing,
+    /// Each is looked up with [`crate::Meta::get_as_variable`].
     Fields(Vec<String>),
     Everything,
 }

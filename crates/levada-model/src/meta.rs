@@ -19,6 +19,14 @@ impl Meta {
         self.0.as_ref()?.get(field)
     }
 
+    /// The field of that name, or else the first that has it once every character that a
+    /// variable's name cannot hold is replaced by `_`.
+    pub fn get_as_variable(&self, name: &str) -> Option<&Value> {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+        let respelt = || self.iter().find(|(field, _)| field.chars().map(plain).eq(name.chars()));
+        self.get(name).or_else(|| respelt().map(|(_, value)| value))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.0.iter().flat_map(|fields| fields.iter())
     }

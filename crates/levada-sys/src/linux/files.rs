@@ -17,3 +17,12 @@ pub fn sync_file_system(file: &File) -> std::io::Result<()> {
         _ => Err(std::io::Error::last_os_error()),
     }
 }
+
+/// A file with no name, which lives in memory.
+pub fn memory_file() -> std::io::Result<std::fs::File> {
+    // SAFETY: the name ends in a null, and the descriptor is new, so it is ours to close.
+    unsafe {
+        let descriptor = super::check(libc::memfd_create(c"levada".as_ptr(), libc::MFD_CLOEXEC))?;
+        Ok(std::os::fd::FromRawFd::from_raw_fd(descriptor))
+    }
+}

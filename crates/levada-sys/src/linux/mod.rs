@@ -1,3 +1,31 @@
+mod child;
 mod files;
+mod machine;
+mod memory;
+mod poll;
+mod reaper;
+mod spawn;
 
+pub use child::{Child, Exit, Group, Status, describe_signal};
 pub use files::*;
+pub use machine::{gpus, total_memory};
+pub use poll::{Interest, poll, set_nonblocking};
+pub use spawn::Launch;
+
+use std::io;
+
+/// The longest argument or `NAME=value` that a program can be given, with its closing null.
+pub const MAX_ARGUMENT_BYTES: usize = 128 << 10;
+
+fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
+    if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! A running program: waiting for it, and ending it with all that it started.
+
+use super::reaper::Entry;
+use super::spawn::{self, Launch, Placement};
+use super::{check, memory, retry};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+/// Killed processes may finish the system call that they are in. They are awaited only so long,
+/// since one that nobody reaps stays in its group.
+const STRAGGLER_MILLISECONDS: u32 = 20;
+
+/// Dropping it kills the process, and its whole group if it leads one. As a descriptor, it becomes
+/// readable when the process ends.
+pub struct Child {
+    pid: libc::pid_t,
+    pidfd: OwnedFd,
+    group: Group,
+    /// Held by a group's leader.
+    entry: Option<Entry>,
+}
+
+/// Names a process group for as long as the [`Child`] that leads it is not dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Group(libc::pid_t);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Exited(i32),
+    Signalled(i32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    pub status: Status,
+    /// In bytes, or 0 if it did not exceed our own: the system starts a child's figure at its
+    /// parent's. [`Child::sample_memory`] has no such floor.
+    pub peak_memory: u64,
+}
+
+impl Child {
+    /// Starts a program in a process group of its own, which cannot outlive this process.
+    pub fn spawn(launch: &Launch) -> io::Result<Child> {
+        let entry = Entry::new()?;
+        let (pid, pidfd) = spawn::start(launch, Placement::NewGroup(&entry))?;
+        Ok(Child { pid, pidfd, group: Group(pid), entry: Some(entry) })
+    }
+
+    /// Starts a program in this one's group, which works even after this one has ended.
+    pub fn spawn_beside(&self, launch: &Launch) -> io::Result<Child> {
+        let (pid, pidfd) = spawn::start(launch, Placement::InGroup(self.group.0))?;
+        Ok(Child { pid, pidfd, group: self.group, entry: None })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.pid as u32
+    }
+
+    pub fn group(&self) -> Group {
+        self.group
+    }
+
+    /// Waits for the process to end. Its id stays taken until `self` is dropped, so that a late
+    /// kill cannot hit a stranger.
+    pub fn wait(&self) -> io::Result<Exit> {
+        // SAFETY: both structures are plain numbers, and the call fills them in. Only the raw call
+        // reports the usage.
+        let (code, number, usage) = unsafe {
+            let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = std::mem::zeroed();
+            let (info_at, usage_at) = (&raw mut info, &raw mut usage);
+            let (kind, flags) = (libc::P_PID, libc::WEXITED | libc::WNOWAIT);
+            retry(|| {
+                check(libc::syscall(libc::SYS_waitid, kind, self.pid, info_at, flags, usage_at))
+            })?;
+            (info.si_code, info.si_status(), usage)
+        };
+        let status = match code {
+            libc::CLD_EXITED => Status::Exited(number),
+            _ => Status::Signalled(number),
+        };
+        Ok(Exit { status, peak_memory: memory::peak_above_ours(&usage) })
+    }
+
+    /// The most memory that this running process and its descendants are seen to have needed.
+    pub fn sample_memory(&self) -> u64 {
+        memory::sample(self.pid)
+    }
+}
+
+impl AsFd for Child {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        kill(self.pid);
+        let Some(entry) = self.entry.take() else { return reap(self.pid) };
+        self.group.kill();
+        drop(entry);
+        reap(self.pid);
+        for _ in (0..STRAGGLER_MILLISECONDS).take_while(|_| self.group.has_members()) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+impl Group {
+    pub fn kill(self) {
+        kill(-self.0);
+    }
+
+    fn has_members(self) -> bool {
+        // SAFETY: takes no pointer, and signal 0 is not delivered.
+        unsafe { libc::kill(-self.0, 0) == 0 }
+    }
+}
+
+pub(super) fn kill(target: libc::pid_t) {
+    // SAFETY: takes no pointer.
+    unsafe { libc::kill(target, libc::SIGKILL) };
+}
+
+pub(super) fn reap(pid: libc::pid_t) {
+    // SAFETY: a null status is allowed.
+    let _ = retry(|| check(unsafe { libc::waitpid(pid, std::ptr::null_mut(), 0) }));
+}
+
+/// Such as "signal 9 (SIGKILL)".
+pub fn describe_signal(signal: i32) -> String {
+    let name = match signal {
+        libc::SIGHUP => "SIGHUP",
+        libc::SIGINT => "SIGINT",
+        libc::SIGILL => "SIGILL, an illegal instruction",
+        libc::SIGABRT => "SIGABRT, aborted",
+        libc::SIGBUS => "SIGBUS",
+        libc::SIGFPE => "SIGFPE, an arithmetic error",
+        libc::SIGKILL => "SIGKILL, often for lack of memory",
+        libc::SIGSEGV => "SIGSEGV, a segmentation fault",
+        libc::SIGPIPE => "SIGPIPE, it wrote to a closed pipe",
+        libc::SIGTERM => "SIGTERM",
+        libc::SIGXCPU => "SIGXCPU, over its limit of processor time",
+        libc::SIGXFSZ => "SIGXFSZ, over its limit of file size",
+        _ => return format!("signal {signal}"),
+    };
+    format!("signal {signal} ({name})")
+}

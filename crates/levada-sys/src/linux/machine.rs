@@ -1,0 +1,80 @@
+//! What this machine offers a run.
+
+use std::path::Path;
+
+/// In bytes: the machine's memory, or the limit of our control group if that is lower.
+pub fn total_memory() -> u64 {
+    // SAFETY: neither call takes a pointer.
+    let (pages, page_size) =
+        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = group_limit(&groups, Path::new("/sys/fs/cgroup"));
+    (pages as u64).saturating_mul(page_size as u64).min(limit.unwrap_or(u64::MAX))
+}
+
+/// The lowest limit on any of our groups or their ancestors, in either version of the interface.
+fn group_limit(groups: &str, mount: &Path) -> Option<u64> {
+    let limit = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        let (mount, file) = match controllers {
+            "" => (mount.to_owned(), "memory.max"),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                (mount.join("memory"), "memory.limit_in_bytes")
+            }
+            _ => return None,
+        };
+        let read = |group: &Path| std::fs::read_to_string(mount.join(group).join(file)).ok();
+        Path::new(group).ancestors().filter_map(|group| read(group)?.trim().parse().ok()).min()
+    };
+    groups.lines().filter_map(limit).min()
+}
+
+/// The GPUs that we may use, by the ids that `CUDA_VISIBLE_DEVICES` takes.
+pub fn gpus() -> Vec<String> {
+    match std::env::var("CUDA_VISIBLE_DEVICES") {
+        Ok(list) => listed_gpus(&list),
+        Err(_) => {
+            let names = std::fs::read_dir("/dev").into_iter().flatten().flatten();
+            let numbers = names.filter_map(|entry| {
+                entry.file_name().to_str()?.strip_prefix("nvidia")?.parse::<u32>().ok()
+            });
+            // CUDA counts the devices that it can see from 0, whatever their files are called.
+            (0..numbers.count()).map(|id| id.to_string()).collect()
+        }
+    }
+}
+
+/// As for CUDA, the list ends at the first entry that is no id, such as `-1`.
+fn listed_gpus(list: &str) -> Vec<String> {
+    let is_id =
+        |id: &&str| id.parse::<u32>().is_ok() || id.starts_with("GPU-") || id.starts_with("MIG-");
+    list.split(',').map(str::trim).take_while(is_id).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_limit_above_us_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (file, text) in [
+            ("job/step/memory.max", "max\n"),
+            ("job/memory.max", "2048\n"),
+            ("memory/old/memory.limit_in_bytes", "512\n"),
+        ] {
+            let path = mount.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        assert_eq!(group_limit("0::/job/step\n", mount.path()), Some(2048));
+        assert_eq!(group_limit("3:cpu:/job\n2:memory:/old\n", mount.path()), Some(512));
+        assert_eq!(group_limit("0::/\n", mount.path()), None);
+    }
+
+    #[test]
+    fn a_list_of_gpus_ends_at_a_bad_id() {
+        assert_eq!(listed_gpus("2, GPU-ab,-1,3"), ["2", "GPU-ab"]);
+        assert!(listed_gpus("").is_empty());
+    }
+}
