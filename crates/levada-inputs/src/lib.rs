@@ -2,6 +2,8 @@
 
 mod lines;
 mod pattern;
+mod sheet;
 
 pub use lines::{MAX_LINE_BYTES, for_each_line};
 pub use pattern::{Match, check_pattern, find, has_wildcards};
+pub use sheet::{Row, Rows, column_name, read_rows};

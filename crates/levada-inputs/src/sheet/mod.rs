@@ -1,0 +1,173 @@
+//! Sample sheets: one keyed JSON object for each row of a table.
+
+mod convert;
+mod delimited;
+mod header;
+mod json_lines;
+mod table;
+mod text;
+mod workbook;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use levada_model::plan::{ColumnType, Sheet};
+use levada_model::{Key, Meta, value_text};
+use serde_json::{Map, Value};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// Each key is held in memory, to find repeats.
+const MAX_KEYED_ROWS: usize = 10_000_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub key: Key,
+    /// An empty cell is empty text, or null in a column that `types:` converts.
+    pub meta: Meta,
+    /// The row as a JSON object, with its columns in the sheet's order.
+    pub json: Vec<u8>,
+    /// Where it starts in the file or worksheet, from 1.
+    pub line: u64,
+}
+
+/// A row's line, and its values under the names that columns go by.
+type Fields = (u64, Map<String, Value>);
+type Source = Box<dyn Iterator<Item = Result<Fields>> + Send>;
+
+/// A sheet's rows, in its own order. Nothing follows an error.
+pub struct Rows {
+    path: PathBuf,
+    source: Source,
+    key_columns: Vec<String>,
+    types: Vec<(String, ColumnType)>,
+    count: u64,
+    line_of_key: HashMap<Key, u64>,
+}
+
+/// Opens a CSV, TSV, xlsx or JSON Lines file. It must have the columns that `sheet` names, and
+/// `needed_columns`. Errors name the file.
+pub fn read_rows(path: &Path, sheet: &Sheet, needed_columns: &[String]) -> Result<Rows> {
+    let named = sheet.key.iter().chain(needed_columns).chain(sheet.types.keys());
+    let wanted: Vec<_> = named.map(|name| column_name(name)).collect();
+    let source = open(path, sheet, &wanted).map_err(|error| in_file(path, error))?;
+    Ok(Rows {
+        path: path.into(),
+        source,
+        key_columns: wanted[..sheet.key.len()].into(),
+        types: sheet.types.iter().map(|(name, &to)| (column_name(name), to)).collect(),
+        count: 0,
+        line_of_key: HashMap::new(),
+    })
+}
+
+fn open(path: &Path, sheet: &Sheet, wanted: &[String]) -> Result<Source> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    Ok(match (&*extension, &sheet.worksheet) {
+        ("xlsx" | "xlsm", worksheet) => {
+            Box::new(workbook::open(path, worksheet.as_deref(), wanted)?)
+        }
+        ("xls" | "xlsb" | "ods" | "numbers", _) => {
+            bail!("`.{extension}` workbooks cannot be read; save it as .xlsx or CSV")
+        }
+        ("gz" | "bz2" | "xz" | "zst" | "zip", _) => {
+            bail!("the sheet is compressed; unpack it first")
+        }
+        (_, Some(name)) => bail!("worksheet `{name}` is asked for, but only .xlsx files have any"),
+        ("jsonl" | "ndjson" | "json", _) => Box::new(json_lines::open(path, wanted)?),
+        _ => Box::new(delimited::open(path, extension == "csv", wanted)?),
+    })
+}
+
+fn in_file(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    anyhow!("{}: {error:#}", path.display())
+}
+
+/// The name that a column goes by in meta: trimmed, and in lower case.
+pub fn column_name(written: &str) -> String {
+    written.trim().to_lowercase()
+}
+
+fn unknown_column(name: &str, known: &[&str]) -> anyhow::Error {
+    let scored = known.iter().map(|known| (strsim::jaro_winkler(name, known), known));
+    let hint = match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, nearest)) if score > 0.75 => format!("; did you mean {}?", quoted(nearest)),
+        _ => ".".into(),
+    };
+    anyhow!("no column `{name}`{hint} The columns are {}", quoted_list(known))
+}
+
+/// The user's text for a message: short, and on one line.
+fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(60)];
+    let cut = if shown.len() < text.len() { "…" } else { "" };
+    format!("`{}{cut}`", shown.replace(char::is_control, "\u{FFFD}"))
+}
+
+fn quoted_list(names: &[&str]) -> String {
+    let shown: Vec<_> = names.iter().take(20).map(|name| quoted(name)).collect();
+    shown.join(", ") + if shown.len() < names.len() { ", …" } else { "" }
+}
+
+impl Iterator for Rows {
+    type Item = Result<Row>;
+
+    fn next(&mut self) -> Option<Result<Row>> {
+        let row = self.source.next()?.and_then(|fields| self.row(fields));
+        if row.is_err() {
+            self.source = Box::new(std::iter::empty());
+        }
+        Some(row.map_err(|error| in_file(&self.path, error)))
+    }
+}
+
+impl Rows {
+    fn row(&mut self, (line, mut fields): Fields) -> Result<Row> {
+        self.count += 1;
+        let key = match self.key_columns.is_empty() {
+            true => Key::number(self.count),
+            false => self.key(line, &fields)?,
+        };
+        for (column, to) in &self.types {
+            let value = fields.entry(column).or_insert(Value::Null);
+            *value = convert::convert(value, *to).map_err(|problem| {
+                anyhow!("line {line}, column `{column}`: {} {problem}", quoted(&value_text(value)))
+            })?;
+        }
+        Ok(Row {
+            key,
+            json: serde_json::to_vec(&fields)?,
+            meta: fields.into_iter().collect(),
+            line,
+        })
+    }
+
+    /// Made of the cells as they are written, whatever their types.
+    fn key(&mut self, line: u64, fields: &Map<String, Value>) -> Result<Key> {
+        let mut key = Key::default();
+        for column in &self.key_columns {
+            let text = fields.get(column).map(value_text).unwrap_or_default();
+            ensure!(
+                !text.trim().is_empty(),
+                "line {line}: the key column `{column}` is empty; fill it in, or remove the row"
+            );
+            key = key.join(&Key::new(text.trim()));
+        }
+        ensure!(
+            key.as_str().len() <= Key::MAX_BYTES,
+            "line {line}: the key {} is longer than the limit of {} bytes; choose another `key:`",
+            quoted(key.as_str()),
+            Key::MAX_BYTES
+        );
+        ensure!(
+            self.line_of_key.len() < MAX_KEYED_ROWS,
+            "line {line}: the limit for a sheet with `key:` is {MAX_KEYED_ROWS} rows; split it"
+        );
+        if let Some(first) = self.line_of_key.insert(key.clone(), line) {
+            bail!(
+                "lines {first} and {line} both have the key {}; \
+                 correct one, or add to `key:` a column in which they differ",
+                quoted(key.as_str())
+            );
+        }
+        Ok(key)
+    }
+}
