@@ -1,1 +1,12 @@
-//! What was done, by which run and from what.
+//! What was done, by which run and from what. The schema is in `migrations/`.
+
+mod connection;
+mod encoding;
+mod history;
+mod index;
+mod writing;
+
+pub use connection::Journal;
+pub use history::{Progress, Run, RunSummary};
+pub use index::Index;
+pub use writing::{Group, LineageWriter, ResultFile, StampUpdate};

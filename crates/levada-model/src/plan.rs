@@ -76,6 +76,15 @@ impl Plan {
         self.stream_ids().find(|&id| self[id].name == name)
     }
 
+    /// The stream that a step's outputs with this port go to, unless nothing declares or reads it.
+    pub fn stream_of(&self, step: StepId, port: &str) -> Option<StreamId> {
+        let has_port = |stream: &StreamId| match &self[*stream].producer {
+            Producer::Step { port: own, .. } => own == port,
+            _ => false,
+        };
+        self[step].streams.iter().copied().find(has_port)
+    }
+
     pub fn dir(&self) -> &std::path::Path {
         self.file.parent().unwrap_or(&self.file)
     }

@@ -1,6 +1,7 @@
 //! What the journal keeps. These types are a stored format: their fields are encoded by position.
 
-use crate::{CompactString, Content, Document, Fingerprint, Key, Meta, StreamId};
+use crate::{CompactString, Content, Digest, Document, Fact, Fingerprint};
+use crate::{Key, Meta, StepId, StreamId};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -54,6 +55,19 @@ impl Output {
             content,
         }
     }
+
+    /// The document that this is, given the key and meta that it inherits.
+    pub fn inherit(self, key: &Key, meta: &Meta, stream: StreamId, round: u32) -> Document {
+        Document {
+            key: key.join(&self.own_key),
+            meta: meta.with(&self.own_meta),
+            extension: self.extension,
+            content: self.content,
+            is_value: false,
+            stream,
+            round,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +96,22 @@ impl Failure {
     pub fn invalid(message: impl Into<String>) -> Box<Self> {
         Self::new(Cause::Invalid, message)
     }
+}
+
+/// Records that are journalled as one row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Batch {
+    pub number: u32,
+    /// That of the step's identity: only a step with the same one looks here.
+    pub signature: Digest,
+    pub observed: Vec<Fact>,
+    /// Each with the key that it was made for.
+    pub records: Vec<(Key, Record)>,
+}
+
+impl Batch {
+    /// Keeps the cost of fetching one record small.
+    pub const MAX_RECORDS: usize = 256;
 }
 
 /// Where a record lies: batches are numbered within the run that made them.
@@ -150,11 +180,21 @@ pub enum Fate {
     Withdrawn,
 }
 
-/// A document that no step made: one of an input, or one handed to an inner workflow.
+impl Fate {
+    /// The record that holds the outputs.
+    pub fn success(&self) -> Option<RecordId> {
+        match self {
+            Fate::Executed(record) | Fate::Reused(record) => Some(*record),
+            _ => None,
+        }
+    }
+}
+
+/// A document that no step made: one of an input, or one handed to or from an inner workflow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arrival {
     pub document: std::sync::Arc<Document>,
-    /// What it is called outside the inner workflow.
+    /// What it was called before it was handed over.
     pub alias_of: Option<DocumentId>,
 }
 
@@ -172,4 +212,25 @@ pub struct Tally {
     pub running: u64,
     /// No more activations will come.
     pub complete: bool,
+}
+
+/// Something that the user is told of: a failed activation, or keys that a join could not match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub step: StepId,
+    /// `None` when it concerns the step as a whole.
+    pub key: Option<Key>,
+    pub failure: Box<Failure>,
+    pub log: Option<Box<Content>>,
+    /// How often it was started: never, for a fault in its inputs or its condition.
+    pub attempts: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunStatus {
+    Running,
+    Done,
+    Failed,
+    Interrupted,
 }

@@ -1,0 +1,69 @@
+//! What a caller gives to a run, and gets back.
+
+use levada_journal::Progress;
+use levada_model::record::{Problem, RunId, Tally};
+use levada_model::{Key, StepId};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How many cores' worth of activations run at once; at least 1.
+    pub jobs: u32,
+    /// If any: run only these steps and what they need.
+    pub until: Vec<StepId>,
+    /// Execute these even where they could be reused.
+    pub force: Vec<StepId>,
+    pub dry_run: bool,
+    /// Stop at the first failure that is not allowed.
+    pub fail_fast: bool,
+    pub memory_tier: u64,
+}
+
+impl Options {
+    pub const DEFAULT_MEMORY_TIER: u64 = 256 << 20;
+}
+
+/// Called on the thread that called `run`.
+pub trait Observer {
+    /// About ten times a second. One tally for each step.
+    fn progress(&mut self, tallies: &[Tally]);
+    /// The first few of each step, as they happen, with the end of the log.
+    fn problem(&mut self, problem: &Problem, log_tail: &str);
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// `None` for a dry run.
+    pub run: Option<RunId>,
+    /// In a dry run, `queued` counts what is known to be due, and a tally that is not `complete`
+    /// awaits the results of that.
+    pub progress: Progress,
+    /// In a dry run, what is known to be due.
+    pub due: Vec<(StepId, Key)>,
+    /// The first keys of each step that failed within its `allow_failures`.
+    pub allowed_failures: Vec<(StepId, Vec<Key>)>,
+    /// The names of streams that something reads and that held no document.
+    pub empty_streams: Vec<String>,
+    pub results: ResultChanges,
+}
+
+#[derive(Debug, Default)]
+pub struct ResultChanges {
+    pub folder: PathBuf,
+    pub written: u64,
+    pub unchanged: u64,
+    /// Results that the workflow no longer yields.
+    pub removed: Vec<PathBuf>,
+    /// The same, but left in place because the user changed them.
+    pub left: Vec<PathBuf>,
+    /// The user's files that were in a result's way, and their new names.
+    pub moved_aside: Vec<(PathBuf, PathBuf)>,
+}
+
+#[derive(Debug)]
+pub enum Error {
+    /// The workflow, an input or the way it was asked for: exit status 2.
+    Invalid(anyhow::Error),
+    /// The machine let the run down, as with a full disk: exit status 1.
+    Fault(anyhow::Error),
+}

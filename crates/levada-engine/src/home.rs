@@ -1,0 +1,122 @@
+//! The folder that holds a project's journal and store, and the lock of the run that writes to it.
+
+use anyhow::{Context, Result, bail};
+use levada_journal::{Journal, RunSummary};
+use levada_model::record::RunStatus;
+use levada_store::Store;
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: PathBuf,
+}
+
+/// The system releases it when the process ends, however that happens.
+pub(crate) struct Hold {
+    _lock: File,
+}
+
+/// Covers a reader's glance at the lock, and a killed holder that is still being torn down.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+impl Home {
+    /// The home's name within a project's folder.
+    pub const DEFAULT_NAME: &str = ".levada";
+
+    pub fn at(root: &Path) -> Result<Self> {
+        Ok(Self { root: std::path::absolute(root)? })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn journal_path(&self) -> PathBuf {
+        self.root.join("journal.db")
+    }
+
+    pub(crate) fn store_path(&self) -> PathBuf {
+        self.root.join("store")
+    }
+
+    /// Where activations run. Emptied by each run.
+    pub(crate) fn scratch(&self) -> PathBuf {
+        self.root.join("work")
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    pub fn live_logs(&self) -> PathBuf {
+        self.scratch().join("logs")
+    }
+
+    /// For reading; `None` before the first run.
+    pub fn journal(&self) -> Result<Option<Journal>> {
+        Journal::open_to_read(&self.journal_path())
+    }
+
+    /// For reading.
+    pub fn store(&self) -> Store {
+        Store::read_only(&self.store_path())
+    }
+
+    /// Newest first. A run that was killed shows as interrupted.
+    pub fn runs(&self, journal: &Journal) -> Result<Vec<RunSummary>> {
+        let lock = File::open(self.root.join("lock"));
+        let held = lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        let mut runs = journal.runs()?;
+        for run in runs.iter_mut().skip(usize::from(held)) {
+            if run.progress.status == RunStatus::Running {
+                run.progress.status = RunStatus::Interrupted;
+                run.progress.running.clear();
+                run.progress.tallies.iter_mut().for_each(|tally| tally.running = 0);
+            }
+        }
+        Ok(runs)
+    }
+
+    pub(crate) fn hold(&self, workflow: &Path) -> Result<Hold> {
+        let path = self.root.join("lock");
+        if !path.exists() {
+            self.create()?;
+        }
+        let mut lock = fs_err::OpenOptions::new().create(true).append(true).open(&path)?.into_file();
+        let asked = Instant::now();
+        while let Err(refusal) = lock.try_lock() {
+            if let TryLockError::Error(error) = refusal {
+                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+            }
+            if asked.elapsed() > PATIENCE {
+                bail!(
+                    "another run holds {}: {}\nwait for it, or give this run another --home",
+                    self.root.display(),
+                    fs_err::read_to_string(&path)?
+                );
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        if lock.metadata()?.len() > 0 {
+            lock.set_len(0)?;
+        }
+        lock.write_all(format!("process {}, running {}", std::process::id(), workflow.display()).as_bytes())?;
+        Ok(Hold { _lock: lock })
+    }
+
+    /// A run empties folders of the home, so it must not be a folder that has other uses.
+    fn create(&self) -> Result<()> {
+        fs_err::create_dir_all(&self.root)?;
+        let taken = [self.scratch(), self.store_path()].iter().any(|folder| folder.exists());
+        if taken && !self.journal_path().exists() {
+            bail!("{} has other files in it; choose an empty folder as the home", self.root.display());
+        }
+        if fs_err::read_dir(&self.root)?.next().is_none() {
+            fs_err::write(self.root.join(".gitignore"), "*\n")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+-- Blobs are sequences of the types in levada-model's `record`, in the postcard encoding.
+
+CREATE TABLE runs (
+    id         INTEGER PRIMARY KEY,
+    workflow   TEXT NOT NULL,
+    started    INTEGER NOT NULL, -- microseconds since 1970
+    plan       TEXT NOT NULL,    -- JSON
+    identities TEXT NOT NULL     -- JSON, one for each step
+);
+
+-- Apart from `runs`, since it is rewritten with every commit.
+CREATE TABLE progress (
+    run      INTEGER PRIMARY KEY REFERENCES runs,
+    progress TEXT NOT NULL -- JSON
+);
+
+CREATE TABLE batches (
+    id        INTEGER PRIMARY KEY,
+    run       INTEGER NOT NULL REFERENCES runs,
+    number    INTEGER NOT NULL,
+    signature BLOB NOT NULL,
+    observed  TEXT NOT NULL, -- JSON
+    tags      BLOB NOT NULL, -- 8 bytes for each record, from which the index is built
+    records   BLOB NOT NULL, -- 4 bytes for the offset of each record, then the records
+    UNIQUE (run, number)
+);
+CREATE INDEX batches_by_signature ON batches (signature);
+
+-- A run's lineage, in pages that runs share when they are equal.
+CREATE TABLE pages (
+    digest BLOB PRIMARY KEY,
+    bytes  BLOB NOT NULL
+);
+CREATE TABLE lineage (
+    run    INTEGER NOT NULL REFERENCES runs,
+    kind   INTEGER NOT NULL, -- 0: the entries of a step; 1: the arrivals of a stream
+    owner  INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    page   BLOB NOT NULL REFERENCES pages,
+    PRIMARY KEY (run, kind, owner, number)
+) WITHOUT ROWID;
+
+-- The digests of input files, so that each is hashed once.
+CREATE TABLE stamps (
+    input  TEXT NOT NULL,
+    stamps BLOB NOT NULL
+);
+CREATE INDEX stamps_by_input ON stamps (input);
+
+-- The files that each workflow has written to its results folder.
+CREATE TABLE results (
+    workflow TEXT PRIMARY KEY, -- its file, relative to the home
+    files    BLOB NOT NULL
+);
