@@ -16,7 +16,7 @@ pub fn open(path: &Path, named_csv: bool, wanted: &[String]) -> Result<Table> {
     let (mut head, mut filled, mut bytes) = (Vec::new(), 0, 0);
     while filled < HEAD_RECORDS && bytes < MAX_ROW_BYTES {
         let Some(line) = lines.next().transpose()? else { break };
-        filled += usize::from(!line.1.trim().is_empty());
+        filled += usize::from(!line.1.trim().is_empty() && !line.1.starts_with('#'));
         bytes += line.1.len() + size_of::<Line>();
         head.push(line);
     }
@@ -38,10 +38,10 @@ fn likeliest_separator(head: &[Line], wanted: &[String]) -> char {
         let records = Records { lines: head.iter().cloned().map(Ok), separator };
         let records: Vec<_> = records.map_while(Result::ok).collect();
         let (names, rows) = records[header::position(&records, wanted)?..].split_first()?;
-        let misfits = rows.iter().filter(|row| !row.hashed && row.width != names.width).count();
+        let fits = rows.iter().filter(|row| row.width == names.width).count();
         let found = header::count_wanted(names, wanted);
         // Cells hold tabs far less often than they hold any other separator.
-        Some((found, names.width > 1, Reverse(misfits), separator == '\t', names.width))
+        Some((found, names.width > 1, fits, Reverse(names.line), separator == '\t', names.width))
     };
     SEPARATORS.into_iter().min_by_key(|&separator| Reverse(score(separator))).unwrap_or(',')
 }

@@ -1,6 +1,6 @@
 //! Tells a table's header from the titles and comments above it.
 
-use super::table::Record;
+use super::table::{Record, is_number};
 use super::{column_name, unknown_column};
 use anyhow::{Result, bail, ensure};
 use std::cmp::Reverse;
@@ -29,16 +29,17 @@ fn position_by_shape(head: &[Record]) -> Option<usize> {
     {
         return Some(above);
     }
-    // Titles fill one cell each. Where most rows do, the table has one column.
+    // Titles fill one cell each, above a table most of whose rows fill more.
     let is_wide = |record: &Record| !record.hashed && record.filled().count() > 1;
-    let wide = head.iter().filter(|record| is_wide(record)).count();
-    let narrow = head.iter().filter(|record| !record.hashed).count() - wide;
+    let Some(at) = head.iter().position(is_wide) else { return Some(first) };
+    let rows = || head[at..].iter().filter(|record| !record.hashed);
+    let wide = rows().filter(|record| is_wide(record)).count();
+    let is_table = (wide > 1 || head[first].width > 1) && wide * 2 > rows().count();
     let has_row_labels = head[first].cells.len() == 2 && head[first].cells[0].is_empty();
-    match head.iter().position(is_wide) {
-        Some(at) if wide > narrow && !has_row_labels => Some(at),
-        Some(at) if at > first && follows_gap(&head[at - 1], &head[at]) => Some(at),
-        _ => Some(first),
-    }
+    // One column of numbers with decimal commas looks wide too.
+    let is_data = head[at].filled().all(|cell| is_number(cell))
+        || (has_row_labels && !follows_gap(&head[first], &head[at]));
+    Some(if is_table && !is_data { at } else { first })
 }
 
 /// Whether a line that starts with `#` has the shape of the row below it.
@@ -88,18 +89,41 @@ pub fn columns(head: &[Record], at: usize, wanted: &[String]) -> Result<Vec<Stri
     Ok(columns)
 }
 
-/// Where the workflow names no column, refuses a header that the line above could be as well.
+/// Where the workflow names no column, refuses a header that its neighbour could be as well.
 pub fn check_unambiguous(head: &[Record], at: usize, separator_is_sure: bool) -> Result<()> {
-    let [.., above, header] = &head[..=at] else { return Ok(()) };
-    let may_be_one_column = !separator_is_sure && !above.hashed && above.width == 1;
+    let header = &head[at];
+    let is_one_column = header.filled().count() == 1;
+    let above = head[..at].last().filter(|above| {
+        let may_name_one_column = above.width == 1
+            && if above.hashed { is_one_column && !above.is_comment() } else { !separator_is_sure };
+        !header.hashed
+            && !follows_gap(above, header)
+            && (may_name_one_column || may_be_header(above, header))
+    });
+    // A title and a gap above one column look like a header and a gap above its rows.
+    let below = head.get(at + 1).filter(|below| is_one_column && follows_gap(header, below));
+    if let Some(rival) = above.or(below) {
+        bail!(
+            "line {} or line {} could be the header; name one of its columns under `key:` or `types:`",
+            rival.line.min(header.line),
+            rival.line.max(header.line)
+        );
+    }
+    Ok(())
+}
+
+/// Refuses a first row that has no first cell, and only words where the other rows have numbers.
+pub fn check_no_units(rows: &[Record]) -> Result<()> {
+    let [first, others @ ..] = rows else { return Ok(()) };
+    let has_number =
+        |row: &Record, at: usize| row.cells.get(at).is_some_and(|cell| is_number(cell));
+    let is_unit = |at| !has_number(first, at) && others.iter().all(|row| has_number(row, at));
+    let start = |row: &Record| row.cells.iter().position(|cell| !cell.is_empty());
+    let is_indented = !others.is_empty() && others.iter().all(|row| start(row) < start(first));
     ensure!(
-        header.hashed
-            || follows_gap(above, header)
-            || !(may_be_one_column || may_be_header(above, header)),
-        "line {} or line {} could be the header; name a column under `key:` or `types:`, \
-         or put a blank line above the header",
-        above.line,
-        header.line
+        !is_indented || !(0..first.cells.len()).all(|at| first.cells[at].is_empty() || is_unit(at)),
+        "line {} looks like a row of units; remove it, or move it down if it is data",
+        first.line
     );
     Ok(())
 }

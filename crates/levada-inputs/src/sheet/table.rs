@@ -39,8 +39,12 @@ impl Record {
         };
         cells.next().is_some_and(is_label)
             && cells.peek().is_some()
-            && cells.all(|cell| cell.replace(',', ".").parse::<f64>().is_ok())
+            && cells.all(|cell| is_number(cell))
     }
+}
+
+pub fn is_number(cell: &str) -> bool {
+    cell.replace(',', ".").parse().is_ok_and(f64::is_finite)
 }
 
 pub struct Table {
@@ -75,6 +79,7 @@ impl Table {
             }
             (columns, header_line) = (header::columns(&head, at, wanted)?, head[at].line);
             head.drain(..=at);
+            header::check_no_units(&head)?;
         } else {
             head.clear();
         }
