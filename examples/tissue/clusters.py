@@ -44,7 +44,7 @@ def partial_sums(sample: np.ndarray, model: Model) -> np.ndarray:
     return np.stack([member.T @ member for member in members])
 
 
-def update(sums: Iterable[np.ndarray], model: Model) -> object:
+def update(sums: Iterable[np.ndarray], model: Model) -> levada.Emitted:
     """The next model. Its meta says how far the means moved, which ends the loop."""
     total = np.asarray(sum(sums))
     counts = total[:, 0, 0]

@@ -75,7 +75,7 @@ def contact_sheet(
         row, column = divmod(place, columns)
         left, top = MARGIN + column * (width + MARGIN), HEADING + row * (CAPTION + height)
         draw.text((left, top + 7), _shorten(document.key, font, width), INK, font)
-        with Image.open(document.path) as picture:
+        with Image.open(io.BytesIO(document.data)) as picture:
             sheet.paste(ImageOps.contain(picture, (width, height)), (left, top + CAPTION))
     return _jpeg(sheet)
 
