@@ -1,1 +1,278 @@
-//! A run as a state machine, with no I/O, clock or thread.
+//! A run as a state machine: events in, effects out, with no I/O, clock or thread.
+//!
+//! Tokens travel along streams (`routing`, `loops`) to nodes, one for each step in each round and
+//! inner workflow. A node matches them into firings (`matching`). A firing is skipped, reused by
+//! its `fingerprint`, or queued (`firing`). The `scheduler` batches the queues onto slots, and what
+//! comes back becomes tokens again (`settling`).
+
+mod fingerprint;
+mod firing;
+mod ledger;
+mod loops;
+mod matching;
+mod racing;
+mod routing;
+mod scheduler;
+mod settling;
+mod token;
+mod wiring;
+
+use ledger::Ledger;
+use levada_model::record::{Arrival, Batch, Entry, Outputs, Problem, RecordId, RunId, Tally};
+use levada_model::{Digest, Document, Fingerprint, Identity, InputId, Key, Meta, Plan, Report};
+use levada_model::{StepId, StreamId, Task, TaskId};
+use matching::Node;
+use routing::{Address, Frame, FrameId};
+use rustc_hash::FxHashMap;
+use scheduler::Scheduler;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use token::{Hole, Signal, Token};
+use wiring::{Consumer, Wiring};
+
+pub use scheduler::Capacity;
+
+pub struct Setup {
+    pub run: RunId,
+    pub plan: Arc<Plan>,
+    pub identities: Vec<Identity>,
+    pub capacity: Capacity,
+    /// If any: only these steps and what they need.
+    pub until: Vec<StepId>,
+    pub force: Vec<StepId>,
+    /// Report what is due, and start nothing.
+    pub dry_run: bool,
+    pub fail_fast: bool,
+}
+
+pub enum Event {
+    /// The answer to [`Effect::Read`]. `last` says that the input has no more.
+    Read {
+        input: InputId,
+        items: Vec<Item>,
+        last: bool,
+    },
+    Reported(Report),
+    /// After [`Event::Stop`]: await no report for what was started.
+    WorkerLost,
+    /// Start nothing more, and cancel what runs.
+    Stop,
+}
+
+pub enum Item {
+    Document(Document),
+    /// An empty cell.
+    Skip {
+        stream: StreamId,
+        key: Key,
+        meta: Meta,
+    },
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Asks for the next few documents of an input.
+    Read(InputId),
+    Start(Task),
+    Cancel {
+        slot: usize,
+        task: TaskId,
+    },
+    /// To be journalled once the bytes that it names are durable, and before all that follows it.
+    Record(Batch),
+    Entry(StepId, Entry),
+    Arrival(Arrival),
+    /// A document for the deliverable at this position in the plan's outputs.
+    Deliver(usize, Arc<Document>),
+    Problem(Problem),
+    /// In a dry run: this would be executed.
+    Due(StepId, Key),
+}
+
+/// What earlier runs recorded. It does not change during a run.
+pub trait Past {
+    /// A successful record whose observed facts hold for this step, and whose bytes are there.
+    fn recall(
+        &mut self,
+        step: StepId,
+        signature: Digest,
+        fingerprint: Fingerprint,
+        key: &Key,
+    ) -> Option<(RecordId, Outputs)>;
+}
+
+pub struct Core {
+    plan: Arc<Plan>,
+    wiring: Arc<Wiring>,
+    dry_run: bool,
+    fail_fast: bool,
+    stopped: bool,
+    inputs: Vec<Reading>,
+    frames: FxHashMap<FrameId, Frame>,
+    next_frame: FrameId,
+    nodes: FxHashMap<Address, Box<Node>>,
+    /// Signals on their way to a node.
+    mail: VecDeque<(Address, Consumer, Signal)>,
+    /// Nodes that may have something to fire, or be ready to close.
+    awake: BTreeSet<Address>,
+    scheduler: Scheduler,
+    ledger: Ledger,
+    fingerprint_buffer: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Idle,
+    Asked,
+    Over,
+}
+
+impl Core {
+    pub fn new(setup: Setup) -> Self {
+        let wiring = Arc::new(Wiring::new(&setup));
+        let reading = |input| if wiring.reads(input) { Reading::Idle } else { Reading::Over };
+        let mut core = Self {
+            inputs: setup.plan.input_ids().map(reading).collect(),
+            scheduler: Scheduler::new(&setup.plan, setup.capacity),
+            ledger: Ledger::new(setup.run, setup.plan.clone()),
+            plan: setup.plan,
+            wiring,
+            dry_run: setup.dry_run,
+            fail_fast: setup.fail_fast,
+            stopped: false,
+            frames: FxHashMap::default(),
+            next_frame: FrameId::ROOT,
+            nodes: FxHashMap::default(),
+            mail: VecDeque::new(),
+            awake: BTreeSet::new(),
+            fingerprint_buffer: Vec::new(),
+        };
+        core.open_frame(None, Key::default(), Meta::default());
+        core
+    }
+
+    /// Follow with [`Core::advance`].
+    pub fn handle(&mut self, event: Event) {
+        match event {
+            Event::Read { input, items, last } => self.take_input(input, items, last),
+            Event::Reported(report) => self.take_report(report),
+            Event::WorkerLost => self.scheduler.abandon(),
+            Event::Stop => self.stop(),
+        }
+    }
+
+    /// Does a bounded amount of work, and says whether there is more to do before the next event.
+    pub fn advance(&mut self, past: &mut impl Past) -> bool {
+        if self.stopped {
+            return false;
+        }
+        self.deliver_mail(past);
+        // The deepest first, so that documents leave memory early.
+        if let Some(&at) = self.awake.iter().rev().find(|at| !self.is_throttled(at.step)) {
+            self.fire(at, past);
+            return true;
+        }
+        let changed = self.dispatch();
+        self.ask_for_inputs();
+        changed
+    }
+
+    pub fn effects(&mut self) -> std::vec::Drain<'_, Effect> {
+        self.ledger.effects.drain(..)
+    }
+
+    /// Once `advance` has nothing to do: no event is awaited.
+    pub fn is_over(&self) -> bool {
+        self.scheduler.is_idle() && (self.stopped || !self.inputs.contains(&Reading::Asked))
+    }
+
+    /// Every wanted step has dealt with every key.
+    pub fn is_complete(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Some step has failed more often than it may.
+    pub fn has_failed(&self) -> bool {
+        self.ledger.has_failed()
+    }
+
+    pub fn tallies(&self) -> Vec<Tally> {
+        let tally = |step: StepId| {
+            let (queued, running) = self.scheduler.load(step);
+            let tally = self.ledger.tallies[step.index()];
+            Tally { queued: tally.queued + queued, running, ..tally }
+        };
+        self.plan.step_ids().map(tally).collect()
+    }
+
+    /// The first key of each busy slot's batch.
+    pub fn running(&self) -> Vec<(StepId, Key)> {
+        self.scheduler.running().map(|(_, task)| (task.step, task.first_key.clone())).collect()
+    }
+
+    /// The first keys of each step that failed within its allowance.
+    pub fn allowed_failures(&self) -> Vec<(StepId, Vec<Key>)> {
+        self.ledger.allowed_failures()
+    }
+
+    /// Streams that are read or delivered, and that have held nothing so far.
+    pub fn empty_streams(&self) -> impl Iterator<Item = StreamId> {
+        let empty = |stream: &StreamId| !self.ledger.has_carried[stream.index()];
+        self.plan.stream_ids().filter(empty).filter(|&stream| self.wiring.is_used(stream))
+    }
+
+    /// Whether a stream is whole so far: it is wanted, and lacks nothing through a failure that
+    /// was not allowed.
+    pub fn is_whole(&self, stream: StreamId) -> bool {
+        self.wiring.is_used(stream) && self.ledger.tolerates(&self.ledger.holes[stream.index()])
+    }
+
+    fn take_input(&mut self, input: InputId, items: Vec<Item>, last: bool) {
+        for item in items {
+            let (stream, token) = match item {
+                Item::Document(document) => (document.stream, self.arrive(document, None)),
+                Item::Skip { stream, key, meta } => (stream, Hole::skip(key, meta).into()),
+            };
+            self.publish(FrameId::ROOT, stream, Signal::Token(token));
+        }
+        self.inputs[input.index()] = if last { Reading::Over } else { Reading::Idle };
+        if last {
+            for &stream in &self.wiring.clone().input_streams[input.index()] {
+                self.publish(FrameId::ROOT, stream, Signal::Close);
+            }
+        }
+    }
+
+    /// Journals a document that no step made.
+    fn arrive(&mut self, document: Document, alias_of: Option<&Document>) -> Token {
+        let document = Arc::new(document);
+        let arrival = Arrival { document: document.clone(), alias_of: alias_of.map(Into::into) };
+        self.ledger.effects.push(Effect::Arrival(arrival));
+        Token::Document(document)
+    }
+
+    fn ask_for_inputs(&mut self) {
+        for input in self.plan.input_ids() {
+            let fed = &self.wiring.fed_steps[input.index()];
+            if self.inputs[input.index()] == Reading::Idle
+                && !fed.iter().any(|&step| self.scheduler.is_saturated(step))
+            {
+                self.inputs[input.index()] = Reading::Asked;
+                self.ledger.effects.push(Effect::Read(input));
+            }
+        }
+    }
+
+    /// A step waits while its queue, or that of an inner step, is full.
+    fn is_throttled(&self, step: StepId) -> bool {
+        self.wiring.with_inner_steps(step).any(|step| self.scheduler.is_saturated(step))
+    }
+
+    fn stop(&mut self) {
+        if !std::mem::replace(&mut self.stopped, true) {
+            let cancel =
+                |(slot, task): (_, &scheduler::Running)| Effect::Cancel { slot, task: task.id };
+            self.ledger.effects.extend(self.scheduler.running().map(cancel));
+        }
+    }
+}

@@ -1,9 +1,10 @@
 //! The layout of the journal's blobs.
 
 use anyhow::{Context, Result};
-use levada_model::record::Record;
-use levada_model::{Fingerprint, Key};
-use serde::Serialize;
+use levada_model::record::{Arrival, Record};
+use levada_model::{Content, Digest, Document, Fingerprint, Key, Place};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 const DAMAGED: &str = "the journal is damaged";
@@ -19,9 +20,10 @@ pub const KEY_BITS: u32 = 24;
 /// Sorts the records of one fingerprint together, and among them those of one key.
 pub fn tag(fingerprint: Fingerprint, key: &Key) -> u64 {
     // FNV-1a, spelled out because it is part of the format.
-    let of_key = key.as_str().bytes().fold(0x811c_9dc5_u32, |hash, byte| {
-        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-    });
+    let of_key = key
+        .as_str()
+        .bytes()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     let of_fingerprint = (u128::from_be_bytes(fingerprint.0) >> (64 + KEY_BITS)) as u64;
     of_fingerprint << KEY_BITS | u64::from(of_key >> (32 - KEY_BITS)) | 1
 }
@@ -68,4 +70,43 @@ pub fn decode_record(records: &[u8], position: u32) -> Result<Record> {
     let offset = records.as_chunks::<4>().0.get(position as usize).context(DAMAGED)?;
     let bytes = records.get(u32::from_le_bytes(*offset) as usize..).context(DAMAGED)?;
     postcard::from_bytes(bytes).context(DAMAGED)
+}
+
+/// An arrival within a page. A million lines of one file name that file once in each page.
+#[derive(Serialize, Deserialize)]
+pub enum StoredArrival {
+    Whole(Arrival),
+    /// Another part of the same file as the last whole one.
+    Sibling { key: Key, digest: Digest, size: u64, offset: u64 },
+}
+
+impl StoredArrival {
+    pub fn new(arrival: Arrival, last_whole: Option<&Document>) -> Self {
+        let Document { key, content, .. } = &*arrival.document;
+        match (&content.place, last_whole.map(|last| &last.content.place)) {
+            (Place::Source { file, offset }, Some(Place::Source { file: last, .. }))
+                if Arc::ptr_eq(file, last) && arrival.alias_of.is_none() =>
+            {
+                let (key, digest, size) = (key.clone(), content.digest, content.size);
+                Self::Sibling { key, digest, size, offset: *offset }
+            }
+            _ => Self::Whole(arrival),
+        }
+    }
+
+    pub fn restore(self, last_whole: &mut Option<Arc<Document>>) -> Result<Arrival> {
+        match self {
+            Self::Whole(arrival) => {
+                *last_whole = Some(arrival.document.clone());
+                Ok(arrival)
+            }
+            Self::Sibling { key, digest, size, offset } => {
+                let last = last_whole.as_deref().context(DAMAGED)?;
+                let Place::Source { file, .. } = &last.content.place else { anyhow::bail!(DAMAGED) };
+                let place = Place::Source { file: file.clone(), offset };
+                let content = Content { digest, size, executable: false, place };
+                Ok(Arrival { document: Arc::new(Document { key, content, ..last.clone() }), alias_of: None })
+            }
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! Reading what runs did.
 
 use crate::Journal;
-use crate::encoding::{self, ARRIVALS, ENTRIES};
+use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
 use anyhow::Result;
 use levada_model::plan::{Action, Producer};
 use levada_model::record::{Arrival, Entry, Problem, Record, RecordId, RunId, RunStatus, Tally};
@@ -81,7 +81,12 @@ impl Journal {
     }
 
     /// In the order in which they ended. A `workflow:` step has them only for keys that it left out.
-    pub fn entries(&self, run: RunId, step: StepId, each: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+    pub fn entries(
+        &self,
+        run: RunId,
+        step: StepId,
+        each: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
         self.decode_rows(PAGES_OF, params![run.0, ENTRIES, step.0], each)
     }
 
@@ -90,9 +95,11 @@ impl Journal {
         &self,
         run: RunId,
         stream: StreamId,
-        each: impl FnMut(Arrival) -> Result<()>,
+        mut each: impl FnMut(Arrival) -> Result<()>,
     ) -> Result<()> {
-        self.decode_rows(PAGES_OF, params![run.0, ARRIVALS, stream.0], each)
+        let mut last_whole = None;
+        let restore = |stored: StoredArrival| each(stored.restore(&mut last_whole)?);
+        self.decode_rows(PAGES_OF, params![run.0, ARRIVALS, stream.0], restore)
     }
 
     pub fn record(&self, id: RecordId) -> Result<Record> {
@@ -139,13 +146,19 @@ impl Journal {
         mut each: impl FnMut(Document) -> Result<()>,
     ) -> Result<()> {
         match run.plan[stream].producer {
-            Producer::Step { step, .. } if !matches!(run.plan[step].action, Action::Workflow { .. }) => {
+            Producer::Step { step, .. }
+                if !matches!(run.plan[step].action, Action::Workflow { .. }) =>
+            {
                 self.entries(run.id, step, |entry| {
                     let outputs = self.outputs(&run.plan, step, &entry)?;
-                    outputs.into_iter().filter(|output| output.stream == stream).try_for_each(&mut each)
+                    outputs
+                        .into_iter()
+                        .filter(|output| output.stream == stream)
+                        .try_for_each(&mut each)
                 })
             }
-            _ => self.arrivals(run.id, stream, |arrival| each(Arc::unwrap_or_clone(arrival.document))),
+            _ => self
+                .arrivals(run.id, stream, |arrival| each(Arc::unwrap_or_clone(arrival.document))),
         }
     }
 

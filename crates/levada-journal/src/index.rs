@@ -58,7 +58,11 @@ impl Index {
                 let batch = index.batches.len() as u32;
                 index.batches.push((RunId(row.get(0)?), row.get(1)?));
                 let tags = row.get_ref(3)?.as_blob()?.as_chunks().0.iter().zip(0..);
-                let slot = |(tag, position): (&_, _)| Slot { tag: u64::from_le_bytes(*tag), batch, position };
+                let slot = |(tag, position): (&_, _)| Slot {
+                    tag: u64::from_le_bytes(*tag),
+                    batch,
+                    position,
+                };
                 index.slots.extend(tags.map(slot).filter(|slot| slot.tag != NO_TAG));
             }
         }
@@ -97,7 +101,8 @@ impl Index {
         let slots = &self.slots[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize];
         let (before, after) = slots.split_at(slots.partition_point(|slot| slot.tag < tag));
         let alike = |slot: &&Slot| slot.tag >> KEY_BITS == tag >> KEY_BITS;
-        let candidates = after.iter().take_while(alike).chain(before.iter().rev().take_while(alike));
+        let candidates =
+            after.iter().take_while(alike).chain(before.iter().rev().take_while(alike));
         for slot in candidates.take(MOST_TRIED) {
             let (run, batch) = self.batches[slot.batch as usize];
             let id = RecordId { run, batch, position: slot.position };

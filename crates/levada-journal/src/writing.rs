@@ -1,12 +1,13 @@
 //! Adding to the journal, in groups that are durable as a whole or not at all.
 
-use crate::encoding::{self, ARRIVALS, ENTRIES};
+use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
 use crate::{Journal, Progress};
 use anyhow::Result;
 use levada_model::record::{Arrival, Batch, Entry, RunId};
-use levada_model::{Digest, Identity, Plan, Stamp, StepId};
+use levada_model::{Digest, Document, Identity, Plan, Stamp, StepId};
 use rusqlite::params;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 /// What one commit adds. It holds encoded bytes, which take far less memory than the values.
@@ -32,6 +33,17 @@ struct Page {
     owner: u32,
     number: u32,
     bytes: Vec<u8>,
+    last_whole: Option<Arc<Document>>,
+}
+
+impl Page {
+    fn add(&mut self, group: &mut Group, item: &impl Serialize) -> Result<()> {
+        encoding::append(&mut self.bytes, item)?;
+        if self.bytes.len() >= PAGE_BYTES {
+            group.add_page(self);
+        }
+        Ok(())
+    }
 }
 
 pub struct StampUpdate {
@@ -60,7 +72,7 @@ impl Group {
     }
 
     fn add_page(&mut self, open: &mut Page) {
-        let next = Page { number: open.number + 1, bytes: Vec::new(), ..*open };
+        let next = Page { number: open.number + 1, bytes: Vec::new(), last_whole: None, ..*open };
         self.bytes += open.bytes.len();
         self.pages.push(std::mem::replace(open, next));
     }
@@ -84,25 +96,28 @@ const PAGE_BYTES: usize = 60 << 10;
 
 impl LineageWriter {
     pub fn add_entry(&mut self, group: &mut Group, step: StepId, entry: &Entry) -> Result<()> {
-        self.add(group, ENTRIES, step.0, entry)
+        self.page(ENTRIES, step.0).add(group, entry)
     }
 
-    pub fn add_arrival(&mut self, group: &mut Group, arrival: &Arrival) -> Result<()> {
-        self.add(group, ARRIVALS, arrival.document.stream.0, arrival)
-    }
-
-    fn add(&mut self, group: &mut Group, kind: u8, owner: u32, item: &impl Serialize) -> Result<()> {
-        let page = self.open.entry((kind, owner)).or_insert(Page { kind, owner, ..Page::default() });
-        encoding::append(&mut page.bytes, item)?;
-        if page.bytes.len() >= PAGE_BYTES {
-            group.add_page(page);
+    pub fn add_arrival(&mut self, group: &mut Group, arrival: Arrival) -> Result<()> {
+        let page = self.page(ARRIVALS, arrival.document.stream.0);
+        let stored = StoredArrival::new(arrival, page.last_whole.as_deref());
+        if let StoredArrival::Whole(whole) = &stored {
+            page.last_whole = Some(whole.document.clone());
         }
-        Ok(())
+        page.add(group, &stored)
+    }
+
+    fn page(&mut self, kind: u8, owner: u32) -> &mut Page {
+        self.open.entry((kind, owner)).or_insert_with(|| Page { kind, owner, ..Page::default() })
     }
 
     /// Hands over the pages that are not yet full.
     pub fn flush(&mut self, group: &mut Group) {
-        self.open.values_mut().filter(|page| !page.bytes.is_empty()).for_each(|p| group.add_page(p));
+        self.open
+            .values_mut()
+            .filter(|page| !page.bytes.is_empty())
+            .for_each(|p| group.add_page(p));
     }
 }
 
@@ -123,7 +138,8 @@ impl Journal {
         progress: &Progress,
     ) -> Result<()> {
         let transaction = self.db.transaction()?;
-        let (plan_json, identities) = (serde_json::to_string(plan)?, serde_json::to_string(identities)?);
+        let (plan_json, identities) =
+            (serde_json::to_string(plan)?, serde_json::to_string(identities)?);
         transaction.execute(
             "INSERT INTO runs VALUES (?, ?, ?, ?, ?)",
             params![run.0, plan.name, started, plan_json, identities],
@@ -157,7 +173,8 @@ impl Journal {
                 transaction.execute("DELETE FROM stamps WHERE input = ?", [&update.input])?;
             }
             let stamps = encoding::encode_all(&update.stamps)?;
-            transaction.execute("INSERT INTO stamps VALUES (?, ?)", params![update.input, stamps])?;
+            transaction
+                .execute("INSERT INTO stamps VALUES (?, ?)", params![update.input, stamps])?;
         }
         transaction
             .prepare_cached("UPDATE progress SET progress = ? WHERE run = ?")?
@@ -167,10 +184,14 @@ impl Journal {
 
     pub fn stamps(&self, input: &str) -> Result<FxHashMap<Stamp, Digest>> {
         let mut known = FxHashMap::default();
-        self.decode_rows("SELECT stamps FROM stamps WHERE input = ?", [input], |(stamp, digest)| {
-            known.insert(stamp, digest);
-            Ok(())
-        })?;
+        self.decode_rows(
+            "SELECT stamps FROM stamps WHERE input = ?",
+            [input],
+            |(stamp, digest)| {
+                known.insert(stamp, digest);
+                Ok(())
+            },
+        )?;
         Ok(known)
     }
 

@@ -1,0 +1,139 @@
+//! Deciding what a firing comes to: left out, reused, or queued for a slot.
+
+use crate::matching::Firing;
+use crate::routing::Address;
+use crate::scheduler::{Job, Ticket};
+use crate::token::Gap;
+use crate::{Core, Effect, Past, fingerprint};
+use levada_model::expr::{Expr, Scope};
+use levada_model::plan::{Action, Step};
+use levada_model::record::{Failure, Fate, Problem};
+use levada_model::{Activation, Meta};
+
+/// How many firings of one node are dealt with before deeper nodes get their turn.
+const TURN: usize = 1024;
+const KEYS_LISTED: usize = 20;
+
+impl Core {
+    pub(crate) fn fire(&mut self, at: Address, past: &mut impl Past) {
+        let plan = self.plan.clone();
+        let step = &plan[at.step];
+        for _ in 0..TURN {
+            let node = self.nodes.get_mut(&at);
+            let Some(firing) = node.and_then(|node| node.next_firing(&self.ledger)) else {
+                self.awake.remove(&at);
+                if self.nodes.get(&at).is_some_and(|node| node.is_over()) {
+                    self.close_node(at);
+                }
+                return;
+            };
+            match firing {
+                Firing::Call(call) => {
+                    match step.when.as_ref().map(|when| holds(when, step, &call, &call.meta)) {
+                        Some(Ok(false)) => self.leave_out(at, call, Fate::Declined, Gap::Skipped),
+                        Some(Err(why)) => self.refuse(at, call, format!("`when`: {why}")),
+                        _ => self.activate(at, call, past),
+                    }
+                }
+                Firing::Instance(instance) => self.reuse_or_queue(at, instance, past),
+                Firing::Gap(call, gap) => self.pass_gap(at, call, gap),
+                Firing::Refused(call, why) => self.refuse(at, call, why),
+                Firing::Unmatched(binding, calls) => self.refuse_unmatched(at, binding, calls),
+            }
+        }
+    }
+
+    fn activate(&mut self, at: Address, call: Activation, past: &mut impl Past) {
+        let Some(node) = self.nodes.get_mut(&at) else { return };
+        if let Some(instances) = &mut node.instances {
+            if let Err((call, why)) = instances.feed(call) {
+                self.refuse(at, *call, why);
+            }
+        } else if matches!(self.plan[at.step].action, Action::Workflow { .. }) {
+            node.unfinished += 1;
+            self.call(at, call);
+        } else {
+            self.reuse_or_queue(at, call, past);
+        }
+    }
+
+    fn reuse_or_queue(&mut self, at: Address, mut activation: Activation, past: &mut impl Past) {
+        let wiring = &self.wiring.steps[at.step.index()];
+        let (signature, buffer) = (wiring.signature, &mut self.fingerprint_buffer);
+        activation.fingerprint =
+            fingerprint::of_activation(signature, &wiring.identity, &activation, buffer);
+        let recall = || past.recall(at.step, signature, activation.fingerprint, &activation.key);
+        if let Some((record, outputs)) = wiring.reusable.then(recall).flatten() {
+            return self.succeed(at, activation, Fate::Reused(record), outputs);
+        }
+        if let Some(node) = self.nodes.get_mut(&at) {
+            node.unfinished += 1;
+        }
+        let job = Job { activation, ticket: Ticket { at, failed_attempts: 0 } };
+        if let Some(job) = self.enter_race(job, past) {
+            self.queue(job);
+        }
+    }
+
+    pub(crate) fn queue(&mut self, job: Job) {
+        let step = job.ticket.at.step;
+        if self.dry_run {
+            self.ledger.tallies[step.index()].queued += 1;
+            self.ledger.effects.push(Effect::Due(step, job.activation.key));
+        } else {
+            self.scheduler.enqueue(job);
+        }
+    }
+
+    /// Fills the idle slots, and says whether it took anything from the queues.
+    pub(crate) fn dispatch(&mut self) -> bool {
+        let mut changed = false;
+        while let Some(mut batch) = self.scheduler.next_batch() {
+            changed = true;
+            self.withdraw_losers(&mut batch);
+            self.ledger.effects.extend(self.scheduler.start(batch).map(Effect::Start));
+        }
+        changed
+    }
+
+    fn pass_gap(&mut self, at: Address, call: Activation, gap: Gap) {
+        match gap {
+            Gap::Left => self.emit_hole(at, &call, gap),
+            Gap::Skipped => self.leave_out(at, call, Fate::Skipped, gap),
+            Gap::Failed(_) => self.leave_out(at, call, Fate::Blocked, gap),
+        }
+    }
+
+    fn refuse(&mut self, at: Address, call: Activation, why: String) {
+        self.fail(at, call, Failure::invalid(why), None);
+    }
+
+    fn refuse_unmatched(&mut self, at: Address, binding: usize, calls: Vec<Activation>) {
+        let name = self.plan[at.step].bindings[binding].name.clone();
+        let keys: Vec<_> =
+            calls.iter().take(KEYS_LISTED).map(|call| format!("`{}`", call.key)).collect();
+        let mut keys = keys.join(", ");
+        if calls.len() > KEYS_LISTED {
+            keys += &format!(" and {} more", calls.len() - KEYS_LISTED);
+        }
+        let hint = "to leave such keys out, add `unmatched: skip` to the step";
+        let failure =
+            Failure::invalid(format!("unmatched keys: `{name}` has nothing for {keys}\n{hint}"));
+        self.ledger.tell(Problem { step: at.step, key: None, failure, log: None, attempts: 0 });
+        for call in calls {
+            let failure = Failure::invalid(format!("`{name}` has nothing for this key\n{hint}"));
+            self.leave_out(at, call, Fate::Failed { failure, record: None }, Gap::failed(at.step));
+        }
+    }
+}
+
+/// Evaluates `when` or `until` for one activation.
+pub fn holds(
+    condition: &Expr,
+    step: &Step,
+    call: &Activation,
+    meta: &Meta,
+) -> Result<bool, String> {
+    let input = |name: &str| call.args.get(step.bindings.iter().position(|b| b.name == name)?);
+    condition.holds(&Scope { key: &call.key, meta, params: &step.params, input: &input })
+}

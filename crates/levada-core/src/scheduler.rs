@@ -1,0 +1,193 @@
+//! Queues of activations, and their batching onto slots: the deepest step first.
+
+use crate::routing::Address;
+use levada_model::{Activation, Key, Plan, Report, StepId, Task, TaskId};
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+/// What a batch should take. Long enough to hide the handing over, short enough to lose little.
+const BATCH_TIME: Duration = Duration::from_millis(20);
+/// A batch that turns out slower than its step's history gives back what it has not started.
+const BATCH_BUDGET: Duration = Duration::from_millis(100);
+const BATCH_ACTIVATIONS: usize = 1024;
+const BATCH_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub cpus: u32,
+    pub memory: u64,
+    pub gpus: u32,
+}
+
+/// An activation that has to be executed.
+pub struct Job {
+    pub activation: Activation,
+    pub ticket: Ticket,
+}
+
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    pub at: Address,
+    pub failed_attempts: u32,
+}
+
+pub struct Running {
+    pub id: TaskId,
+    pub step: StepId,
+    pub first_key: Key,
+    pub tickets: Vec<Ticket>,
+}
+
+struct Queue {
+    jobs: VecDeque<Job>,
+    needs: Capacity,
+    batch_size: usize,
+    running: u64,
+}
+
+pub struct Scheduler {
+    queues: Vec<Queue>,
+    /// The steps whose queues hold something.
+    waiting: BTreeSet<StepId>,
+    /// A queue of this length keeps all slots busy until it is refilled.
+    window: usize,
+    slots: Vec<Option<Running>>,
+    /// The last to fall idle goes first: it holds the inputs of what follows its batch.
+    idle_slots: Vec<usize>,
+    free_cpus: u32,
+    free_memory: u64,
+    free_gpus: Vec<u32>,
+    next_task: u64,
+}
+
+impl Scheduler {
+    pub fn new(plan: &Plan, capacity: Capacity) -> Self {
+        // A step that asks for more than there is gets all of it.
+        let queue = |step: &levada_model::plan::Step| Queue {
+            jobs: VecDeque::new(),
+            needs: Capacity {
+                cpus: step.settings.cpus.clamp(1, capacity.cpus),
+                memory: step.settings.memory.unwrap_or(0).min(capacity.memory),
+                gpus: step.settings.gpus.min(capacity.gpus),
+            },
+            batch_size: 1,
+            running: 0,
+        };
+        let slots = capacity.cpus as usize;
+        Self {
+            queues: plan.steps.iter().map(queue).collect(),
+            waiting: BTreeSet::new(),
+            window: BATCH_ACTIVATIONS * (slots.min(64) + 1),
+            slots: (0..slots).map(|_| None).collect(),
+            idle_slots: (0..slots).rev().collect(),
+            free_cpus: capacity.cpus,
+            free_memory: capacity.memory,
+            free_gpus: (0..capacity.gpus).rev().collect(),
+            next_task: 0,
+        }
+    }
+
+    pub fn enqueue(&mut self, job: Job) {
+        self.queue_for(&job).push_back(job);
+    }
+
+    /// For what was handed out before, and so has waited longest.
+    pub fn requeue(&mut self, job: Job) {
+        self.queue_for(&job).push_front(job);
+    }
+
+    fn queue_for(&mut self, job: &Job) -> &mut VecDeque<Job> {
+        let step = job.ticket.at.step;
+        let jobs = &mut self.queues[step.index()].jobs;
+        if jobs.is_empty() {
+            self.waiting.insert(step);
+        }
+        jobs
+    }
+
+    /// Takes the next batch that there is room for.
+    pub fn next_batch(&mut self) -> Option<Vec<Job>> {
+        // Work that lacks cores or memory is not overtaken, or it might wait for ever.
+        let has_gpus =
+            |step: &&StepId| self.queues[step.index()].needs.gpus as usize <= self.free_gpus.len();
+        let step = *self.waiting.iter().rev().find(has_gpus)?;
+        let queue = &mut self.queues[step.index()];
+        if queue.needs.cpus > self.free_cpus || queue.needs.memory > self.free_memory {
+            return None;
+        }
+        let share = queue.jobs.len().div_ceil((self.free_cpus / queue.needs.cpus) as usize);
+        let mut bytes = 0;
+        let fits = |job: &&Job| {
+            let had_room = bytes < BATCH_BYTES;
+            bytes += job.activation.input_size();
+            had_room
+        };
+        let length = queue.jobs.iter().take(queue.batch_size.min(share)).take_while(fits).count();
+        let batch = queue.jobs.drain(..length).collect();
+        if queue.jobs.is_empty() {
+            self.waiting.remove(&step);
+        }
+        Some(batch)
+    }
+
+    /// Gives a slot to what [`Scheduler::next_batch`] has just returned, or to a part of it.
+    pub fn start(&mut self, batch: Vec<Job>) -> Option<Task> {
+        let first = batch.first()?;
+        let (step, first_key) = (first.ticket.at.step, first.activation.key.clone());
+        let slot = self.idle_slots.pop()?;
+        let queue = &mut self.queues[step.index()];
+        queue.running += batch.len() as u64;
+        let Capacity { cpus, memory, gpus } = queue.needs;
+        self.free_cpus -= cpus;
+        self.free_memory -= memory;
+        let gpus = self.free_gpus.split_off(self.free_gpus.len() - gpus as usize);
+        self.next_task += 1;
+        let id = TaskId(self.next_task);
+        let (activations, tickets) =
+            batch.into_iter().map(|job| (job.activation, job.ticket)).unzip();
+        self.slots[slot] = Some(Running { id, step, first_key, tickets });
+        Some(Task { id, step, slot, activations, budget: BATCH_BUDGET, cpus, gpus })
+    }
+
+    /// Frees the task's slot and returns its tickets, unless the report is a late or second one.
+    pub fn finish(&mut self, report: &Report) -> Option<Vec<Ticket>> {
+        let task = &report.task;
+        let running = self.slots.get_mut(task.slot)?.take_if(|running| running.id == task.id)?;
+        let queue = &mut self.queues[task.step.index()];
+        queue.running -= running.tickets.len() as u64;
+        self.free_cpus += queue.needs.cpus;
+        self.free_memory += queue.needs.memory;
+        self.free_gpus.extend(&task.gpus);
+        self.idle_slots.push(task.slot);
+        let nanos: u64 = report.attempts.iter().map(|attempt| attempt.nanos).sum();
+        if let Some(each) = nanos.checked_div(report.attempts.len() as u64) {
+            let fitting = (BATCH_TIME.as_nanos() / u128::from(each.max(1))) as usize;
+            queue.batch_size = fitting.clamp(1, (queue.batch_size * 8).min(BATCH_ACTIVATIONS));
+        }
+        Some(running.tickets)
+    }
+
+    pub fn abandon(&mut self) {
+        self.slots.fill_with(|| None);
+        self.idle_slots = (0..self.slots.len()).collect();
+        self.queues.iter_mut().for_each(|queue| queue.running = 0);
+    }
+
+    pub fn is_saturated(&self, step: StepId) -> bool {
+        self.queues[step.index()].jobs.len() >= self.window
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.idle_slots.len() == self.slots.len()
+    }
+
+    /// How many of a step's activations are queued, and how many are with a slot.
+    pub fn load(&self, step: StepId) -> (u64, u64) {
+        let queue = &self.queues[step.index()];
+        (queue.jobs.len() as u64, queue.running)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (usize, &Running)> {
+        self.slots.iter().enumerate().filter_map(|(slot, task)| Some((slot, task.as_ref()?)))
+    }
+}

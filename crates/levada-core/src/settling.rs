@@ -1,0 +1,188 @@
+//! Turning the end of an activation into lineage and into tokens for the next steps.
+
+use crate::Core;
+use crate::firing::holds;
+use crate::routing::Address;
+use crate::scheduler::{Job, Ticket};
+use crate::token::{Gap, Hole, Signal, Token};
+use levada_model::record::{Attempt, Cause, Failure, Fate, Outputs, Problem, Record, RecordId};
+use levada_model::{Activation, Content, Document, Key, Meta, Report};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// A kill by signal is often the machine's doing, so it is retried whatever `retries` says.
+const RETRIES_AFTER_SIGNAL: u32 = 2;
+
+/// The attempt that an activation failed with in the end.
+pub struct LastAttempt {
+    record: RecordId,
+    log: Option<Box<Content>>,
+    number: u32,
+}
+
+impl Core {
+    pub(crate) fn take_report(&mut self, report: Report) {
+        let Some(tickets) = self.scheduler.finish(&report) else { return };
+        let Report { task, attempts, observed } = report;
+        let records = task.activations.iter().zip(&attempts).map(|(activation, attempt)| {
+            let (fingerprint, input_size) = (activation.fingerprint, activation.input_size());
+            (activation.key.clone(), Record { fingerprint, input_size, attempt: attempt.clone() })
+        });
+        let placement =
+            self.ledger.record(self.wiring.steps[task.step.index()].signature, &observed, records);
+        let jobs = task.activations.into_iter().zip(tickets);
+        let mut jobs = jobs.map(|(activation, ticket)| Job { activation, ticket });
+        for (position, (attempt, job)) in attempts.into_iter().zip(&mut jobs).enumerate() {
+            self.take_attempt(job, attempt, placement.of(position));
+        }
+        jobs.rev().for_each(|unstarted| self.scheduler.requeue(unstarted));
+    }
+
+    fn take_attempt(
+        &mut self,
+        Job { activation, ticket }: Job,
+        attempt: Attempt,
+        record: RecordId,
+    ) {
+        let at = ticket.at;
+        match attempt.result {
+            Ok(outputs) => self.succeed(at, activation, Fate::Executed(record), outputs),
+            Err(failure) => {
+                let number = ticket.failed_attempts + 1;
+                let least = if matches!(failure.cause, Cause::Signal(_)) {
+                    RETRIES_AFTER_SIGNAL
+                } else {
+                    0
+                };
+                if number <= self.plan[at.step].settings.retries.max(least) {
+                    let ticket = Ticket { failed_attempts: number, ..ticket };
+                    return self.scheduler.requeue(Job { activation, ticket });
+                }
+                self.fail(
+                    at,
+                    activation,
+                    failure,
+                    Some(LastAttempt { record, log: attempt.log, number }),
+                );
+            }
+        }
+        if let Some(frame) = self.frames.get_mut(&at.frame) {
+            frame.executed = true;
+        }
+        self.release(at);
+    }
+
+    pub(crate) fn succeed(
+        &mut self,
+        at: Address,
+        activation: Activation,
+        fate: Fate,
+        outputs: Outputs,
+    ) {
+        let mut documents = SmallVec::<[Arc<Document>; 2]>::new();
+        let mut fault = None;
+        for output in outputs {
+            let Some(stream) = self.plan.stream_of(at.step, &output.port) else { continue };
+            let heir = output
+                .call
+                .and_then(|call| activation.feed.get(call as usize))
+                .unwrap_or(&activation);
+            let document = output.inherit(&heir.key, &heir.meta, stream, at.round);
+            let inherited = document.key == activation.key && activation.feed.is_empty();
+            let repeats =
+                inherited && documents.iter().any(|d| d.stream == stream && d.key == document.key);
+            let node = self.nodes.get_mut(&at);
+            if repeats || node.is_some_and(|node| !node.claim_key(&document, inherited)) {
+                fault =
+                    Some(format!("it yields the key `{}` twice; keys must differ", document.key));
+            } else if document.key.as_str().len() > Key::MAX_BYTES {
+                fault = Some(format!("it yields a key of more than {} bytes", Key::MAX_BYTES));
+            }
+            documents.push(Arc::new(document));
+        }
+        let goes_on = match fault.map_or_else(|| self.goes_on(at, &activation, &documents), Err) {
+            Ok(goes_on) => goes_on,
+            Err(why) => {
+                let last =
+                    fate.success().map(|record| LastAttempt { record, log: None, number: 1 });
+                return self.fail(at, activation, Failure::invalid(why), last);
+            }
+        };
+        self.ledger.enter(at.step, at.round, &activation, fate);
+        for position in 0..self.plan[at.step].streams.len() {
+            let stream = self.plan[at.step].streams[position];
+            if !documents.iter().any(|document| document.stream == stream) {
+                let hole = Hole::skip(activation.key.clone(), activation.meta.clone());
+                self.emit(at, stream, Signal::Token(hole.into()), goes_on);
+            }
+        }
+        for document in documents {
+            self.emit(at, document.stream, Signal::Token(Token::Document(document)), goes_on);
+        }
+    }
+
+    /// Whether this activation closes a loop and sends its key round again.
+    fn goes_on(
+        &self,
+        at: Address,
+        activation: &Activation,
+        outputs: &[Arc<Document>],
+    ) -> Result<bool, String> {
+        let step = &self.plan[at.step];
+        let closed =
+            step.in_loop.map(|cycle| &self.plan[cycle]).filter(|cycle| cycle.closer == at.step);
+        let Some(cycle) = closed.filter(|_| !outputs.is_empty()) else { return Ok(false) };
+        let meta = outputs.iter().fold(Meta::default(), |meta, output| meta.with(&output.meta));
+        match holds(&cycle.until, step, activation, &meta) {
+            Ok(false) if at.round >= cycle.max_rounds => Err(format!(
+                "`until: {}` is still false after `max_rounds` ({}); the last meta was {}",
+                cycle.until.text(),
+                cycle.max_rounds,
+                meta.to_value()
+            )),
+            Ok(holds) => Ok(!holds),
+            Err(why) => Err(format!("`until`: {why}")),
+        }
+    }
+
+    pub(crate) fn fail(
+        &mut self,
+        at: Address,
+        activation: Activation,
+        failure: Box<Failure>,
+        last: Option<LastAttempt>,
+    ) {
+        let (record, attempts) =
+            last.as_ref().map_or((None, 0), |last| (Some(last.record), last.number));
+        let (key, log) = (Some(activation.key.clone()), last.and_then(|last| last.log));
+        self.ledger.tell(Problem { step: at.step, key, failure: failure.clone(), log, attempts });
+        self.leave_out(at, activation, Fate::Failed { failure, record }, Gap::failed(at.step));
+    }
+
+    /// Ends an activation with no outputs.
+    pub(crate) fn leave_out(&mut self, at: Address, activation: Activation, fate: Fate, gap: Gap) {
+        let failed = matches!(fate, Fate::Failed { .. });
+        self.ledger.enter(at.step, at.round, &activation, fate);
+        if let Some(instances) = self.nodes.get_mut(&at).and_then(|node| node.instances.as_mut()) {
+            instances.lack(&activation.meta, &gap);
+        }
+        self.emit_hole(at, &activation, gap);
+        if failed && self.fail_fast && !self.ledger.tolerates(&[at.step]) {
+            self.stop();
+        }
+    }
+
+    pub(crate) fn emit_hole(&mut self, at: Address, activation: &Activation, gap: Gap) {
+        let plan = self.plan.clone();
+        for call in activation.feed.iter().chain([activation]) {
+            let hole = Token::from(Hole {
+                key: call.key.clone(),
+                meta: call.meta.clone(),
+                gap: gap.clone(),
+            });
+            for &stream in &plan[at.step].streams {
+                self.emit(at, stream, Signal::Token(hole.clone()), false);
+            }
+        }
+    }
+}
