@@ -1,0 +1,195 @@
+"""Makes the calls that a request asks for."""
+
+from __future__ import annotations
+
+import os
+from time import perf_counter_ns
+
+from ._alarm import Alarm
+from ._imports import Importer
+from ._inputs import Column, fresh, split
+from ._observe import Observer
+from ._results import INLINE_BYTES, Outputs, Results
+from ._workdir import Workdir
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+    from typing import Any
+
+    from ._wire import Channel, Head
+
+    #: For each item, the call is `function(decode(item))`.
+    Calls = tuple[Callable[[Any], Any], Callable[[Any], Any], Iterable[Any]]
+
+
+class Runner:
+    """The steps that share this process."""
+
+    def __init__(self, channel: Channel, load: Head) -> None:
+        python = load["python"]
+        self._channel = channel
+        self._by_hand: bool = load["by_hand"]
+        self._steps = {step["step"]: step for step in load["steps"]}
+        self._alarm = Alarm(watch_prints=not self._by_hand)
+        self._workdir = Workdir(python, load["outbox"], self._alarm.ring)
+        self._observer = Observer(python, load["steps"], self._workdir)
+        self._importer = Importer(python, self._observer.imported)
+        self._entries: dict[int, Any] = {}
+        self._instance: Any = None
+        self._held: dict[int, Outputs] = {}
+        self.failed = False
+
+    def serve(self, request: Head, sizes: Sequence[int], payload: bytes) -> None:
+        step, part = self._steps[request["step"]], request["part"]
+        if part == "start" or "start" not in step["python"]["parts"]:
+            self._instance = None
+            self._workdir.tidy()
+        budget = perf_counter_ns() + request["budget"]
+        self._alarm.set(budget, request["count"])
+        function = self._function(step, part)
+        calls = self._plan(function, step, request, split(payload, sizes))
+        results = Results(self._channel, self._workdir, self._observer.news, perf_counter_ns())
+        self._observer.running = step["step"]
+        self._call_each(calls, results, budget, is_stateful="start" in step["python"]["parts"])
+        self._observer.running = None
+        results.send(last=True)
+        self._held[step["step"]] = results.outputs
+
+    def _function(self, step: Head, part: str) -> Callable[..., Any]:
+        if step["step"] not in self._entries:
+            self._entries[step["step"]] = self._import(step["python"])
+        entry = self._entries[step["step"]]
+        if part == "start":
+
+            def start(*positional: Any, **named: Any) -> None:
+                self._instance = entry(*positional, **named)
+
+            return start
+        target = self._instance if "start" in step["python"]["parts"] else entry
+        function: Callable[..., Any] = target.finish if part == "finish" else target
+        return function
+
+    def _import(self, python: Head) -> Any:
+        try:
+            return self._importer.entry(python["module"], python["file"], python["name"])
+        except BaseException as error:
+            failure, frames = error, error.__traceback__
+
+            def fail(*_: object, **__: object) -> None:
+                raise failure.with_traceback(frames)
+
+            return fail
+
+    def _plan(
+        self, function: Callable[..., Any], step: Head, request: Head, pieces: list[bytes]
+    ) -> Calls:
+        count, columns, start = request["count"], {}, 0
+        for head in request["inputs"]:
+            if "held" in head:
+                held, first = self._held[head["held"]["step"]], head["held"]["start"]
+                own = held.pieces[first : first + count]
+            else:
+                own, start = pieces[start : start + count], start + count
+            columns[head["name"]] = Column(head, own, self._channel, self._workdir)
+        arguments = step["python"]["parts"][request["part"]]
+        simple = self._plan_simply(function, arguments, step["params"], columns)
+        if simple:
+            return simple
+
+        def value(argument: Head, at: int) -> Any:
+            source, name = argument["source"], argument["name"]
+            if source == "input":
+                return columns[name].argument(at, argument["form"], argument["shape"])
+            if source == "param":
+                return fresh(step["params"][name])
+            return request["keys"][at] if source == "key" else request["metas"][at]
+
+        positional = [argument for argument in arguments if argument["positional"]]
+        named = [argument for argument in arguments if not argument["positional"]]
+
+        def call(at: int) -> Any:
+            return function(
+                *[value(argument, at) for argument in positional],
+                **{argument["name"]: value(argument, at) for argument in named},
+            )
+
+        return call, int, range(count)
+
+    def _plan_simply(
+        self,
+        function: Callable[..., Any],
+        arguments: list[Head],
+        params: Head,
+        columns: dict[str, Column],
+    ) -> Calls | None:
+        """The usual case: a small document comes first, and the rest are unchangeable params."""
+        if not arguments or arguments[0]["source"] != "input" or not arguments[0]["positional"]:
+            return None
+        first, *rest = arguments
+        column = columns[first["name"]]
+        form = column.common_form(first["form"])
+        if form is None or any(
+            other["source"] != "param" or isinstance(params[other["name"]], (list, dict))
+            for other in rest
+        ):
+            return None
+        more = [params[other["name"]] for other in rest if other["positional"]]
+        named = {other["name"]: params[other["name"]] for other in rest if not other["positional"]}
+        call = (lambda value: function(value, *more, **named)) if rest else function
+        held = column.head.get("held")
+        if held and form == "json":
+            dicts = self._held[held["step"]].decoded(held["start"], len(column.pieces))
+            if dicts is not None:
+                return call, dict.copy, dicts
+        return call, column.decoder(form), column.pieces
+
+    def _call_each(self, calls: Calls, results: Results, budget: int, is_stateful: bool) -> None:
+        """The inner loop. Anything unusual rings the alarm or leaves its first branch."""
+        function, decode, items = calls
+        alarm, clock = self._alarm, perf_counter_ns
+        add, ended = results.outputs.pieces.append, results.times.append
+        usual: type | None = None
+        encode: Any = None
+        for item in items:
+            try:
+                value = function(decode(item))
+                if type(value) is not usual:
+                    encode = results.encoder(type(value)) if value is not None else None
+                    usual = type(value) if encode else None
+                if usual:
+                    data = encode(value)
+                    size = len(data)
+                    if size <= INLINE_BYTES:
+                        add(data)
+                        results.room -= size
+                    else:
+                        results.add_large(data)
+                else:
+                    results.add(value)
+            except BaseException as error:
+                results.fail(self._explain(error))
+                if is_stateful:
+                    budget = alarm.at = 0
+            # Freed before the next call, whose large values can then take the same pages.
+            value = data = None
+            now = clock()
+            ended(now)
+            if now > alarm.at or results.room < 0:
+                alarm.mark(results.calls_sent + len(results.times) - 2)
+                if not is_stateful:
+                    self._workdir.tidy()
+                if now > budget:
+                    break
+                if results.room < 0:
+                    results.send(last=False)
+
+    def _explain(self, error: BaseException) -> str:
+        from . import _tracebacks
+
+        with self._workdir.unobserved:
+            message = _tracebacks.explain(error, self._importer.sources)
+        if self._by_hand:
+            self.failed = True
+            os.write(2, f"{message}\n".encode())
+        return message

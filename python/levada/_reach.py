@@ -1,0 +1,269 @@
+"""Finds the code that a step can reach. In doubt, a statement counts."""
+
+from __future__ import annotations
+
+import ast
+
+from ._modules import DEFINITIONS, IMPORTS, at_import, dotted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from ._modules import Module, Project
+
+#: With these, code can use a name that it does not spell.
+_REFLECTION = {"globals", "vars", "getattr", "eval", "exec", "__globals__", "f_globals"}
+_DYNAMIC_IMPORTS = {"__import__", "import_module", "importlib", "runpy", "pickle", "eval", "exec"}
+_SUBCLASS_HOOKS = ("__init_subclass__", "__subclasses__", "metaclass")
+_EFFECTS = (ast.AugAssign, ast.Assert, ast.Delete, ast.Raise, ast.For, ast.While, ast.With)
+
+
+def _chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
+    """Each `a.b.c` that is read in the node, less the names that are local to a function."""
+    chain = dotted(node)
+    if chain:
+        yield chain
+    elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        outside = (*node.decorator_list, node.args, *filter(None, [node.returns]))
+        for part in outside:
+            yield from _chains(part)
+        arguments = {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+        local = (arguments | set(_assigned(node.body))) - set(_declared_global(node))
+        for statement in node.body:
+            yield from (chain for chain in _chains(statement) if chain[0] not in local)
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from _chains(child)
+
+
+def _assigned(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """The names that statements assign in their own scope."""
+    for node in nodes:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+        elif not isinstance(node, (*DEFINITIONS, ast.Lambda, ast.comprehension)):
+            yield from _assigned(ast.iter_child_nodes(node))
+
+
+def _declared_global(node: ast.AST) -> Iterator[str]:
+    for part in ast.walk(node):
+        if isinstance(part, ast.Global):
+            yield from part.names
+
+
+def _is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _has_effect(statement: ast.stmt) -> bool:
+    """Whether it plainly does more than bind names."""
+    for node in at_import(statement):
+        if isinstance(node, _EFFECTS) or (isinstance(node, ast.Expr) and not _is_text(node)):
+            return True
+        if isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store):
+            return True
+        if isinstance(node, ast.ImportFrom) and (
+            node.module == "__future__" or node.names[0].name == "*"
+        ):
+            return True
+    return False
+
+
+def _calls_at_import(module: Module, statement: ast.stmt) -> Iterator[ast.AST]:
+    """The parts of a binding statement that run other code, which might change shared state."""
+    for node in at_import(statement):
+        if isinstance(node, ast.Call):
+            yield node
+        elif isinstance(node, DEFINITIONS):
+            yield from node.decorator_list
+        if isinstance(node, ast.ClassDef) and node.bases:
+            yield from node.bases if any(hook in module.source for hook in _SUBCLASS_HOOKS) else ()
+
+
+def _can_change(statement: ast.stmt) -> bool:
+    """Whether what it binds may be changed by code that merely refers to it."""
+    if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        return bool(statement.decorator_list)
+    if isinstance(statement, (ast.Assign, ast.AnnAssign)):
+        return not isinstance(statement.value, ast.Constant)
+    return not isinstance(statement, IMPORTS)
+
+
+class Reach:
+    """Top-level statements of the project, and the outside modules that they import."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.statements: dict[ast.stmt, Module] = {}
+        #: The first part of each imported name that is not the project's.
+        self.outside: set[str] = set()
+        self.imports_dynamically = False
+        self._loaded: dict[Module, None] = {}
+        self._whole: set[Module] = set()
+        self._used: set[tuple[Module, tuple[str, ...]]] = set()
+        self._pending: list[tuple[Module, ast.AST]] = []
+
+    @classmethod
+    def of(cls, project: Project, module: Module, name: str) -> Reach:
+        reach = cls(project)
+        reach._load_with_parents(module.name)
+        reach._use(module, (name,))
+        reach._settle()
+        while reach._widen_if_dynamic() or reach._add_meddlers():
+            reach._settle()
+        return reach
+
+    def code(self) -> dict[str, str]:
+        """For each file, its reached statements without comments, layout or line numbers."""
+        code = {}
+        for module in sorted(self._loaded, key=lambda module: module.shown):
+            reached = [ast.dump(node) for node in module.statements if node in self.statements]
+            if reached:
+                code[module.shown] = "\n".join(reached)
+        return code
+
+    def lines(self) -> dict[str, list[tuple[int, int]]]:
+        lines: dict[str, list[tuple[int, int]]] = {}
+        for node, module in self.statements.items():
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            lines.setdefault(module.path, []).append((first, node.end_lineno or first))
+        return lines
+
+    def _add(self, module: Module, statement: ast.stmt) -> None:
+        if statement not in self.statements:
+            self.statements[statement] = module
+            self._pending.append((module, statement))
+
+    def _settle(self) -> None:
+        while self._pending:
+            self._follow(*self._pending.pop())
+
+    def _load_with_parents(self, name: str) -> None:
+        parts = name.split(".")
+        for end in range(1, len(parts) + 1):
+            module = self._project.module(".".join(parts[:end]))
+            if module and module not in self._loaded:
+                self._load(module)
+
+    def _load(self, module: Module) -> None:
+        """Importing a module runs its effects, and those of the modules that it imports."""
+        self._loaded[module] = None
+        read = {chain[0] for node in module.statements for chain in _chains(node)}
+        for statement in module.statements:
+            if _has_effect(statement):
+                self._add(module, statement)
+            for node in at_import(statement):
+                for _, _, loaded in module.imports(node) if isinstance(node, IMPORTS) else ():
+                    self._load_with_parents(loaded)
+        # An import or a call whose result nothing here reads may be there for its effect.
+        for name, binders in module.binders.items():
+            for node in binders if name not in read else ():
+                if isinstance(node, ast.Import) or (
+                    isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+                ):
+                    self._add(module, node)
+
+    def _follow(self, module: Module, statement: ast.AST) -> None:
+        chains = set(_chains(statement))
+        words = {part for chain in chains for part in chain}
+        for node in ast.walk(statement):
+            if isinstance(node, IMPORTS):
+                self._follow_import(module, node, chains, is_top=node is statement)
+            elif isinstance(node, ast.Attribute):
+                words.add(node.attr)
+        if words & _DYNAMIC_IMPORTS or {"sys", "modules"} <= words:
+            self.imports_dynamically = True
+        if words & _REFLECTION:
+            self._widen(module)
+        for chain in chains:
+            self._use(module, chain)
+
+    def _follow_import(
+        self,
+        module: Module,
+        node: ast.Import | ast.ImportFrom,
+        chains: set[tuple[str, ...]],
+        is_top: bool,
+    ) -> None:
+        for bound, target, loaded in module.imports(node):
+            self._load_with_parents(loaded)
+            parts = loaded.split(".")
+            prefixes = (".".join(parts[:end]) for end in range(1, len(parts) + 1))
+            if not any(map(self._project.module, prefixes)):
+                self.outside.add(parts[0])
+                self.imports_dynamically |= parts[0] in _DYNAMIC_IMPORTS
+            elif bound == "*":
+                self._use_imported(tuple(parts[:-1]))
+            elif not is_top:
+                for chain in chains:
+                    if chain[0] == bound:
+                        self._use_imported((*target.split("."), *chain[1:]))
+
+    def _use(self, module: Module, chain: tuple[str, ...]) -> None:
+        if (module, chain) in self._used:
+            return
+        self._used.add((module, chain))
+        if chain[0] == "__doc__":
+            self._widen(module)
+        binders = module.binders.get(chain[0], [])
+        for statement in binders or module.binders.get("__getattr__", []):
+            self._add(module, statement)
+            for node in at_import(statement):
+                for bound, target, _ in module.imports(node) if isinstance(node, IMPORTS) else ():
+                    if bound == chain[0]:
+                        self._use_imported((*target.split("."), *chain[1:]))
+
+    def _use_imported(self, chain: tuple[str, ...]) -> None:
+        """Follows `package.module.name`. A module that is used as a value counts as a whole."""
+        for end in range(1, len(chain) + 1):
+            module = self._project.module(".".join(chain[:end]))
+            if module is None:
+                continue
+            self._load_with_parents(module.name)
+            if end == len(chain) or chain[end] == "__dict__":
+                self._widen(module)
+            elif self._project.module(".".join(chain[: end + 1])):
+                # `from . import part` binds the name too, and leads back here.
+                self._use(module, chain[end : end + 2])
+            else:
+                self._use(module, chain[end:])
+
+    def _widen(self, module: Module) -> None:
+        if module not in self._whole:
+            self._whole.add(module)
+            for statement in module.statements:
+                self._add(module, statement)
+            for name in module.binders:
+                self._use(module, (name,))
+
+    def _widen_if_dynamic(self) -> bool:
+        """Code that imports by a computed name can get at all of any module that is loaded."""
+        for module in list(self._loaded) if self.imports_dynamically else ():
+            self._widen(module)
+        return bool(self._pending)
+
+    def _add_meddlers(self) -> bool:
+        """Adds statements like `@register def f()`, whose calls can change what was reached."""
+        changeable = {node for node in self.statements if _can_change(node)}
+        names = {(module, chain[0]) for module, chain in self._used}
+        for module in list(self._loaded):
+            for statement in module.statements:
+                calls = [] if statement in self.statements else _calls_at_import(module, statement)
+                touched = _Touched(self._project)
+                touched._pending = [(module, call) for call in calls]
+                touched._settle()
+                if not changeable.isdisjoint(touched.statements) or any(
+                    (home, name) in names
+                    for node, home in touched.statements.items()
+                    for name in _declared_global(node)
+                ):
+                    self._add(module, statement)
+        return bool(self._pending)
+
+
+class _Touched(Reach):
+    """What some calls reach by name, without the effects of the modules around them."""
+
+    def _load(self, module: Module) -> None:
+        self._loaded[module] = None

@@ -1,0 +1,227 @@
+"""Encodes what functions return, and sends it in frames of bounded size."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from _collections_abc import Iterator
+from _operator import sub
+from itertools import chain
+
+from . import Document, Emitted, _json_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ._wire import Channel, Head
+    from ._workdir import Workdir
+
+#: A larger output is written to a file.
+INLINE_BYTES = 1 << 20
+#: A frame is sent once it holds this much.
+FRAME_BYTES = 4 << 20
+#: What an output is taken to weigh beyond its bytes, so that a frame holds a bounded number.
+_OUTPUT_BYTES = 256
+_MAX_META_BYTES = 1 << 20
+_SCALARS = {str, int, float, bool, type(None)}
+
+
+def _extension(path: str) -> str:
+    rest, last = os.path.splitext(path)
+    is_compression = last.lower() in (".gz", ".bz2", ".xz", ".zst")
+    return os.path.splitext(rest)[1] + last if is_compression else last
+
+
+class Outputs:
+    """The outputs of one frame. The next step's request may refer to them."""
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+        #: A shallow copy of each output that was a dict, taken as it was encoded.
+        self.dicts: list[dict[Any, Any]] = []
+
+    def decoded(self, start: int, count: int) -> list[dict[Any, Any]] | None:
+        """The dicts of these outputs, if a copy of each is just what decoding it would give."""
+        if len(self.dicts) != len(self.pieces):
+            return None
+        dicts = self.dicts[start : start + count]
+        keys, values = chain.from_iterable(dicts), chain.from_iterable(map(dict.values, dicts))
+        is_flat = set(map(type, values)) <= _SCALARS and set(map(type, keys)) <= {str}
+        return dicts if is_flat else None
+
+
+class Results:
+    """The next frame of the answer to one request. The loop of calls fills its lists directly."""
+
+    def __init__(
+        self, channel: Channel, workdir: Workdir, facts: Callable[[], list[Head]], now: int
+    ) -> None:
+        self._channel = channel
+        self._workdir = workdir
+        self._facts = facts
+        self.outputs = Outputs()
+        #: When the last call of the previous frame ended, then each call of this one.
+        self.times = [now]
+        self.room = FRAME_BYTES
+        self.calls_sent = 0
+        self.extension: str | None = None
+        self._others: list[tuple[int, Head]] = []
+        self._errors: list[tuple[int, str]] = []
+        #: The number of outputs of each call that did not have exactly one.
+        self._counts: dict[int, int] = {}
+
+    def encoder(self, kind: type) -> Callable[[Any], bytes] | None:
+        """For the commonest types: encodes a value that needs nothing said of it in the head."""
+        keep, chunks, join = self.outputs.dicts.append, _json_text.chunks, "".join
+
+        def encode_dict(value: dict[Any, Any]) -> bytes:
+            data = join(chunks(value, 0)).encode()
+            keep(value.copy())
+            return data
+
+        known: dict[type, tuple[str, Callable[[Any], bytes]]] = {
+            dict: (".json", encode_dict),
+            int: (".json", b"%d".__mod__),
+            float: (".json", _json_text.encode),
+            list: (".json", _json_text.encode),
+            str: (".txt", str.encode),
+            bytes: ("", bytes),
+        }
+        if kind not in known:
+            return None
+        extension, encode = known[kind]
+        if self.extension is None:
+            self.extension = extension
+        return encode if extension == self.extension else None
+
+    def add(self, value: Any) -> None:
+        """Takes whatever the running call returned."""
+        self._counts[len(self.times) - 1] = 0
+        if isinstance(value, Iterator):
+            numbers: dict[str | None, int] = {}
+            for each in value:
+                self._add_one(each, numbers)
+        elif isinstance(value, (tuple, list)) and any(type(each) is Emitted for each in value):
+            for each in value:
+                self._add_one(each, None)
+        else:
+            self._add_one(value, None)
+
+    def add_large(self, data: bytes) -> None:
+        """Takes the running call's only output, as `encoder` gave it."""
+        self.outputs.dicts.clear()
+        self.add(Emitted(data, None, None, None, self.extension))
+
+    def fail(self, message: str) -> None:
+        call = len(self.times) - 1
+        self._counts.setdefault(call, 0)
+        self._errors.append((call, message))
+        self.room -= len(message)
+
+    def _add_one(self, value: Any, numbers: dict[str | None, int] | None) -> None:
+        other: Head = {}
+        extension = None
+        if type(value) is Emitted:
+            other = self._options(value)
+            value, extension = value.value, value.ext
+        if value is None:
+            return
+        if numbers is not None:
+            port = other.get("to")
+            numbers[port] = numbers.get(port, 0) + 1
+            other.setdefault("key", str(numbers[port]))
+        natural, data = self._encode(value)
+        if isinstance(data, str):
+            other["file"], data = data, b""
+            # Sent soon, so that the worker stores it while the next is made.
+            self.room -= FRAME_BYTES // 4
+        extension = natural if extension is None else extension
+        if self.extension is None:
+            self.extension = extension
+        if extension != self.extension:
+            other["extension"] = extension
+        pieces = self.outputs.pieces
+        if other:
+            self._others.append((len(pieces), other))
+        pieces.append(data)
+        self._counts[len(self.times) - 1] += 1
+        self.room -= len(data) + _OUTPUT_BYTES + len(other.get("key", ""))
+        if self.room < 0 and numbers is not None:
+            self.send(last=False)
+            self._counts[0] = 0
+
+    def _options(self, emitted: Emitted) -> Head:
+        options: Head = {"key": emitted.key, "to": emitted.to}
+        # Encoded here, so that what cannot be sent fails this call alone.
+        text = _json_text.encode([emitted.meta, emitted.key, emitted.to, emitted.ext])
+        if len(text) > _MAX_META_BYTES:
+            raise ValueError("an output's key and meta may take 1 MiB; put the rest in its value")
+        if emitted.meta:
+            options["meta"] = _json_text.decode(text)[0]
+            self.room -= len(text)
+        return {name: option for name, option in options.items() if option is not None}
+
+    def _encode(self, value: Any) -> tuple[str, bytes | str]:
+        """The extension, and the bytes or the name of a file in the outbox."""
+        if isinstance(value, str):
+            return ".txt", self._place(value.encode())
+        if isinstance(value, (dict, list, tuple, int, float)):
+            return ".json", self._place(_json_text.encode(value))
+        if isinstance(value, (bytes, bytearray, memoryview)):
+            view = memoryview(value)
+            return "", self._place(view if view.c_contiguous else view.tobytes())
+        if isinstance(value, os.PathLike):
+            path = os.fsdecode(value)
+            return _extension(path), self._workdir.hand_over(path)
+        if isinstance(value, Document):
+            return value.extension, self._encode(value.path)[1]
+        numpy = sys.modules.get("numpy")
+        if numpy and isinstance(value, numpy.generic):
+            return ".json", _json_text.encode(value)
+        if numpy and isinstance(value, numpy.ndarray):
+            return ".npy", self._encode_array(value)
+        raise TypeError(
+            f"cannot store a {type(value).__name__}; return bytes, str, a number, a dict, a list, "
+            "a NumPy array, or the Path of a file that you wrote"
+        )
+
+    def _place(self, data: bytes | memoryview) -> bytes | str:
+        if memoryview(data).nbytes <= INLINE_BYTES:
+            return bytes(data)
+        return self._workdir.write_output(lambda file: file.write(data))
+
+    def _encode_array(self, array: Any) -> bytes | str:
+        from . import _arrays
+
+        if array.nbytes > INLINE_BYTES:
+            return self._workdir.write_output(lambda file: _arrays.write(array, file))
+        buffer = io.BytesIO()
+        _arrays.write(array, buffer)
+        return buffer.getvalue()
+
+    def send(self, last: bool) -> None:
+        times, pieces = self.times, self.outputs.pieces
+        calls = len(times) - 1
+        counts = [1] * (calls + 1)
+        for call, count in self._counts.items():
+            counts[call] = count
+        head = {
+            "op": "results",
+            "calls": calls,
+            "extension": self.extension or "",
+            "others": self._others,
+            "errors": self._errors,
+            "observed": self._facts(),
+            "last": last,
+        }
+        table = [*map(sub, times[1:], times), *counts[:calls], *map(len, pieces)]
+        self._channel.send(head, table, b"".join(pieces))
+        if not last:
+            self.calls_sent += calls
+            self.room = FRAME_BYTES
+            del times[:-1]
+            for part in (pieces, self.outputs.dicts, self._others, self._errors, self._counts):
+                part.clear()

@@ -1,0 +1,145 @@
+"""The process's private directory: links to the project, which give way to writes."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import stat
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import BinaryIO
+
+    from ._wire import Head
+
+
+def below(path: str, folder: str) -> str | None:
+    """The rest of an absolute path that lies in the folder; "." for the folder itself."""
+    if path == folder:
+        return "."
+    prefix = folder.rstrip(os.sep) + os.sep
+    return path[len(prefix) :] if path.startswith(prefix) else None
+
+
+class Unobserved(_thread._local):
+    """Marks the runtime's own use of files, in one thread."""
+
+    depth = 0
+
+    def __enter__(self) -> None:
+        self.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+
+
+class Workdir:
+    def __init__(self, python: Head, outbox: str, on_change: Callable[[], None]) -> None:
+        self.path = os.getcwd()
+        self.project: str = python["folder"]
+        self.unobserved = Unobserved()
+        self._hidden: list[str] = python["hidden"]
+        self._outbox = os.path.abspath(outbox)
+        self._on_change = on_change
+        self._files_made = 0
+        #: Top-level links that a write has replaced, and private copies of inputs.
+        self._shadowed: set[str] = set()
+        self._copies: list[str] = []
+        self._link_entries(self.project, self.path)
+
+    def _link_entries(self, source: str, target: str) -> None:
+        for name in os.listdir(source):
+            entry, link = os.path.join(source, name), os.path.join(target, name)
+            if entry not in self._hidden and not os.path.lexists(link):
+                os.symlink(entry, link)
+
+    def is_private(self, path: str) -> bool:
+        return below(os.path.realpath(path), os.path.dirname(self.path)) is not None
+
+    def prepare_write(self, relative: str, keep_content: bool) -> None:
+        """Replaces each link to the project on this path, so that a write stays private."""
+        parts = relative.split(os.sep)
+        for depth in range(1, len(parts) + 1):
+            link = os.path.join(self.path, *parts[:depth])
+            original = os.path.join(self.project, *parts[:depth])
+            if not os.path.islink(link) or os.readlink(link) != original:
+                continue
+            self._shadowed.add(parts[0])
+            self._on_change()
+            os.unlink(link)
+            if os.path.isdir(original):
+                os.mkdir(link)
+                self._link_entries(original, link)
+            elif keep_content and os.path.exists(original):
+                import shutil
+
+                shutil.copyfile(original, link)
+            elif os.path.exists(original):
+                open(link, "wb").close()
+
+    def tidy(self) -> None:
+        """Undoes what would keep the next activation from seeing the project as it is."""
+        if not self._shadowed and not self._copies:
+            return
+        with self.unobserved:
+            import shutil
+
+            while self._copies:
+                shutil.rmtree(self._copies.pop(), ignore_errors=True)
+            while self._shadowed:
+                name = self._shadowed.pop()
+                link = os.path.join(self.path, name)
+                if os.path.isdir(link) and not os.path.islink(link):
+                    shutil.rmtree(link)
+                elif os.path.lexists(link):
+                    os.unlink(link)
+                os.symlink(os.path.join(self.project, name), link)
+
+    def _new_path(self) -> str:
+        self._files_made += 1
+        return os.path.join(self._outbox, str(self._files_made))
+
+    def private_copy(self, name: str, data: memoryview) -> str:
+        folder = self._new_path()
+        path = os.path.join(folder, name)
+        with self.unobserved:
+            os.mkdir(folder)
+            self._copies.append(folder)
+            self._on_change()
+            with open(path, "wb") as file:
+                file.write(data)
+        return path
+
+    def write_output(self, write: Callable[[BinaryIO], object]) -> str:
+        """Makes a file in the outbox, and returns its name."""
+        path = self._new_path()
+        with self.unobserved, open(path, "wb") as file:
+            write(file)
+        return os.path.basename(path)
+
+    def hand_over(self, path: str) -> str:
+        """Puts a file or directory into the outbox, and returns its name there."""
+        import shutil
+
+        if not os.path.exists(path):
+            raise FileNotFoundError(f"the returned path {path!r} does not exist")
+        if below(self._outbox, os.path.realpath(path)) or os.path.samefile(path, self.path):
+            raise ValueError(f"{path!r} holds the step's working directory; return a folder in it")
+        target = self._new_path()
+        if self.is_private(path) and _stands_alone(path):
+            with self.unobserved:
+                os.rename(path, target)
+        elif os.path.isdir(path):
+            shutil.copytree(path, target, copy_function=shutil.copy)
+        else:
+            shutil.copy(path, target)
+        return os.path.basename(target)
+
+
+def _stands_alone(path: str) -> bool:
+    """Whether it holds only folders and files that have no other name."""
+    status = os.lstat(path)
+    if stat.S_ISDIR(status.st_mode):
+        return all(_stands_alone(os.path.join(path, name)) for name in os.listdir(path))
+    return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
