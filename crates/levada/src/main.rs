@@ -1,2 +1,52 @@
-//! A workflow engine for data-intensive science.
-fn main() {}
+//! The `levada` command.
+
+mod args;
+mod check;
+mod exit;
+mod failure;
+mod graph;
+mod init;
+mod inspect;
+mod keyword;
+mod names;
+mod output;
+mod run;
+mod standing;
+mod text;
+mod workflow;
+
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    levada_worker::run_if_internal();
+    dispatch(&Cli::parse()).unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
+    match command {
+        Command::Run(args) => return run::run(args, home),
+        Command::Check(args) => check::check(args, home)?,
+        Command::Graph(args) => graph::graph(args)?,
+        Command::Init { dir } => init::init(dir)?,
+        Command::Status { run, format } => inspect::status::status(run, format, home)?,
+        Command::Runs(format) => inspect::status::runs(format, home)?,
+        Command::Logs(args) => inspect::logs::logs(args, home)?,
+        Command::Ls(args) => inspect::documents::ls(args, home)?,
+        Command::Cat(target) => inspect::documents::cat(target, home)?,
+        Command::Why(args) => inspect::why::why(args, home)?,
+        Command::Reproduce(args) => inspect::reproduce::reproduce(args, home)?,
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "levada", &mut script);
+            output::print(&String::from_utf8(script)?)?;
+        }
+        Command::Schema => output::print_json(&levada_lang::json_schema())?,
+    }
+    Ok(exit::DONE)
+}

@@ -1,0 +1,211 @@
+//! The command line.
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use levada_engine::Home;
+use std::path::{Path, PathBuf};
+
+/// Runs workflows of commands and functions over streams of documents
+#[derive(Parser)]
+#[command(
+    name = "levada",
+    version,
+    after_help = "Exit status: 0 done, 1 something failed, 2 invalid workflow, input or usage, \
+                  130 interrupted"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub home: HomeArg,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a workflow; the same command again resumes or reuses
+    Run(RunArgs),
+    /// Check a workflow and its inputs without running it
+    Check(CheckArgs),
+    /// Draw a workflow
+    Graph(GraphArgs),
+    /// Start a small project that runs at once
+    Init {
+        #[arg(default_value = ".", value_hint = ValueHint::DirPath)]
+        dir: PathBuf,
+    },
+    /// Show how the latest run stands
+    Status {
+        #[command(flatten)]
+        run: RunChoice,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the runs, newest first
+    Runs(Format),
+    /// Show what a step printed, and why it failed
+    Logs(ReportArgs),
+    /// List the documents of a step or an input
+    Ls(ReportArgs),
+    /// Print one document, or all those of a step or an input
+    Cat(Target),
+    /// Show why something ran, was reused or still waits, and what it was made from
+    Why(WhyArgs),
+    /// Run one activation again in a temporary folder, with today's code
+    Reproduce(ReproduceArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of workflow files, for editors
+    Schema,
+}
+
+#[derive(Args)]
+pub struct HomeArg {
+    /// The folder of the journal and the store [default: .levada]
+    #[arg(long = "home", global = true, env = "LEVADA_HOME", hide_env_values = true)]
+    #[arg(value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 100)]
+    pub given: Option<PathBuf>,
+}
+
+impl HomeArg {
+    pub fn locate(&self) -> Result<Home> {
+        Home::at(self.given.as_deref().unwrap_or(Path::new(Home::DEFAULT_NAME)))
+    }
+}
+
+#[derive(Args)]
+pub struct Format {
+    /// Report as JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct WorkflowArgs {
+    /// The workflow file, or its folder [default: levada.yaml]
+    #[arg(value_hint = ValueHint::AnyPath)]
+    pub file: Option<PathBuf>,
+    /// Set a param; the value takes the type of its default
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub param: Vec<(String, String)>,
+    /// Read params from a YAML or JSON file; -p overrides it
+    #[arg(long = "params", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub params_file: Option<PathBuf>,
+    /// Replace an input's pattern or path
+    #[arg(short, long, value_name = "NAME=PATTERN", value_parser = assignment)]
+    pub input: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub workflow: WorkflowArgs,
+    /// How many cores to use [default: all]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    pub jobs: Option<u32>,
+    /// Run only this step and what it needs; may be repeated
+    #[arg(long, value_name = "STEP")]
+    pub until: Vec<String>,
+    /// Say what is due, and change nothing
+    #[arg(short = 'n', long)]
+    pub dry_run: bool,
+    /// Execute this step even where it could be reused; may be repeated
+    #[arg(long, value_name = "STEP")]
+    pub force: Vec<String>,
+    /// Stop at the first failure that is not allowed
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// The most memory for documents that are not yet stored [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
+    pub memory_tier: Option<u64>,
+    /// Show only failures and warnings
+    #[arg(short, long)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub workflow: WorkflowArgs,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct GraphArgs {
+    #[command(flatten)]
+    pub workflow: WorkflowArgs,
+    /// [default: by the extension of --output, or else svg]
+    #[arg(short, long)]
+    pub format: Option<GraphFormat>,
+    /// Write to this file (.svg, .dot, .gv or .mmd) in place of standard output
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GraphFormat {
+    Svg,
+    Dot,
+    Mermaid,
+}
+
+#[derive(Args)]
+pub struct RunChoice {
+    /// Look at this run in place of the latest
+    #[arg(long = "run", value_name = "ID")]
+    pub id: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// A step, an input or a named stream such as step.area
+    pub step: String,
+    /// One key of it
+    pub key: Option<String>,
+    /// In a loop, this round in place of the last
+    #[arg(long, value_name = "N")]
+    pub round: Option<u32>,
+    #[command(flatten)]
+    pub run: RunChoice,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct WhyArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    /// How many members of each collection to follow
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub members: usize,
+}
+
+#[derive(Args)]
+pub struct ReproduceArgs {
+    #[command(flatten)]
+    pub target: Target,
+    /// Only fill the folder, and print its path
+    #[arg(long)]
+    pub no_run: bool,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write a name, then `=`, then the value")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,132 @@
+//! The commands that look at a run, finished or not.
+
+mod activations;
+pub mod documents;
+mod in_key_order;
+mod lineage;
+pub mod logs;
+pub mod reproduce;
+pub mod status;
+pub mod why;
+
+use crate::args::{HomeArg, RunChoice};
+use crate::exit::invalid;
+use crate::failure::Pointer;
+use crate::{names, text};
+use anyhow::Result;
+use levada_engine::Home;
+use levada_journal::{Journal, Progress, Run, RunSummary};
+use levada_model::plan::Producer;
+use levada_model::record::{RunStatus, Tally};
+use levada_model::{Key, Plan, StepId, StreamId};
+use lineage::Lineage;
+
+/// The run that the user asked about.
+struct View {
+    home: Home,
+    journal: Journal,
+    run: Run,
+    summary: RunSummary,
+    /// Newest first.
+    earlier: Vec<RunSummary>,
+    is_latest: bool,
+    pointer: Pointer,
+}
+
+/// What a name on the command line stands for; often both.
+struct Named {
+    step: Option<StepId>,
+    /// One, unless it is a step that has only named streams.
+    streams: Vec<StreamId>,
+}
+
+impl View {
+    fn open(home_arg: &HomeArg, choice: &RunChoice) -> Result<Self> {
+        let home = home_arg.locate()?;
+        let no_runs = || {
+            let home = text::path(home.root());
+            invalid(format!("{home} has no runs; start one with `levada run`, or give --home"))
+        };
+        let journal = home.journal()?.ok_or_else(no_runs)?;
+        let mut runs = home.runs(&journal)?;
+        let latest = runs.first().ok_or_else(no_runs)?.id;
+        let wanted = choice.id.unwrap_or(latest.0);
+        let no_such = || invalid(format!("no run {wanted}; the latest is {}", latest.0));
+        let at = runs.iter().position(|run| run.id.0 == wanted).ok_or_else(no_such)?;
+        let earlier = runs.split_off(at + 1);
+        let summary = runs.swap_remove(at);
+        let run = journal.run(summary.id)?.ok_or_else(no_such)?;
+        let is_latest = at == 0;
+        let pointer = Pointer::new(home_arg, (!is_latest).then_some(run.id));
+        Ok(Self { home, journal, run, summary, earlier, is_latest, pointer })
+    }
+
+    fn plan(&self) -> &Plan {
+        &self.run.plan
+    }
+
+    fn progress(&self) -> &Progress {
+        &self.summary.progress
+    }
+
+    fn tally(&self, step: StepId) -> &Tally {
+        &self.progress().tallies[step.index()]
+    }
+
+    fn is_live(&self) -> bool {
+        self.progress().status == RunStatus::Running
+    }
+
+    fn is_running(&self, step: StepId, key: &Key) -> bool {
+        self.progress().running.iter().any(|(own, own_key)| *own == step && own_key == key)
+    }
+
+    fn lineage(&self) -> Lineage<'_> {
+        Lineage { journal: &self.journal, run: &self.run }
+    }
+
+    fn named(&self, name: &str) -> Result<Named> {
+        let plan = self.plan();
+        if let Some(stream) = plan.stream_named(name) {
+            let step = match plan[stream].producer {
+                Producer::Step { step, .. } => Some(step),
+                Producer::Input(_) | Producer::Caller { .. } => None,
+            };
+            return Ok(Named { step, streams: vec![stream] });
+        }
+        let step = plan.step_named(name).ok_or_else(|| {
+            let streams = plan.streams.iter().map(|stream| stream.name.as_str());
+            let steps = plan.steps.iter().map(|step| step.name.as_str());
+            let known = streams.chain(steps.filter(|name| plan.stream_named(name).is_none()));
+            names::unknown("step or input", name, known)
+        })?;
+        Ok(Named { step: Some(step), streams: plan[step].streams.clone() })
+    }
+
+    /// For what only steps have.
+    fn step(&self, name: &str) -> Result<StepId> {
+        self.named(name)?.step.ok_or_else(|| {
+            let list = self.pointer.command("ls", name, &Key::default());
+            invalid(format!("`{name}` is an input, so nothing ran for it; try `{list}`"))
+        })
+    }
+
+    /// The error for a key that a step or stream does not have.
+    fn unknown_key(
+        &self,
+        name: &str,
+        key: &Key,
+        round: Option<u32>,
+        nearest: &names::Nearest,
+    ) -> anyhow::Error {
+        let list = || format!("`{}` lists them", self.pointer.command("ls", name, &Key::default()));
+        let round = round.map_or(String::new(), |round| format!(" in round {round}"));
+        invalid(format!(
+            "`{name}` has no key `{}`{round} in run {}{}; {}",
+            text::key(key),
+            self.run.id.0,
+            if self.is_live() { " so far" } else { "" },
+            nearest.suggestion().unwrap_or_else(list),
+        ))
+    }
+}

@@ -1,0 +1,103 @@
+//! `levada status` and `levada runs`.
+
+use super::View;
+use crate::args::{Format, HomeArg, RunChoice};
+use crate::output::{self, Paint, Tone};
+use crate::{failure, standing, text};
+use anyhow::Result;
+use levada_journal::RunSummary;
+use levada_model::record::RunStatus;
+use serde_json::{Value, json};
+use std::time::{Duration, UNIX_EPOCH};
+
+/// The journal's time for a live run is that of its latest commit.
+fn bring_up_to_date(run: &mut RunSummary) {
+    let elapsed = (UNIX_EPOCH + Duration::from_micros(run.started)).elapsed();
+    if let (RunStatus::Running, Ok(elapsed)) = (run.progress.status, elapsed) {
+        run.progress.seconds = elapsed.as_secs_f64();
+    }
+}
+
+pub fn status(choice: &RunChoice, format: &Format, home: &HomeArg) -> Result<()> {
+    let mut view = View::open(home, choice)?;
+    bring_up_to_date(&mut view.summary);
+    if format.json { output::print_json(&to_json(&view)) } else { output::print(&describe(&view)?) }
+}
+
+fn to_json(view: &View) -> Value {
+    let (plan, progress) = (view.plan(), view.progress());
+    let mut report = standing::json(Some(view.run.id), plan, progress, &view.pointer);
+    for (step, tally) in plan.steps.iter().zip(&progress.tallies) {
+        let step = &mut report["steps"][&step.name];
+        step["running"] = tally.running.into();
+        step["queued"] = tally.queued.into();
+        step["complete"] = tally.complete.into();
+    }
+    report["started"] = text::time(view.summary.started).into();
+    report["params"] = json!(plan.params);
+    report["running"] = (progress.running.iter())
+        .map(|(step, key)| json!({"step": plan[*step].name, "key": key}))
+        .collect();
+    report
+}
+
+fn describe(view: &View) -> Result<String> {
+    let (plan, progress, paint) = (view.plan(), view.progress(), Paint::stdout());
+    let headline = standing::headline(view.run.id, plan, progress, paint);
+    let mut report = format!("{headline} (started {})\n", text::time(view.summary.started));
+    report += &standing::table(plan, &progress.tallies, paint);
+    if !progress.running.is_empty() {
+        let running =
+            progress.running.iter().map(|(step, key)| text::keyed(&plan[*step].name, key));
+        report += &format!("running: {}\n", text::some_of(running, progress.running.len() as u64));
+    }
+    for problem in &progress.problems {
+        let log = view.read_log(problem.log.as_deref())?;
+        report += &format!("\n{}", failure::describe(plan, problem, &log, &view.pointer, paint));
+    }
+    let unseen =
+        standing::total(&progress.tallies).failed.saturating_sub(progress.problems.len() as u64);
+    if unseen > 0 {
+        report +=
+            &format!("\n`levada logs STEP` shows the other {}\n", text::count(unseen, "failure"));
+    }
+    if let Some(error) = &progress.error {
+        report += &format!("{} {}\n", paint.apply(Tone::Bad, "error:"), text::lines(error));
+    }
+    Ok(report)
+}
+
+pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
+    let home = home.locate()?;
+    let mut runs = home.journal()?.map_or(Ok(Vec::new()), |journal| home.runs(&journal))?;
+    runs.iter_mut().for_each(bring_up_to_date);
+    if format.json {
+        let item = |run: &RunSummary| {
+            let mut item = json!({
+                "run": run.id, "workflow": run.workflow, "status": run.progress.status,
+                "started": text::time(run.started), "seconds": run.progress.seconds,
+            });
+            for (name, count) in standing::tally_json(&standing::total(&run.progress.tallies)) {
+                item[name] = count;
+            }
+            item
+        };
+        return output::print_json(&runs.iter().map(item).collect());
+    }
+    if runs.is_empty() {
+        output::tell(&format!("{} has no runs\n", text::path(home.root())));
+        return Ok(());
+    }
+    let row = |run: &RunSummary| {
+        vec![
+            run.id.0.to_string(),
+            text::line(&run.workflow).into_owned(),
+            standing::status_name(run.progress.status).to_owned(),
+            text::time(run.started),
+            text::seconds(run.progress.seconds),
+            standing::phrase(&standing::total(&run.progress.tallies)),
+        ]
+    };
+    let headings = [">run", "workflow", "status", "started", ">took", "activations"];
+    output::print(&output::table(&headings, runs.iter().map(row).collect(), Paint::stdout()))
+}
