@@ -22,6 +22,7 @@ pub fn fate_name(fate: &Fate) -> &'static str {
     match fate {
         Fate::Executed(_) => "executed",
         Fate::Reused(_) => "reused",
+        Fate::Rebuilt(_) => "rebuilt",
         Fate::Failed { .. } => "failed",
         Fate::Declined | Fate::Skipped | Fate::Withdrawn => "skipped",
         Fate::Blocked => "blocked",
@@ -92,7 +93,7 @@ impl View {
             let interest = match entry.fate {
                 Fate::Failed { .. } => 0,
                 Fate::Blocked => 1,
-                Fate::Executed(_) => 2,
+                Fate::Executed(_) | Fate::Rebuilt(_) => 2,
                 Fate::Reused(_) => 3,
                 Fate::Declined | Fate::Skipped | Fate::Withdrawn => 4,
             };

@@ -71,7 +71,7 @@ fn choose(view: &View, step: StepId, target: &Target) -> Result<Entry> {
             }
         },
     };
-    let fired = matches!(entry.fate, Fate::Executed(_) | Fate::Reused(_) | Fate::Failed { .. });
+    let fired = entry.fate.success().is_some() || matches!(entry.fate, Fate::Failed { .. });
     if !fired || entry.parents.len() != view.plan()[step].bindings.len() {
         let (title, fate) = (title(name, &entry.key, entry.round), fate_name(&entry.fate));
         let why = view.pointer.command("why", name, &entry.key);

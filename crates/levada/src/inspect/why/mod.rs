@@ -107,6 +107,9 @@ impl Question<'_> {
                     format!("run {} made it, and nothing that it depends on differs", record.run.0);
                 vec![Reason::new("reused", text)]
             }
+            Fate::Rebuilt(_) => {
+                vec![Reason::new("rebuilt", "its bytes were not kept, and were needed")]
+            }
             Fate::Failed { failure, .. } => vec![Reason::new("failure", &failure.message)],
             Fate::Declined => vec![Reason::new("when", obstacles::condition(view, step, &entry))],
             Fate::Withdrawn => vec![Reason::new("withdrawn", obstacles::WITHDRAWN)],

@@ -176,7 +176,7 @@ impl Search<'_> {
                 Fate::Withdrawn => {
                     self.found("skip", name, format!("{title} was withdrawn: {WITHDRAWN}"))
                 }
-                Fate::Executed(_) | Fate::Reused(_) => {
+                Fate::Executed(_) | Fate::Reused(_) | Fate::Rebuilt(_) => {
                     let stream = &view.plan()[stream].name;
                     self.found("skip", name, format!("{title} yielded no document on `{stream}`"));
                 }
