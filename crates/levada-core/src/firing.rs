@@ -2,7 +2,7 @@
 
 use crate::matching::Firing;
 use crate::routing::Address;
-use crate::scheduler::{Job, Ticket};
+use crate::scheduler::Job;
 use crate::token::Gap;
 use crate::{Core, Effect, Past, fingerprint};
 use levada_model::expr::{Expr, Scope};
@@ -63,14 +63,21 @@ impl Core {
         activation.fingerprint =
             fingerprint::of_activation(signature, &wiring.identity, &activation, buffer);
         let recall = || past.recall(at.step, signature, activation.fingerprint, &activation.key);
-        if let Some((record, outputs)) = wiring.reusable.then(recall).flatten() {
-            return self.succeed(at, activation, Fate::Reused(record), outputs);
+        // What an earlier pass of this run executed stands, even for a step that is never reused.
+        let found = (wiring.reusable || self.pass > 0).then(recall).flatten();
+        let found = found.filter(|(record, outputs)| {
+            (wiring.reusable || record.run == self.ledger.run)
+                && !(wiring.needs_bytes && outputs.iter().any(|output| output.content.is_dropped()))
+        });
+        if let Some((record, mut outputs)) = found {
+            self.attach_recipe(at, &activation, record, &mut outputs);
+            let fate = if record.run == self.ledger.run { Fate::Executed } else { Fate::Reused };
+            return self.succeed(at, activation, fate(record), outputs);
         }
         if let Some(node) = self.nodes.get_mut(&at) {
             node.unfinished += 1;
         }
-        let job = Job { activation, ticket: Ticket { at, failed_attempts: 0 } };
-        if let Some(job) = self.enter_race(job, past) {
+        if let Some(job) = self.enter_race(Job::new(at, activation), past) {
             self.queue(job);
         }
     }
@@ -79,8 +86,9 @@ impl Core {
         let step = job.ticket.at.step;
         if self.dry_run {
             self.ledger.tallies[step.index()].queued += 1;
-            self.ledger.effects.push(Effect::Due(step, job.activation.key));
-        } else {
+            self.ledger.effects.push(Effect::Due(step, job.activation.key.clone()));
+        }
+        if let Some(job) = self.supply_inputs(job).filter(|_| !self.dry_run) {
             self.scheduler.enqueue(job);
         }
     }
@@ -91,7 +99,8 @@ impl Core {
         while let Some(mut batch) = self.scheduler.next_batch() {
             changed = true;
             self.withdraw_losers(&mut batch);
-            self.ledger.effects.extend(self.scheduler.start(batch).map(Effect::Start));
+            let keep = batch.first().is_some_and(|job| self.keeps[job.ticket.at.step.index()]);
+            self.ledger.effects.extend(self.scheduler.start(batch, keep).map(Effect::Start));
         }
         changed
     }

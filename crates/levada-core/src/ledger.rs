@@ -13,7 +13,7 @@ const PROBLEMS_TOLD: u32 = 5;
 const FAILED_KEYS_KEPT: usize = 1000;
 
 pub struct Ledger {
-    run: RunId,
+    pub run: RunId,
     plan: Arc<Plan>,
     pub effects: Vec<Effect>,
     pub tallies: Vec<Tally>,
@@ -21,7 +21,7 @@ pub struct Ledger {
     /// For each stream, the steps whose failures left holes in it.
     pub holes: Vec<Culprits>,
     failures: Vec<Failures>,
-    next_batch: u32,
+    pub next_batch: u32,
 }
 
 #[derive(Clone, Default)]
@@ -96,6 +96,7 @@ impl Ledger {
             Fate::Executed(_) => tally.executed += 1,
             Fate::Reused(_) => tally.reused += 1,
             Fate::Declined | Fate::Skipped | Fate::Withdrawn => tally.skipped += 1,
+            Fate::Rebuilt(_) => tally.executed += 1,
             Fate::Blocked => tally.blocked += 1,
             Fate::Failed { .. } => {
                 tally.failed += 1;

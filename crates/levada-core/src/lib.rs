@@ -11,6 +11,8 @@ mod ledger;
 mod loops;
 mod matching;
 mod racing;
+mod rebuilding;
+mod retrying;
 mod routing;
 mod scheduler;
 mod settling;
@@ -18,15 +20,18 @@ mod token;
 mod wiring;
 
 use ledger::Ledger;
+use levada_model::plan::Keep;
 use levada_model::record::{Arrival, Batch, Entry, Outputs, Problem, RecordId, RunId, Tally};
 use levada_model::{Digest, Document, Fingerprint, Identity, InputId, Key, Meta, Plan, Report};
 use levada_model::{StepId, StreamId, Task, TaskId};
 use matching::Node;
+use rebuilding::Rebuilds;
 use routing::{Address, Frame, FrameId};
 use rustc_hash::FxHashMap;
 use scheduler::Scheduler;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 use token::{Hole, Signal, Token};
 use wiring::{Consumer, Wiring};
 
@@ -53,6 +58,8 @@ pub enum Event {
         last: bool,
     },
     Reported(Report),
+    /// The time since the run began.
+    Time(Duration),
     /// After [`Event::Stop`]: await no report for what was started.
     WorkerLost,
     /// Start nothing more, and cancel what runs.
@@ -89,7 +96,7 @@ pub enum Effect {
     Due(StepId, Key),
 }
 
-/// What earlier runs recorded. It does not change during a run.
+/// What earlier runs recorded. It does not change during a pass.
 pub trait Past {
     /// A successful record whose observed facts hold for this step, and whose bytes are there.
     fn recall(
@@ -107,6 +114,11 @@ pub struct Core {
     dry_run: bool,
     fail_fast: bool,
     stopped: bool,
+    /// How many passes came before this one.
+    pass: u32,
+    /// For each step, whether its outputs are stored.
+    keeps: Vec<bool>,
+    rebuilds: Rebuilds,
     inputs: Vec<Reading>,
     frames: FxHashMap<FrameId, Frame>,
     next_frame: FrameId,
@@ -130,9 +142,12 @@ enum Reading {
 impl Core {
     pub fn new(setup: Setup) -> Self {
         let wiring = Arc::new(Wiring::new(&setup));
-        let reading = |input| if wiring.reads(input) { Reading::Idle } else { Reading::Over };
+        let keeps = setup.plan.steps.iter().zip(&wiring.steps);
         let mut core = Self {
-            inputs: setup.plan.input_ids().map(reading).collect(),
+            keeps: keeps
+                .map(|(step, wiring)| step.settings.keep == Keep::All || wiring.needs_bytes)
+                .collect(),
+            inputs: Vec::new(),
             scheduler: Scheduler::new(&setup.plan, setup.capacity),
             ledger: Ledger::new(setup.run, setup.plan.clone()),
             plan: setup.plan,
@@ -140,6 +155,8 @@ impl Core {
             dry_run: setup.dry_run,
             fail_fast: setup.fail_fast,
             stopped: false,
+            pass: 0,
+            rebuilds: Rebuilds::default(),
             frames: FxHashMap::default(),
             next_frame: FrameId::ROOT,
             nodes: FxHashMap::default(),
@@ -147,8 +164,40 @@ impl Core {
             awake: BTreeSet::new(),
             fingerprint_buffer: Vec::new(),
         };
-        core.open_frame(None, Key::default(), Meta::default());
+        core.begin_pass();
         core
+    }
+
+    fn begin_pass(&mut self) {
+        let reading = |input| if self.wiring.reads(input) { Reading::Idle } else { Reading::Over };
+        self.inputs = self.plan.input_ids().map(reading).collect();
+        self.next_frame = FrameId::ROOT;
+        self.open_frame(None, Key::default(), Meta::default());
+    }
+
+    /// When a pass is over: whether a rebuilt document came out different. What used the old one is
+    /// then stale, and the run needs [`Core::start_over`].
+    pub fn is_stale(&self) -> bool {
+        self.rebuilds.found_stale && !self.stopped
+    }
+
+    /// Begins another pass from the start of the inputs. The entries and deliveries of the last are
+    /// void, and the past must now include all its records.
+    pub fn start_over(&mut self) {
+        let next_batch = self.ledger.next_batch;
+        self.ledger = Ledger::new(self.ledger.run, self.plan.clone());
+        self.ledger.next_batch = next_batch;
+        self.rebuilds = Rebuilds::default();
+        self.frames.clear();
+        self.nodes.clear();
+        self.awake.clear();
+        self.pass += 1;
+        self.begin_pass();
+    }
+
+    /// When a retry is next due, on the clock of [`Event::Time`].
+    pub fn next_alarm(&self) -> Option<Duration> {
+        self.scheduler.next_alarm()
     }
 
     /// Follow with [`Core::advance`].
@@ -157,6 +206,7 @@ impl Core {
             Event::Read { input, items, last } => self.take_input(input, items, last),
             Event::Reported(report) => self.take_report(report),
             Event::WorkerLost => self.scheduler.abandon(),
+            Event::Time(now) => self.scheduler.set_time(now),
             Event::Stop => self.stop(),
         }
     }
@@ -183,7 +233,9 @@ impl Core {
 
     /// Once `advance` has nothing to do: no event is awaited.
     pub fn is_over(&self) -> bool {
-        self.scheduler.is_idle() && (self.stopped || !self.inputs.contains(&Reading::Asked))
+        self.scheduler.is_idle()
+            && (self.stopped
+                || self.next_alarm().is_none() && !self.inputs.contains(&Reading::Asked))
     }
 
     /// Every wanted step has dealt with every key.
@@ -246,7 +298,14 @@ impl Core {
     /// Journals a document that no step made.
     fn arrive(&mut self, document: Document, alias_of: Option<&Document>) -> Token {
         let document = Arc::new(document);
-        let arrival = Arrival { document: document.clone(), alias_of: alias_of.map(Into::into) };
+        let recorded = match alias_of {
+            Some(_) => Arc::new(Document {
+                content: document.content.as_recorded(),
+                ..(*document).clone()
+            }),
+            None => document.clone(),
+        };
+        let arrival = Arrival { document: recorded, alias_of: alias_of.map(Into::into) };
         self.ledger.effects.push(Effect::Arrival(arrival));
         Token::Document(document)
     }

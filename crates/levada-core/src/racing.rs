@@ -54,7 +54,9 @@ impl Core {
 
     pub(crate) fn withdraw_losers(&mut self, batch: &mut Vec<Job>) {
         if batch.first().is_some_and(|job| self.race_served(job.ticket.at).is_some()) {
-            let lost = |job: &mut Job| self.has_lost(job.ticket.at, &job.activation.key);
+            let lost = |job: &mut Job| {
+                job.ticket.rebuilds.is_none() && self.has_lost(job.ticket.at, &job.activation.key)
+            };
             let losers: Vec<_> = batch.extract_if(.., lost).collect();
             losers.into_iter().for_each(|job| self.withdraw(job));
         }
@@ -135,10 +137,9 @@ impl Core {
 
     /// Only slow activations are worth killing, and those run alone.
     fn cancel_losers(&mut self, race: Address, key: &Key) {
-        let alone = self
-            .scheduler
-            .running()
-            .filter(|(_, task)| task.tickets.len() == 1 && task.first_key == *key);
+        let alone = self.scheduler.running().filter(|(_, task)| {
+            matches!(&task.tickets[..], [only] if only.rebuilds.is_none()) && task.first_key == *key
+        });
         let suspects: Vec<_> =
             alone.map(|(slot, task)| (slot, task.id, task.tickets[0].at)).collect();
         for (slot, task, at) in suspects {

@@ -1,8 +1,10 @@
 //! Queues of activations, and their batching onto slots: the deepest step first.
 
+use crate::rebuilding::Recipe;
 use crate::routing::Address;
 use levada_model::{Activation, Key, Plan, Report, StepId, Task, TaskId};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What a batch should take. Long enough to hide the handing over, short enough to lose little.
@@ -25,10 +27,23 @@ pub struct Job {
     pub ticket: Ticket,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Ticket {
     pub at: Address,
     pub failed_attempts: u32,
+    /// Set aside in place of the step's `memory`, since an attempt ran out.
+    pub more_memory: Option<u64>,
+    /// It was reused, but its dropped outputs are needed.
+    pub rebuilds: Option<Arc<Recipe>>,
+}
+
+impl Job {
+    pub fn new(at: Address, activation: Activation) -> Self {
+        Self {
+            activation,
+            ticket: Ticket { at, failed_attempts: 0, more_memory: None, rebuilds: None },
+        }
+    }
 }
 
 pub struct Running {
@@ -58,6 +73,10 @@ pub struct Scheduler {
     free_memory: u64,
     free_gpus: Vec<u32>,
     next_task: u64,
+    pub capacity: Capacity,
+    now: Duration,
+    /// Retries, by when they are due.
+    delayed: BTreeMap<Duration, Vec<Job>>,
 }
 
 impl Scheduler {
@@ -84,6 +103,9 @@ impl Scheduler {
             free_memory: capacity.memory,
             free_gpus: (0..capacity.gpus).rev().collect(),
             next_task: 0,
+            capacity,
+            now: Duration::ZERO,
+            delayed: BTreeMap::new(),
         }
     }
 
@@ -94,6 +116,21 @@ impl Scheduler {
     /// For what was handed out before, and so has waited longest.
     pub fn requeue(&mut self, job: Job) {
         self.queue_for(&job).push_front(job);
+    }
+
+    pub fn delay(&mut self, job: Job, wait: Duration) {
+        self.delayed.entry(self.now + wait).or_default().push(job);
+    }
+
+    pub fn set_time(&mut self, now: Duration) {
+        self.now = now;
+        while let Some(due) = self.delayed.first_entry().filter(|due| *due.key() <= now) {
+            due.remove().into_iter().for_each(|job| self.requeue(job));
+        }
+    }
+
+    pub fn next_alarm(&self) -> Option<Duration> {
+        self.delayed.keys().next().copied()
     }
 
     fn queue_for(&mut self, job: &Job) -> &mut VecDeque<Job> {
@@ -112,7 +149,10 @@ impl Scheduler {
             |step: &&StepId| self.queues[step.index()].needs.gpus as usize <= self.free_gpus.len();
         let step = *self.waiting.iter().rev().find(has_gpus)?;
         let queue = &mut self.queues[step.index()];
-        if queue.needs.cpus > self.free_cpus || queue.needs.memory > self.free_memory {
+        let more_memory = queue.jobs.front()?.ticket.more_memory;
+        if queue.needs.cpus > self.free_cpus
+            || more_memory.unwrap_or(queue.needs.memory) > self.free_memory
+        {
             return None;
         }
         let share = queue.jobs.len().div_ceil((self.free_cpus / queue.needs.cpus) as usize);
@@ -120,7 +160,7 @@ impl Scheduler {
         let fits = |job: &&Job| {
             let had_room = bytes < BATCH_BYTES;
             bytes += job.activation.input_size();
-            had_room
+            had_room && job.ticket.more_memory == more_memory
         };
         let length = queue.jobs.iter().take(queue.batch_size.min(share)).take_while(fits).count();
         let batch = queue.jobs.drain(..length).collect();
@@ -131,13 +171,14 @@ impl Scheduler {
     }
 
     /// Gives a slot to what [`Scheduler::next_batch`] has just returned, or to a part of it.
-    pub fn start(&mut self, batch: Vec<Job>) -> Option<Task> {
+    pub fn start(&mut self, batch: Vec<Job>, keep: bool) -> Option<Task> {
         let first = batch.first()?;
         let (step, first_key) = (first.ticket.at.step, first.activation.key.clone());
         let slot = self.idle_slots.pop()?;
         let queue = &mut self.queues[step.index()];
         queue.running += batch.len() as u64;
         let Capacity { cpus, memory, gpus } = queue.needs;
+        let memory = first.ticket.more_memory.unwrap_or(memory);
         self.free_cpus -= cpus;
         self.free_memory -= memory;
         let gpus = self.free_gpus.split_off(self.free_gpus.len() - gpus as usize);
@@ -146,7 +187,8 @@ impl Scheduler {
         let (activations, tickets) =
             batch.into_iter().map(|job| (job.activation, job.ticket)).unzip();
         self.slots[slot] = Some(Running { id, step, first_key, tickets });
-        Some(Task { id, step, slot, activations, budget: BATCH_BUDGET, cpus, gpus })
+        let memory = (memory > 0).then_some(memory);
+        Some(Task { id, step, slot, activations, budget: BATCH_BUDGET, keep, cpus, memory, gpus })
     }
 
     /// Frees the task's slot and returns its tickets, unless the report is a late or second one.
@@ -156,7 +198,7 @@ impl Scheduler {
         let queue = &mut self.queues[task.step.index()];
         queue.running -= running.tickets.len() as u64;
         self.free_cpus += queue.needs.cpus;
-        self.free_memory += queue.needs.memory;
+        self.free_memory += task.memory.unwrap_or(0);
         self.free_gpus.extend(&task.gpus);
         self.idle_slots.push(task.slot);
         let nanos: u64 = report.attempts.iter().map(|attempt| attempt.nanos).sum();

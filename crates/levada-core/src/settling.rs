@@ -1,17 +1,14 @@
 //! Turning the end of an activation into lineage and into tokens for the next steps.
 
-use crate::Core;
 use crate::firing::holds;
 use crate::routing::Address;
-use crate::scheduler::{Job, Ticket};
+use crate::scheduler::Job;
 use crate::token::{Gap, Hole, Signal, Token};
-use levada_model::record::{Attempt, Cause, Failure, Fate, Outputs, Problem, Record, RecordId};
+use crate::{Core, retrying};
+use levada_model::record::{Attempt, Failure, Fate, Outputs, Problem, Record, RecordId};
 use levada_model::{Activation, Content, Document, Key, Meta, Report};
 use smallvec::SmallVec;
 use std::sync::Arc;
-
-/// A kill by signal is often the machine's doing, so it is retried whatever `retries` says.
-const RETRIES_AFTER_SIGNAL: u32 = 2;
 
 /// The attempt that an activation failed with in the end.
 pub struct LastAttempt {
@@ -26,7 +23,11 @@ impl Core {
         let Report { task, attempts, observed } = report;
         let records = task.activations.iter().zip(&attempts).map(|(activation, attempt)| {
             let (fingerprint, input_size) = (activation.fingerprint, activation.input_size());
-            (activation.key.clone(), Record { fingerprint, input_size, attempt: attempt.clone() })
+            let mut attempt = attempt.clone();
+            for output in attempt.result.iter_mut().flatten().filter(|_| !task.keep) {
+                output.content = output.content.as_recorded();
+            }
+            (activation.key.clone(), Record { fingerprint, input_size, attempt })
         });
         let placement =
             self.ledger.record(self.wiring.steps[task.step.index()].signature, &observed, records);
@@ -38,36 +39,34 @@ impl Core {
         jobs.rev().for_each(|unstarted| self.scheduler.requeue(unstarted));
     }
 
-    fn take_attempt(
-        &mut self,
-        Job { activation, ticket }: Job,
-        attempt: Attempt,
-        record: RecordId,
-    ) {
-        let at = ticket.at;
-        match attempt.result {
-            Ok(outputs) => self.succeed(at, activation, Fate::Executed(record), outputs),
+    fn take_attempt(&mut self, mut job: Job, attempt: Attempt, record: RecordId) {
+        let outcome = match attempt.result {
+            Ok(outputs) => Ok(outputs),
             Err(failure) => {
-                let number = ticket.failed_attempts + 1;
-                let least = if matches!(failure.cause, Cause::Signal(_)) {
-                    RETRIES_AFTER_SIGNAL
-                } else {
-                    0
-                };
-                if number <= self.plan[at.step].settings.retries.max(least) {
-                    let ticket = Ticket { failed_attempts: number, ..ticket };
-                    return self.scheduler.requeue(Job { activation, ticket });
+                let settings = &self.plan[job.ticket.at.step].settings;
+                let (cause, most) = (failure.cause, self.scheduler.capacity.memory);
+                if let Some(wait) = retrying::next_attempt(
+                    &mut job.ticket,
+                    settings,
+                    cause,
+                    attempt.peak_memory,
+                    most,
+                ) {
+                    return self.scheduler.delay(job, wait);
                 }
-                self.fail(
-                    at,
-                    activation,
+                Err((
                     failure,
-                    Some(LastAttempt { record, log: attempt.log, number }),
-                );
+                    LastAttempt { record, log: attempt.log, number: job.ticket.failed_attempts },
+                ))
             }
+        };
+        if let Some(recipe) = job.ticket.rebuilds.clone() {
+            return self.take_rebuilt(&recipe, job, record, outcome);
         }
-        if let Some(frame) = self.frames.get_mut(&at.frame) {
-            frame.executed = true;
+        let at = job.ticket.at;
+        match outcome {
+            Ok(outputs) => self.succeed(at, job.activation, Fate::Executed(record), outputs),
+            Err((failure, last)) => self.fail(at, job.activation, failure, Some(last)),
         }
         self.release(at);
     }
@@ -108,6 +107,9 @@ impl Core {
                 return self.fail(at, activation, Failure::invalid(why), last);
             }
         };
+        if let (Fate::Executed(_), Some(frame)) = (&fate, self.frames.get_mut(&at.frame)) {
+            frame.executed = true;
+        }
         self.ledger.enter(at.step, at.round, &activation, fate);
         for position in 0..self.plan[at.step].streams.len() {
             let stream = self.plan[at.step].streams[position];
@@ -152,11 +154,22 @@ impl Core {
         failure: Box<Failure>,
         last: Option<LastAttempt>,
     ) {
+        let fate = self.tell_failure(at, &activation, failure, last);
+        self.leave_out(at, activation, fate, Gap::failed(at.step));
+    }
+
+    pub(crate) fn tell_failure(
+        &mut self,
+        at: Address,
+        activation: &Activation,
+        failure: Box<Failure>,
+        last: Option<LastAttempt>,
+    ) -> Fate {
         let (record, attempts) =
             last.as_ref().map_or((None, 0), |last| (Some(last.record), last.number));
         let (key, log) = (Some(activation.key.clone()), last.and_then(|last| last.log));
         self.ledger.tell(Problem { step: at.step, key, failure: failure.clone(), log, attempts });
-        self.leave_out(at, activation, Fate::Failed { failure, record }, Gap::failed(at.step));
+        Fate::Failed { failure, record }
     }
 
     /// Ends an activation with no outputs.

@@ -38,6 +38,8 @@ pub struct StepWiring {
     pub identity: Identity,
     pub signature: Digest,
     pub reusable: bool,
+    /// Its outputs become results, or cannot be made again, so they are stored whatever its `keep`.
+    pub needs_bytes: bool,
     /// The branch of a `first` that is all this step is needed for.
     pub serves: Option<Consumer>,
     inner_steps: u32,
@@ -77,6 +79,8 @@ impl Wiring {
             signature: identity.signature(),
             reusable: callers(plan, id)
                 .all(|s| plan[s].settings.cache && !setup.force.contains(&s)),
+            needs_bytes: !plan[id].settings.cache
+                || plan[id].streams.iter().any(|&s| is_delivered(&streams, s)),
             serves: None,
             inner_steps: 0,
         };
@@ -152,6 +156,12 @@ impl Wiring {
         let first = served.next()??;
         served.all(|other| other == Some(first)).then_some(first)
     }
+}
+
+fn is_delivered(streams: &[StreamWiring], stream: StreamId) -> bool {
+    let wiring = &streams[stream.index()];
+    !wiring.deliverables.is_empty()
+        || wiring.exports.iter().any(|&outer| is_delivered(streams, outer))
 }
 
 fn connect(plan: &Plan, step: StepId, streams: &mut [StreamWiring]) {

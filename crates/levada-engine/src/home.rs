@@ -43,8 +43,18 @@ impl Home {
     }
 
     /// Where activations run. Emptied by each run.
-    pub(crate) fn scratch(&self) -> PathBuf {
+    fn scratch(&self) -> PathBuf {
         self.root.join("work")
+    }
+
+    /// Clears what a killed run left. The new folder has a name of its own, since that run's steps
+    /// may not all be dead yet.
+    pub(crate) fn fresh_scratch(&self) -> Result<tempfile::TempDir> {
+        for leftover in std::fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
+            let _ = std::fs::remove_dir_all(leftover.path());
+        }
+        fs_err::create_dir_all(self.scratch())?;
+        Ok(tempfile::Builder::new().prefix("").tempdir_in(self.scratch())?)
     }
 
     pub fn cache(&self) -> PathBuf {
@@ -68,7 +78,8 @@ impl Home {
     /// Newest first. A run that was killed shows as interrupted.
     pub fn runs(&self, journal: &Journal) -> Result<Vec<RunSummary>> {
         let lock = File::open(self.root.join("lock"));
-        let held = lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        let held =
+            lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
         let mut runs = journal.runs()?;
         for run in runs.iter_mut().skip(usize::from(held)) {
             if run.progress.status == RunStatus::Running {
@@ -85,7 +96,8 @@ impl Home {
         if !path.exists() {
             self.create()?;
         }
-        let mut lock = fs_err::OpenOptions::new().create(true).append(true).open(&path)?.into_file();
+        let mut lock =
+            fs_err::OpenOptions::new().create(true).append(true).open(&path)?.into_file();
         let asked = Instant::now();
         while let Err(refusal) = lock.try_lock() {
             if let TryLockError::Error(error) = refusal {
@@ -103,7 +115,9 @@ impl Home {
         if lock.metadata()?.len() > 0 {
             lock.set_len(0)?;
         }
-        lock.write_all(format!("process {}, running {}", std::process::id(), workflow.display()).as_bytes())?;
+        lock.write_all(
+            format!("process {}, running {}", std::process::id(), workflow.display()).as_bytes(),
+        )?;
         Ok(Hold { _lock: lock })
     }
 
@@ -112,7 +126,10 @@ impl Home {
         fs_err::create_dir_all(&self.root)?;
         let taken = [self.scratch(), self.store_path()].iter().any(|folder| folder.exists());
         if taken && !self.journal_path().exists() {
-            bail!("{} has other files in it; choose an empty folder as the home", self.root.display());
+            bail!(
+                "{} has other files in it; choose an empty folder as the home",
+                self.root.display()
+            );
         }
         if fs_err::read_dir(&self.root)?.next().is_none() {
             fs_err::write(self.root.join(".gitignore"), "*\n")?;

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use levada_model::record::{Arrival, Record};
 use levada_model::{Content, Digest, Document, Fingerprint, Key, Place};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use serde::de::DeserializeOwned;
 
 const DAMAGED: &str = "the journal is damaged";
 
@@ -77,7 +77,12 @@ pub fn decode_record(records: &[u8], position: u32) -> Result<Record> {
 pub enum StoredArrival {
     Whole(Arrival),
     /// Another part of the same file as the last whole one.
-    Sibling { key: Key, digest: Digest, size: u64, offset: u64 },
+    Sibling {
+        key: Key,
+        digest: Digest,
+        size: u64,
+        offset: u64,
+    },
 }
 
 impl StoredArrival {
@@ -102,10 +107,15 @@ impl StoredArrival {
             }
             Self::Sibling { key, digest, size, offset } => {
                 let last = last_whole.as_deref().context(DAMAGED)?;
-                let Place::Source { file, .. } = &last.content.place else { anyhow::bail!(DAMAGED) };
+                let Place::Source { file, .. } = &last.content.place else {
+                    anyhow::bail!(DAMAGED)
+                };
                 let place = Place::Source { file: file.clone(), offset };
                 let content = Content { digest, size, executable: false, place };
-                Ok(Arrival { document: Arc::new(Document { key, content, ..last.clone() }), alias_of: None })
+                Ok(Arrival {
+                    document: Arc::new(Document { key, content, ..last.clone() }),
+                    alias_of: None,
+                })
             }
         }
     }

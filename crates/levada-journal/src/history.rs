@@ -169,7 +169,9 @@ impl Journal {
             documents.push(document);
             Ok(())
         })?;
-        documents.sort_unstable_by(|a, b| a.key.cmp(&b.key).then(b.round.cmp(&a.round)));
+        // A rebuilt document takes the place of the dropped one before it.
+        documents.reverse();
+        documents.sort_by(|a, b| a.key.cmp(&b.key).then(b.round.cmp(&a.round)));
         documents.dedup_by(|later, first| later.key == first.key);
         Ok(documents)
     }

@@ -7,8 +7,8 @@ use levada_model::record::{Arrival, Batch, Entry, RunId};
 use levada_model::{Digest, Document, Identity, Plan, Stamp, StepId};
 use rusqlite::params;
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// What one commit adds. It holds encoded bytes, which take far less memory than the values.
 #[derive(Default)]
@@ -16,6 +16,8 @@ pub struct Group {
     batches: Vec<BatchRow>,
     pages: Vec<Page>,
     pub stamps: Vec<StampUpdate>,
+    /// The run has started over: its earlier entries and arrivals no longer hold.
+    pub voids_lineage: bool,
     bytes: usize,
 }
 
@@ -153,6 +155,9 @@ impl Journal {
     /// The bytes that the group's records name must already be synced.
     pub fn commit(&mut self, run: RunId, group: &Group, progress: &Progress) -> Result<()> {
         let transaction = self.db.transaction()?;
+        if group.voids_lineage {
+            transaction.execute("DELETE FROM lineage WHERE run = ?", [run.0])?;
+        }
         for batch in &group.batches {
             let BatchRow { number, signature, observed, tags, records } = batch;
             transaction

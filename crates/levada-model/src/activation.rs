@@ -49,6 +49,11 @@ impl Arg {
 }
 
 impl Activation {
+    /// All that it is given, in all its calls.
+    pub fn documents(&self) -> impl Iterator<Item = &Arc<Document>> {
+        self.feed.iter().chain([self]).flat_map(|call| &call.args).flat_map(Arg::documents)
+    }
+
     /// The bytes of all the documents that it is given.
     pub fn input_size(&self) -> u64 {
         let size = |arg: &Arg| match arg {
@@ -73,7 +78,11 @@ pub struct Task {
     pub activations: Vec<Activation>,
     /// Once this much time has passed, the slot starts no further activation.
     pub budget: Duration,
+    /// Whether its outputs are stored, or only passed on.
+    pub keep: bool,
     pub cpus: u32,
+    /// The bytes set aside for it, if any: the step's `memory`, or more after it ran out.
+    pub memory: Option<u64>,
     /// Positions in the worker's list of GPUs.
     pub gpus: Vec<u32>,
 }

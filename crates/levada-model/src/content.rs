@@ -3,6 +3,7 @@
 use crate::Digest;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use std::any::Any;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -36,6 +37,46 @@ pub enum Place {
     },
     /// A directory: all its files and empty folders, sorted by path.
     Tree(Arc<[TreeEntry]>),
+    /// Not kept, or collected since. It is rebuilt from its lineage if something needs it; within a
+    /// run, the core holds that lineage here.
+    Dropped(Hold),
+    /// Found missing or damaged. The next run rebuilds it, needed or not.
+    Lost,
+    /// Not to be kept: the store frees the bytes when the last hold on them ends.
+    Passing {
+        hold: Hold,
+        offset: u64,
+    },
+}
+
+/// Something that lives as long as the documents that refer to it, within one process.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Hold {
+    #[serde(skip)]
+    held: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Hold {
+    pub fn new(held: Arc<impl Any + Send + Sync>) -> Self {
+        Self { held: Some(held) }
+    }
+
+    pub fn get<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.held.clone()?.downcast().ok()
+    }
+}
+
+impl PartialEq for Hold {
+    fn eq(&self, other: &Self) -> bool {
+        let address = |hold: &Self| hold.held.as_ref().map(|held| Arc::as_ptr(held).cast::<()>());
+        address(self) == address(other)
+    }
+}
+
+impl std::fmt::Debug for Hold {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Hold")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -102,6 +143,26 @@ impl Content {
         let size = entries.iter().flat_map(|entry| &entry.file).map(|file| file.size).sum();
         let place = Place::Tree(entries.into());
         Self { digest: hasher.finalize().into(), size, executable: false, place }
+    }
+
+    /// As the journal has it: without bytes that are only passing.
+    pub fn as_recorded(&self) -> Self {
+        let is_passing = |content: &Self| matches!(content.place, Place::Passing { .. });
+        match self.files().any(is_passing) {
+            true => Self { place: Place::Dropped(Hold::default()), ..*self },
+            false => self.clone(),
+        }
+    }
+
+    /// The files of a directory, or else this one.
+    pub fn files(&self) -> impl Iterator<Item = &Content> {
+        let entries = if let Place::Tree(entries) = &self.place { Some(&**entries) } else { None };
+        let files = entries.unwrap_or_default().iter().flat_map(|entry| &entry.file);
+        files.chain(entries.is_none().then_some(self))
+    }
+
+    pub fn is_dropped(&self) -> bool {
+        matches!(self.place, Place::Dropped(_))
     }
 
     pub fn is_directory(&self) -> bool {

@@ -40,7 +40,8 @@ pub struct Sight {
 
 impl Identity {
     pub fn signature(&self) -> Digest {
-        let sight = serde_json::json!([self.sees_key, self.sees_meta, self.bindings, self.stateful]);
+        let sight =
+            serde_json::json!([self.sees_key, self.sees_meta, self.bindings, self.stateful]);
         let ingredients = self.ingredients.iter().flat_map(|(name, d)| [name.as_bytes(), &d.0]);
         Digest::of_parts(ingredients.chain([sight.to_string().as_bytes()]))
     }

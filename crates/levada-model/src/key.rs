@@ -95,7 +95,11 @@ fn push_path_part(path: &mut String, part: &str) {
 impl Ord for Key {
     fn cmp(&self, other: &Self) -> Ordering {
         let (a, b) = (self.0.as_bytes(), other.0.as_bytes());
-        natural_order(a, b).then_with(|| a.cmp(b))
+        // What they share decides nothing, unless it ends within a number.
+        let shared = a.iter().zip(b).take_while(|(x, y)| x == y).count();
+        let start =
+            a[..shared].iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |at| at + 1);
+        natural_order(&a[start..], &b[start..]).then_with(|| a.cmp(b))
     }
 }
 

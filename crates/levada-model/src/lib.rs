@@ -13,7 +13,7 @@ pub mod record;
 
 pub use activation::{Activation, Arg, Collection, Report, Task, TaskId};
 pub use compact_str::CompactString;
-pub use content::{Content, INLINE_BYTES, PackId, Place, SourceFile, Stamp, TreeEntry};
+pub use content::{Content, Hold, INLINE_BYTES, PackId, Place, SourceFile, Stamp, TreeEntry};
 pub use digest::{Digest, Fingerprint};
 pub use document::{Document, split_extension};
 pub use identity::{Fact, Identity, MetaSight, Sight};

@@ -8,7 +8,11 @@ use std::sync::Arc;
 
 /// Fields in name order. Cheap to clone, and free when empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Meta(Option<Arc<BTreeMap<String, Value>>>);
+pub struct Meta(Option<Arc<Fields>>);
+
+/// A map's smallest node would take ten times the memory of the usual one or two fields.
+#[derive(Debug, PartialEq, Eq)]
+struct Fields(Box<[(String, Value)]>);
 
 impl Meta {
     pub fn is_empty(&self) -> bool {
@@ -16,7 +20,8 @@ impl Meta {
     }
 
     pub fn get(&self, field: &str) -> Option<&Value> {
-        self.0.as_ref()?.get(field)
+        let fields = &self.0.as_ref()?.0;
+        Some(&fields[fields.binary_search_by(|(name, _)| name.as_str().cmp(field)).ok()?].1)
     }
 
     /// The field of that name, or else the first that has it once every character that a
@@ -28,7 +33,7 @@ impl Meta {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.0.iter().flat_map(|fields| fields.iter())
+        self.0.iter().flat_map(|fields| &fields.0).map(|(name, value)| (name, value))
     }
 
     /// These fields, with those of `added` on top.
@@ -76,18 +81,19 @@ pub fn value_text(value: &Value) -> Cow<'_, str> {
 impl FromIterator<(String, Value)> for Meta {
     fn from_iter<I: IntoIterator<Item = (String, Value)>>(fields: I) -> Self {
         let fields: BTreeMap<_, _> = fields.into_iter().collect();
-        Self((!fields.is_empty()).then(|| Arc::new(fields)))
+        Self((!fields.is_empty()).then(|| Arc::new(Fields(fields.into_iter().collect()))))
     }
 }
 
 // Binary formats cannot describe a JSON value, so there the fields are one JSON text.
 impl Serialize for Meta {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0 {
-            _ if serializer.is_human_readable() => serializer.collect_map(self.iter()),
-            None => serializer.serialize_str(""),
-            Some(fields) => serializer
-                .serialize_str(&serde_json::to_string(fields).map_err(ser::Error::custom)?),
+        if serializer.is_human_readable() {
+            serializer.collect_map(self.iter())
+        } else if self.is_empty() {
+            serializer.serialize_str("")
+        } else {
+            serializer.serialize_str(&serde_json::to_string(self).map_err(ser::Error::custom)?)
         }
     }
 }

@@ -285,6 +285,13 @@ pub struct Settings {
     pub gpus: u32,
     pub timeout: Option<Duration>,
     pub retries: u32,
+    /// The failures that `retries` is for; with none listed, all.
+    pub retry_on: Vec<RetryOn>,
+    /// The wait before the first retry. It doubles with each further one.
+    pub retry_delay: Duration,
+    /// A command that must accept each output.
+    pub check: Option<String>,
+    pub keep: Keep,
     pub allow_failures: u64,
     pub cache: bool,
     /// `None` passes on the user's variable of that name, or else the param or `meta_<field>`.
@@ -296,6 +303,23 @@ pub struct Settings {
     pub files: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RetryOn {
+    Exit(i32),
+    Signal,
+    Timeout,
+    Memory,
+    Exception,
+    Check,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Keep {
+    All,
+    /// Dropped once consumed, unless they are results or cannot be repeated.
+    Needed,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -304,6 +328,10 @@ impl Default for Settings {
             gpus: 0,
             timeout: None,
             retries: 0,
+            retry_on: Vec::new(),
+            retry_delay: Duration::from_millis(100),
+            check: None,
+            keep: Keep::All,
             allow_failures: 0,
             cache: true,
             env: BTreeMap::new(),

@@ -86,6 +86,9 @@ pub enum Cause {
     Raised,
     /// The step's inputs or outputs do not fit what the workflow says of them.
     Invalid,
+    OutOfMemory,
+    /// `check:` did not accept an output.
+    Rejected,
 }
 
 impl Failure {
@@ -178,13 +181,16 @@ pub enum Fate {
     Blocked,
     /// It could only have served a `first` that was decided without it.
     Withdrawn,
+    /// Follows a `Reused` entry of the same key and round, and takes its place: the bytes had been
+    /// dropped and were needed after all.
+    Rebuilt(RecordId),
 }
 
 impl Fate {
     /// The record that holds the outputs.
     pub fn success(&self) -> Option<RecordId> {
         match self {
-            Fate::Executed(record) | Fate::Reused(record) => Some(*record),
+            Fate::Executed(record) | Fate::Reused(record) | Fate::Rebuilt(record) => Some(*record),
             _ => None,
         }
     }

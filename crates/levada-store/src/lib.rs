@@ -2,6 +2,7 @@
 //! run; large ones are files of their own, synced behind it.
 
 mod layout;
+mod passing;
 mod reader;
 mod source;
 mod tier;
@@ -14,6 +15,7 @@ use layout::Layout;
 use levada_model::record::RunId;
 use levada_model::{Content, Digest, INLINE_BYTES, PackId, Place};
 use parking_lot::Mutex;
+use passing::{Passage, Passing};
 use std::collections::HashMap;
 use std::io::Read;
 use std::ops::Range;
@@ -30,18 +32,33 @@ pub struct Store {
     layout: Layout,
     tier: Option<Arc<Tier>>,
     pack_sizes: Mutex<HashMap<PackId, u64>>,
+    /// Set in a view that keeps nothing.
+    passage: Option<Passage>,
 }
 
 impl Store {
     pub fn read_only(root: &Path) -> Self {
-        Self { layout: Layout::new(root), tier: None, pack_sizes: Mutex::default() }
+        Self { layout: Layout::new(root), tier: None, pack_sizes: Mutex::default(), passage: None }
     }
 
     /// Opens the store for the one run that may add to it. Producers wait while more than
     /// `tier_bytes` are only in memory.
     pub fn for_run(root: &Path, run: RunId, tier_bytes: u64) -> Result<Self> {
-        let tier = Tier::start(Layout::new(root), run, tier_bytes)?;
-        Ok(Self { layout: Layout::new(root), tier: Some(tier), pack_sizes: Mutex::default() })
+        let mut store = Self::read_only(root);
+        store.tier = Some(Tier::start(Layout::new(root), run, tier_bytes)?);
+        Ok(store)
+    }
+
+    /// A view in which whatever is put lives only as long as its [`Content`]: in the memory tier, or
+    /// in `scratch` when that is full.
+    pub fn passing(&self, scratch: &Path) -> Self {
+        let passage = self.tier.as_ref().map(|tier| Passage::new(scratch, tier.limit / 2));
+        Self {
+            layout: self.layout.clone(),
+            tier: self.tier.clone(),
+            pack_sizes: Mutex::default(),
+            passage,
+        }
     }
 
     fn tier(&self) -> Result<&Tier> {
@@ -57,14 +74,30 @@ impl Store {
     /// so it should hold little else.
     pub fn put_many(&self, buffer: Vec<u8>, documents: &[Range<usize>]) -> Result<Vec<Content>> {
         let buffer = Arc::new(buffer);
-        let all_inline = documents.iter().all(|range| range.len() <= INLINE_BYTES);
-        let start = if all_inline { None } else { Some(self.tier()?.hold(buffer.clone())?) };
-        let content = |range: &Range<usize>| match start {
-            Some((pack, offset)) if range.len() > INLINE_BYTES => {
-                let place = Place::Packed { pack, offset: offset + range.start as u64 };
-                Content::at(&buffer[range.clone()], place)
+        if documents.iter().all(|range| range.len() <= INLINE_BYTES) {
+            return Ok(documents
+                .iter()
+                .map(|range| Content::inline(&buffer[range.clone()]))
+                .collect());
+        }
+        let start = match &self.passage {
+            Some(passage) => {
+                Place::Passing { hold: passage.take_batch(buffer.clone())?, offset: 0 }
             }
-            _ => Content::inline(&buffer[range.clone()]),
+            None => self
+                .tier()?
+                .hold(buffer.clone())
+                .map(|(pack, offset)| Place::Packed { pack, offset })?,
+        };
+        let content = |range: &Range<usize>| {
+            if range.len() <= INLINE_BYTES {
+                return Content::inline(&buffer[range.clone()]);
+            }
+            let mut place = start.clone();
+            if let Place::Packed { offset, .. } | Place::Passing { offset, .. } = &mut place {
+                *offset += range.start as u64;
+            }
+            Content::at(&buffer[range.clone()], place)
         };
         Ok(documents.iter().map(content).collect())
     }
@@ -81,6 +114,10 @@ impl Store {
             return Ok(Content { executable, ..self.put(bytes)? });
         }
         let (digest, size) = source::hash_stream(&mut file)?;
+        if let Some(passage) = &self.passage {
+            let place = Place::Passing { hold: passage.take_file(path, size)?, offset: 0 };
+            return Ok(Content { digest, size, executable, place });
+        }
         let object = self.layout.object(digest);
         // Replacing a synced object with an unsynced twin could lose it in a power cut.
         if !is_intact(&object, digest) {
@@ -114,13 +151,17 @@ impl Store {
     pub fn has(&self, content: &Content) -> bool {
         let size = |path: PathBuf| std::fs::metadata(path).map_or(0, |file| file.len());
         match &content.place {
-            Place::Inline(_) | Place::Source { .. } => true,
+            Place::Inline(_) | Place::Source { .. } | Place::Passing { .. } => true,
+            Place::Dropped(_) | Place::Lost => false,
             Place::Object => size(self.layout.object(content.digest)) == content.size,
             Place::Tree(entries) => entries.iter().flat_map(|e| &e.file).all(|file| self.has(file)),
             Place::Packed { pack, offset } => {
                 let mut sizes = self.pack_sizes.lock();
-                *sizes.entry(*pack).or_insert_with(|| size(self.layout.pack(*pack)))
-                    >= offset + content.size
+                let (known, end) = (sizes.entry(*pack).or_default(), offset + content.size);
+                if *known < end {
+                    *known = size(self.layout.pack(*pack));
+                }
+                *known >= end
             }
         }
     }
@@ -130,6 +171,7 @@ impl Store {
     pub fn file_of(&self, content: &Content) -> Option<PathBuf> {
         match &content.place {
             Place::Object => Some(self.layout.object(content.digest)),
+            Place::Passing { hold, .. } => hold.get::<Passing>()?.file_of_size(content.size),
             Place::Source { file, .. } if file.stamp.size == content.size => {
                 Some(file.path.clone())
             }
@@ -157,7 +199,7 @@ fn is_intact(object: &Path, digest: Digest) -> bool {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        if let Some(tier) = &self.tier {
+        if let (Some(tier), None) = (&self.tier, &self.passage) {
             tier.stop();
         }
     }

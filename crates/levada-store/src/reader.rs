@@ -1,8 +1,9 @@
 //! Getting documents back, as bytes or as files.
 
+use crate::passing::Passing;
 use crate::{PACKED_BYTES, Store, source};
-use anyhow::{Context, Result, anyhow};
-use levada_model::{Content, Digest, PackId, Place, SourceFile, Stamp};
+use anyhow::{Context, Result, anyhow, bail};
+use levada_model::{Content, Digest, Hold, PackId, Place, SourceFile, Stamp};
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -33,6 +34,7 @@ enum Origin {
     Pack(PackId),
     Object(Digest),
     Source(Arc<SourceFile>),
+    Passing(Hold),
 }
 
 impl<'s> Reader<'s> {
@@ -47,6 +49,11 @@ impl<'s> Reader<'s> {
             Place::Packed { pack, offset } => (Origin::Pack(*pack), *offset),
             Place::Object => (Origin::Object(content.digest), 0),
             Place::Source { file, offset } => (Origin::Source(file.clone()), *offset),
+            Place::Passing { hold, offset } => (Origin::Passing(hold.clone()), *offset),
+            Place::Dropped(_) => bail!(
+                "the document was not kept; a run rebuilds it when a step needs it, or with --force"
+            ),
+            Place::Lost => bail!("the document was lost; the next run rebuilds it"),
             Place::Tree(_) => return Err(anyhow!("the document is a directory")),
         };
         let end = offset + content.size;
@@ -76,6 +83,9 @@ impl<'s> Reader<'s> {
             Origin::Pack(pack) => self.store.layout.pack(*pack),
             Origin::Object(digest) => self.store.layout.object(*digest),
             Origin::Source(file) => file.path.clone(),
+            Origin::Passing(hold) => {
+                hold.get::<Passing>().and_then(|passing| passing.file()).unwrap_or_default()
+            }
         }
     }
 
@@ -85,6 +95,12 @@ impl<'s> Reader<'s> {
             trusted = *pack >= tier.first_pack;
             if let Some((start, bytes)) = tier.batch_at((*pack, start)) {
                 return Ok(Window { origin, start, bytes, trusted });
+            }
+        }
+        if let Origin::Passing(hold) = &origin {
+            trusted = true;
+            if let Some(bytes) = hold.get::<Passing>().and_then(|passing| passing.bytes()) {
+                return Ok(Window { origin, start: 0, bytes, trusted });
             }
         }
         let follows = |w: &Window| (w.start..w.end() + 4096).contains(&start) && w.origin == origin;

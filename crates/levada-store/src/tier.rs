@@ -20,7 +20,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(200);
 pub type Position = (PackId, u64);
 
 pub struct Tier {
-    limit: u64,
+    pub limit: u64,
     pub first_pack: PackId,
     state: Mutex<State>,
     work: Condvar,

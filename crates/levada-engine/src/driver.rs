@@ -1,0 +1,224 @@
+//! The loop that feeds events to the core and carries out its effects.
+
+use crate::recall::{Indexes, Recall};
+use crate::scribe::Scribe;
+use crate::sources::{Reading, Sources};
+use crate::{Error, Observer};
+use anyhow::Result;
+use levada_core::{Core, Effect, Event};
+use levada_journal::{Group, Journal, LineageWriter, Progress};
+use levada_model::record::{Problem, RunId};
+use levada_model::{Document, InputId, Key, Report, StepId};
+use levada_store::Store;
+use levada_worker::Worker;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+/// How often progress is shown, and finished work is handed to the journal.
+const TICK: Duration = Duration::from_millis(100);
+/// How soon an interruption is noticed.
+const LONGEST_WAIT: Duration = Duration::from_millis(25);
+/// The run waits for the journal rather than let a group grow past this.
+const GROUP_BYTES: usize = 16 << 20;
+const LOG_TAIL_LINES: usize = 15;
+const LOG_TAIL_BYTES: usize = 4000;
+
+pub enum Message {
+    Read(InputId, Result<Reading>),
+    Reported(Result<Report>),
+}
+
+pub struct Driver<'a> {
+    pub core: Core,
+    pub run: RunId,
+    /// The past is what runs before this one recorded.
+    pub first_unseen: RunId,
+    pub started: Instant,
+    pub worker: Worker,
+    pub sources: Sources,
+    pub inbox: Receiver<Message>,
+    pub store: &'a Store,
+    pub past: Option<Journal>,
+    /// `None` in a dry run.
+    pub scribe: Option<&'a Scribe>,
+    pub observer: &'a mut dyn Observer,
+    pub interrupted: &'a AtomicBool,
+    pub progress: Progress,
+    pub harvest: Harvest,
+    pub unsent: Unsent,
+}
+
+/// What the run leaves for its caller.
+#[derive(Default)]
+pub struct Harvest {
+    /// For each of the plan's outputs.
+    pub delivered: Vec<Vec<Arc<Document>>>,
+    pub due: Vec<(StepId, Key)>,
+    /// What stopped the run, other than its steps or the user.
+    pub error: Option<Error>,
+}
+
+/// What the journal has not been given yet.
+#[derive(Default)]
+pub struct Unsent {
+    group: Group,
+    lineage: LineageWriter,
+    /// The progress has changed.
+    is_news: bool,
+}
+
+impl Driver<'_> {
+    /// Runs until the core awaits nothing, and hands all that is left to the journal.
+    pub fn drive(&mut self) {
+        let mut indexes = Indexes::default();
+        let mut last_tick = Instant::now();
+        loop {
+            if self.interrupted.load(Ordering::Relaxed)
+                || self.scribe.is_some_and(Scribe::has_failed)
+            {
+                self.core.handle(Event::Stop);
+            }
+            self.core.handle(Event::Time(self.started.elapsed()));
+            let has_more = self.advance(&mut indexes);
+            if let Err(error) = self.carry_out_effects() {
+                self.abort(Error::Fault(error));
+            }
+            if !has_more && self.core.is_over() {
+                break;
+            }
+            if last_tick.elapsed() >= TICK {
+                last_tick = Instant::now();
+                self.tick();
+            }
+            if !has_more && let Ok(message) = self.inbox.recv_timeout(LONGEST_WAIT) {
+                self.take(message);
+            }
+        }
+        self.refresh_progress();
+        self.observer.progress(&self.progress.tallies);
+        self.unsent.lineage.flush(&mut self.unsent.group);
+        self.submit();
+    }
+
+    /// Readies another pass, which sees all that this run has recorded so far.
+    pub fn start_over(&mut self, past: Option<Journal>, sources: Sources) {
+        (self.past, self.sources) = (past, sources);
+        self.unsent = Unsent::default();
+        self.unsent.group.voids_lineage = true;
+        self.harvest.delivered.iter_mut().for_each(Vec::clear);
+        self.progress.problems.clear();
+        self.first_unseen = RunId(self.first_unseen.0.max(self.run.0 + 1));
+        self.core.start_over();
+    }
+
+    /// Ends the worker and its processes.
+    pub fn into_parts(self) -> (Core, Progress, Harvest) {
+        (self.core, self.progress, self.harvest)
+    }
+
+    fn advance(&mut self, indexes: &mut Indexes) -> bool {
+        let (journal, run, store, worker) =
+            (self.past.as_ref(), self.first_unseen, self.store, &self.worker);
+        let mut recall = Recall { journal, run, store, worker, indexes, fault: None };
+        let has_more = self.core.advance(&mut recall);
+        if let Some(fault) = recall.fault {
+            self.abort(Error::Fault(fault));
+        }
+        has_more
+    }
+
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::Read(input, Ok(Reading { items, stamps, last })) => {
+                self.unsent.group.stamps.extend(stamps);
+                self.core.handle(Event::Read { input, items, last });
+            }
+            Message::Read(_, Err(error)) => self.abort(Error::Invalid(error)),
+            Message::Reported(Ok(report)) => self.core.handle(Event::Reported(report)),
+            Message::Reported(Err(error)) => {
+                self.abort(Error::Fault(error));
+                self.core.handle(Event::WorkerLost);
+            }
+        }
+    }
+
+    pub fn abort(&mut self, error: Error) {
+        self.harvest.error.get_or_insert(error);
+        self.core.handle(Event::Stop);
+    }
+
+    fn carry_out_effects(&mut self) -> Result<()> {
+        let mut result = Ok(());
+        let Unsent { group, lineage, .. } = &mut self.unsent;
+        let journalled = self.scribe.is_some();
+        for effect in self.core.effects() {
+            match effect {
+                Effect::Read(input) => self.sources.ask(input),
+                Effect::Start(task) => self.worker.start(task),
+                Effect::Cancel { slot, task } => self.worker.cancel(slot, task),
+                Effect::Due(step, key) => self.harvest.due.push((step, key)),
+                Effect::Problem(problem) => {
+                    self.observer.problem(&problem, &log_tail(self.store, &problem));
+                    self.progress.problems.push(problem);
+                }
+                _ if !journalled => {}
+                Effect::Deliver(output, document) => self.harvest.delivered[output].push(document),
+                Effect::Record(batch) => result = result.and(group.add_batch(&batch)),
+                Effect::Entry(step, entry) => {
+                    result = result.and(lineage.add_entry(group, step, &entry))
+                }
+                Effect::Arrival(arrival) => {
+                    result = result.and(lineage.add_arrival(group, arrival))
+                }
+            }
+        }
+        if group.bytes() >= GROUP_BYTES {
+            self.submit();
+        }
+        result
+    }
+
+    fn tick(&mut self) {
+        let before = (
+            std::mem::take(&mut self.progress.tallies),
+            std::mem::take(&mut self.progress.running),
+        );
+        self.refresh_progress();
+        self.observer.progress(&self.progress.tallies);
+        self.unsent.is_news |=
+            before.0 != self.progress.tallies || before.1 != self.progress.running;
+        if self.scribe.is_some_and(Scribe::is_busy) {
+            return;
+        }
+        // While all is reused, pages fill up as they did last time, and so take no new space.
+        if !self.progress.running.is_empty() {
+            self.unsent.lineage.flush(&mut self.unsent.group);
+        }
+        if self.unsent.is_news || !self.unsent.group.is_empty() {
+            self.submit();
+        }
+    }
+
+    fn refresh_progress(&mut self) {
+        self.progress.seconds = self.started.elapsed().as_secs_f64();
+        self.progress.tallies = self.core.tallies();
+        self.progress.running = self.core.running();
+    }
+
+    fn submit(&mut self) {
+        self.unsent.is_news = false;
+        if let Some(scribe) = self.scribe {
+            scribe.submit(std::mem::take(&mut self.unsent.group), self.progress.clone());
+        }
+    }
+}
+
+fn log_tail(store: &Store, problem: &Problem) -> String {
+    let mut reader = store.reader();
+    let log = problem.log.as_ref().and_then(|log| reader.read(log).ok()).unwrap_or_default();
+    let text = String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_TAIL_BYTES)..]);
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n")
+}

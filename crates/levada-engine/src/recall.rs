@@ -1,0 +1,65 @@
+//! The core's view of earlier runs.
+
+use anyhow::Result;
+use levada_core::Past;
+use levada_journal::{Index, Journal};
+use levada_model::record::{Outputs, Record, RecordId, RunId};
+use levada_model::{Digest, Fingerprint, Key, StepId};
+use levada_store::Store;
+use levada_worker::Worker;
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+
+/// Each is loaded when its step first asks.
+pub type Indexes = FxHashMap<(StepId, Digest), Index>;
+
+pub struct Recall<'a> {
+    /// `None` when there is no earlier run.
+    pub journal: Option<&'a Journal>,
+    pub run: RunId,
+    pub store: &'a Store,
+    pub worker: &'a Worker,
+    pub indexes: &'a mut Indexes,
+    pub fault: Option<anyhow::Error>,
+}
+
+impl Recall<'_> {
+    fn find(
+        &mut self,
+        step: StepId,
+        signature: Digest,
+        fingerprint: Fingerprint,
+        key: &Key,
+    ) -> Result<Option<(RecordId, Record)>> {
+        let Some(journal) = self.journal else { return Ok(None) };
+        let index = match self.indexes.entry((step, signature)) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            Entry::Vacant(new) => new.insert(Index::load(journal, signature, self.run, |fact| {
+                self.worker.holds(step, fact)
+            })?),
+        };
+        let is_stored = |record: &Record| {
+            record
+                .attempt
+                .result
+                .iter()
+                .flatten()
+                .all(|output| output.content.is_dropped() || self.store.has(&output.content))
+        };
+        index.find(journal, fingerprint, key, is_stored)
+    }
+}
+
+impl Past for Recall<'_> {
+    fn recall(
+        &mut self,
+        step: StepId,
+        signature: Digest,
+        fingerprint: Fingerprint,
+        key: &Key,
+    ) -> Option<(RecordId, Outputs)> {
+        let found = self.find(step, signature, fingerprint, key);
+        let (id, record) = found.map_err(|error| self.fault = Some(error)).ok()??;
+        Some((id, record.attempt.result.ok()?))
+    }
+}

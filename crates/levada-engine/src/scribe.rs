@@ -1,0 +1,62 @@
+//! The thread that makes a run durable behind it: first the bytes, then the records that name them.
+
+use anyhow::{Context, Result, anyhow};
+use levada_journal::{Group, Journal, Progress};
+use levada_model::record::RunId;
+use levada_store::Store;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::JoinHandle;
+
+pub struct Scribe {
+    groups: SyncSender<(Group, Progress)>,
+    unwritten: Arc<AtomicUsize>,
+    thread: JoinHandle<(Journal, Result<()>)>,
+}
+
+impl Scribe {
+    pub fn start(mut journal: Journal, store: Arc<Store>, run: RunId) -> Result<Self> {
+        let (groups, received) = sync_channel::<(Group, Progress)>(1);
+        let unwritten = Arc::new(AtomicUsize::new(0));
+        let count = unwritten.clone();
+        let thread = std::thread::Builder::new().name("journal".into()).spawn(move || {
+            let result = received.into_iter().try_for_each(|(group, progress)| {
+                store.sync()?;
+                journal.commit(run, &group, &progress).context("cannot write the journal")?;
+                count.fetch_sub(1, Ordering::Release);
+                Ok(())
+            });
+            (journal, result)
+        })?;
+        Ok(Self { groups, unwritten, thread })
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.unwritten.load(Ordering::Acquire) > 0
+    }
+
+    /// Then [`Scribe::finish`] says why.
+    pub fn has_failed(&self) -> bool {
+        self.thread.is_finished()
+    }
+
+    /// Waits only if another group is already waiting.
+    pub fn submit(&self, group: Group, progress: Progress) {
+        self.unwritten.fetch_add(1, Ordering::Relaxed);
+        let _ = self.groups.send((group, progress));
+    }
+
+    /// Waits until what was submitted can be read from the journal.
+    pub fn catch_up(&self) {
+        while self.is_busy() && !self.has_failed() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+
+    /// Waits for all that was submitted.
+    pub fn finish(self) -> Result<(Journal, Result<()>)> {
+        drop(self.groups);
+        self.thread.join().map_err(|_| anyhow!("the journal's thread panicked"))
+    }
+}
