@@ -1,0 +1,69 @@
+//! The directory that a slot's commands run in, one after another.
+
+use crate::environment::c_path;
+use anyhow::Result;
+use std::ffi::CString;
+use std::fs::{Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+pub struct WorkFolder {
+    pub path: PathBuf,
+    pub c_path: CString,
+    /// As when it was made. A directory that has grown stays slow to list, so its size counts.
+    mode_and_size: (u32, u64),
+}
+
+impl WorkFolder {
+    /// Whoever used the path last has emptied it.
+    pub fn new(path: PathBuf) -> Result<Self> {
+        let file = std::fs::symlink_metadata(&path).or_else(|_| create(&path))?;
+        Ok(Self { c_path: c_path(&path)?, path, mode_and_size: (file.mode(), file.size()) })
+    }
+
+    /// Whatever the command did to it, even if it removed it or put a link in its place.
+    pub fn empty(&mut self) -> Result<()> {
+        let is_reusable = std::fs::symlink_metadata(&self.path)
+            .is_ok_and(|file| (file.mode(), file.size()) == self.mode_and_size);
+        if !is_reusable || remove_entries(&self.path).is_err() {
+            remove_by_force(&self.path)?;
+            let file = create(&self.path)?;
+            self.mode_and_size = (file.mode(), file.size());
+        }
+        Ok(())
+    }
+}
+
+fn create(path: &Path) -> io::Result<Metadata> {
+    fs_err::create_dir_all(path)?;
+    fs_err::symlink_metadata(path)
+}
+
+fn remove_entries(folder: &Path) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        match entry.file_type()?.is_dir() {
+            true => std::fs::remove_dir_all(entry.path())?,
+            false => std::fs::remove_file(entry.path())?,
+        }
+    }
+    Ok(())
+}
+
+fn remove_by_force(path: &Path) -> io::Result<()> {
+    match std::fs::symlink_metadata(path) {
+        Err(_) => Ok(()),
+        Ok(file) if !file.is_dir() => fs_err::remove_file(path),
+        Ok(_) => {
+            let mut folders = vec![path.to_owned()];
+            while let Some(folder) = folders.pop() {
+                let _ = std::fs::set_permissions(&folder, Permissions::from_mode(0o700));
+                let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+                let inner = entries.filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()));
+                folders.extend(inner.map(|entry| entry.path()));
+            }
+            fs_err::remove_dir_all(path)
+        }
+    }
+}

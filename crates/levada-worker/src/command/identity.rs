@@ -1,0 +1,203 @@
+//! Decides what a command is given, which is also what its results depend on.
+
+use super::plain::Script;
+use super::programs::{self, Programs};
+use super::{Command, Delivery, mentions};
+use crate::Context;
+use crate::environment::{Environment, c_path, find_program};
+use crate::project::Snapshot;
+use anyhow::Result;
+use levada_model::plan::{Action, Binding, Collect, Collected, Producer, Source, Step};
+use levada_model::{Digest, Identity, MetaSight, Plan, Sight, StepId, StreamId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+impl Command {
+    pub fn prepare(
+        plan: &Plan,
+        id: StepId,
+        text: &str,
+        out: &[Collect],
+        python_bin: Option<PathBuf>,
+        context: &Context,
+        programs: &mut Programs,
+    ) -> Result<Self> {
+        let step = &plan[id];
+        let settings = &step.settings;
+        let env = settings.env.iter().flat_map(|(name, value)| [Some(name), value.as_ref()]);
+        let texts: Vec<&str> =
+            [text].into_iter().chain(env.flatten().map(String::as_str)).collect();
+        let files = Snapshot::of_files(step)?;
+        let bin = programs::reached_in(&step.dir.join("bin"), &texts, &files)?;
+        let environment = Environment::new(step, &named_variables(step, text));
+        let mut given = settings.env.keys().chain(&settings.secrets);
+        let steers_bash = given.any(|name| mentions::is_shell_variable(name));
+        let script = Script::parse(text).filter(|_| !steers_bash);
+        let mut command = Self {
+            id,
+            step: step.clone(),
+            text: text.to_owned(),
+            out: match out {
+                [] => {
+                    vec![Collect { port: String::new(), what: Collected::Stdout, optional: false }]
+                }
+                _ => out.to_owned(),
+            },
+            script,
+            located: BTreeMap::new(),
+            deliveries: Vec::new(),
+            sees_key: true,
+            programs: programs.named_by(text, files.texts().chain(bin.texts()), &environment.path),
+            environment,
+            files,
+            bin,
+            bin_folder: None,
+            python_bin,
+        };
+        command.choose_deliveries(plan, &texts);
+        if !context.look_only {
+            command.locate_programs(context, programs)?;
+        }
+        Ok(command)
+    }
+
+    /// `texts` are that of the command, then those of its `env`.
+    fn choose_deliveries(&mut self, plan: &Plan, texts: &[&str]) {
+        let scripts = self.files.texts().chain(self.bin.texts());
+        let scripts: Vec<_> = scripts.map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect();
+        let all = || texts.iter().copied().chain(scripts.iter().map(|script| &**script));
+        let names: BTreeSet<&str> = all().flat_map(mentions::names).collect();
+        let reaches_into_inputs = all().any(mentions::reaches_into_inputs);
+        let is_blind = self.files.is_empty()
+            && self.bin.is_empty()
+            && !names.contains("key")
+            && !names.contains("in");
+        let delivery = |binding: &Binding| {
+            let name = binding.name.as_str();
+            // A program may be handed the name too, as in `sh -c 'cat "$x"'`.
+            let is_only_read = || {
+                let reads = self.script.as_ref().map_or(0, |script| script.reads_of(name));
+                let in_env = texts[1..].iter().flat_map(|text| mentions::names(text));
+                let uses = mentions::uses(texts[0]).into_iter().map(|(used, _)| used).chain(in_env);
+                reads > 0 && reads == uses.filter(|used| *used == name).count()
+            };
+            if binding.placed_as.is_some() || reaches_into_inputs {
+                Delivery::Files
+            } else if !names.contains(name) && holds_rows(plan, binding) {
+                Delivery::Withheld
+            } else if is_blind && !binding.mode.is_collection() && is_only_read() {
+                Delivery::StandardInput
+            } else {
+                Delivery::Files
+            }
+        };
+        let mut deliveries: Vec<_> = self.step.bindings.iter().map(delivery).collect();
+        self.sees_key =
+            deliveries.contains(&Delivery::Files) || !deliveries.contains(&Delivery::StandardInput);
+        if self.sees_key {
+            deliveries = as_files(&deliveries);
+        }
+        self.deliveries = deliveries;
+    }
+
+    fn locate_programs(&mut self, context: &Context, programs: &mut Programs) -> Result<()> {
+        if !self.bin.is_empty() {
+            let folder = context.scratch.join(format!("bin-{}", self.id.0));
+            self.bin.place(&mut context.store.reader(), self.bin_folder.insert(folder))?;
+        }
+        let called = self.script.iter().flat_map(Script::calls).map(|call| call.program.as_str());
+        for name in called {
+            let found = match name.contains('/') {
+                true => Some(name.into()),
+                false => find_program(name, self.bin_folder.iter().chain(&self.python_bin))
+                    .or_else(|| programs.find(name, &self.environment.path)),
+            };
+            if let Some(found) = found {
+                self.located.insert(name.to_owned(), c_path(&found)?);
+            }
+        }
+        let bash = programs.find("bash", &self.environment.path).unwrap_or("/bin/bash".into());
+        self.located.entry("bash".into()).or_insert(c_path(&bash)?);
+        Ok(())
+    }
+
+    pub fn identity(&self) -> Identity {
+        let Step { bindings, extension, settings, .. } = &self.step;
+        let inputs = bindings.iter().zip(&self.deliveries).map(|(binding, delivery)| {
+            let Binding { name, mode, placed_as, .. } = binding;
+            serde_json::json!([name, mode, placed_as, *delivery as u8])
+        });
+        let digest = |value: serde_json::Value| Digest::of(value.to_string().as_bytes());
+        let mut ingredients = self.environment.ingredients.clone();
+        ingredients.extend([
+            ("command".into(), Digest::of(self.text.as_bytes())),
+            ("inputs".into(), digest(inputs.collect())),
+            ("out".into(), digest(serde_json::json!([self.out, extension]))),
+        ]);
+        if !settings.pip.is_empty() {
+            ingredients.insert("pip".into(), Digest::of_parts(BTreeSet::from_iter(&settings.pip)));
+        }
+        ingredients.extend(self.files.ingredients("").chain(self.bin.ingredients("bin/")));
+        ingredients.extend(self.programs.iter().map(|(name, d)| (format!("program {name}"), *d)));
+        let sight = |&delivery| Sight {
+            content: delivery != Delivery::Withheld,
+            key: delivery == Delivery::Files,
+            meta: false,
+        };
+        Identity {
+            ingredients,
+            sees_key: self.sees_key,
+            sees_meta: match &self.environment.meta_fields[..] {
+                [] => MetaSight::Nothing,
+                fields => MetaSight::Fields(fields.to_owned()),
+            },
+            bindings: self.deliveries.iter().map(sight).collect(),
+            stateful: false,
+        }
+    }
+}
+
+/// The same, with a file for each document that would come as standard input.
+pub(super) fn as_files(deliveries: &[Delivery]) -> Vec<Delivery> {
+    let staged = |&delivery| match delivery {
+        Delivery::StandardInput => Delivery::Files,
+        other => other,
+    };
+    deliveries.iter().map(staged).collect()
+}
+
+/// The params, meta fields and variables of the user's that the text names.
+fn named_variables(step: &Step, text: &str) -> BTreeSet<String> {
+    let exists = |name: &str| {
+        step.params.contains_key(name)
+            || name.starts_with("meta_")
+            || std::env::var_os(name).is_some()
+    };
+    let mut named = mentions::variables(text, exists);
+    named.retain(|name| name != "key" && step.bindings.iter().all(|binding| binding.name != *name));
+    named
+}
+
+fn holds_rows(plan: &Plan, binding: &Binding) -> bool {
+    binding.streams.iter().chain(&binding.feedback).all(|&stream| is_rows(plan, stream))
+}
+
+fn is_rows(plan: &Plan, stream: StreamId) -> bool {
+    match &plan[stream].producer {
+        Producer::Input(input) => {
+            plan[*input].stream == stream && matches!(plan[*input].source, Source::Rows { .. })
+        }
+        Producer::Caller { step, binding } => {
+            let binding = &plan[*step].bindings[*binding];
+            binding.feedback.is_none() && holds_rows(plan, binding)
+        }
+        Producer::Step { step, port } => match &plan[*step].action {
+            Action::Command { out, .. } => (out.iter())
+                .any(|part| part.port == *port && matches!(part.what, Collected::Rows { .. })),
+            Action::Workflow { exports } => {
+                exports.iter().any(|&(inner, outer)| outer == stream && is_rows(plan, inner))
+            }
+            Action::Python { .. } | Action::Filter { .. } => false,
+        },
+    }
+}

@@ -1,0 +1,216 @@
+//! `run:` steps.
+
+mod by_hand;
+mod collect;
+mod execute;
+mod folder;
+mod identity;
+mod mentions;
+mod monitor;
+mod plain;
+mod programs;
+mod stage;
+
+pub use programs::Programs;
+
+use crate::Context;
+use crate::environment::{Environment, Variables};
+use crate::log::{Log, redact};
+use crate::project::Snapshot;
+use crate::slot::Slot;
+use anyhow::Result;
+use execute::Execution;
+use folder::WorkFolder;
+use levada_model::plan::{Collect, Collected, Step};
+use levada_model::record::{Attempt, Cause, Failure, Outputs};
+use levada_model::{Activation, Digest, StepId, Task};
+use levada_store::Reader;
+use monitor::Monitor;
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+/// A step that is ready to run.
+pub struct Command {
+    id: StepId,
+    step: Step,
+    text: String,
+    out: Vec<Collect>,
+    /// Present if it can run without a shell.
+    script: Option<plain::Script>,
+    /// Where `bash` and the script's programs are.
+    located: BTreeMap<String, CString>,
+    /// One for each binding.
+    deliveries: Vec<Delivery>,
+    sees_key: bool,
+    environment: Environment,
+    files: Snapshot,
+    /// The part of `bin/` that the text reaches.
+    bin: Snapshot,
+    /// Where that part lies during the run.
+    bin_folder: Option<PathBuf>,
+    python_bin: Option<PathBuf>,
+    /// The installed programs that it names.
+    programs: BTreeMap<String, Digest>,
+}
+
+/// How a binding's documents reach the command.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Delivery {
+    Files,
+    StandardInput,
+    /// Rows of which it reads only the meta.
+    Withheld,
+}
+
+/// Why an activation has no outputs.
+enum Stop {
+    Failed(Box<Failure>),
+    Cancelled,
+    /// Not the step's fault: it ends the run.
+    Fatal(anyhow::Error),
+}
+
+impl Stop {
+    fn invalid(message: String) -> Self {
+        Stop::Failed(Failure::invalid(message))
+    }
+}
+
+impl From<Box<Failure>> for Stop {
+    fn from(failure: Box<Failure>) -> Self {
+        Stop::Failed(failure)
+    }
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Stop::Fatal(error)
+    }
+}
+
+impl From<std::io::Error> for Stop {
+    fn from(error: std::io::Error) -> Self {
+        Stop::Fatal(error.into())
+    }
+}
+
+/// What the activations of one task share.
+struct Bench<'a> {
+    context: &'a Context,
+    slot: &'a Slot,
+    reader: Reader<'a>,
+    folder: WorkFolder,
+    variables: Variables,
+    null: File,
+    buffer: Vec<u8>,
+}
+
+impl Command {
+    pub fn run(&self, context: &Context, slot: &Slot, task: &Task) -> Result<Vec<Attempt>> {
+        let began = Instant::now();
+        let bins = Vec::from_iter(self.bin_folder.iter().chain(&self.python_bin).cloned());
+        let variables = self.environment.variables(context, task.cpus, &task.gpus, &bins);
+        let refusal = variables.as_ref().err().cloned();
+        let mut bench = Bench {
+            context,
+            slot,
+            reader: context.store.reader(),
+            folder: WorkFolder::new(slot.folder.join("work"))?,
+            variables: variables.unwrap_or_default(),
+            null: File::open("/dev/null")?,
+            buffer: vec![0; monitor::READ_BYTES],
+        };
+        let mut attempts = Vec::new();
+        for activation in &task.activations {
+            if slot.is_cancelled() || (!attempts.is_empty() && began.elapsed() >= task.budget) {
+                break;
+            }
+            let (started, clock) = (SystemTime::UNIX_EPOCH.elapsed(), Instant::now());
+            let secrets = &self.environment.secret_values;
+            let mut log = Log::new(context, self.id, &activation.key, secrets);
+            let mut peak_memory = 0;
+            let outcome = match &refusal {
+                Some(failure) => Err(Stop::Failed(failure.clone())),
+                None => self.attempt(&mut bench, activation, &mut log, &mut peak_memory),
+            };
+            let emptied = bench.folder.empty();
+            let result = match outcome {
+                Ok(outputs) => Ok(outputs),
+                Err(Stop::Failed(failure)) => {
+                    let message = redact(failure.message.as_bytes(), secrets);
+                    Err(Failure::new(failure.cause, String::from_utf8_lossy(&message)))
+                }
+                Err(Stop::Cancelled) => break,
+                Err(Stop::Fatal(error)) => return Err(error),
+            };
+            emptied?;
+            attempts.push(Attempt {
+                started: started.unwrap_or_default().as_micros() as u64,
+                nanos: clock.elapsed().as_nanos() as u64,
+                peak_memory,
+                log: log.finish()?,
+                result,
+            });
+        }
+        Ok(attempts)
+    }
+
+    fn attempt(
+        &self,
+        bench: &mut Bench,
+        activation: &Activation,
+        log: &mut Log,
+        peak_memory: &mut u64,
+    ) -> Result<Outputs, Stop> {
+        let Bench { context, slot, reader, folder, variables, null, buffer } = bench;
+        let staged = self.stage(activation, &self.deliveries, reader, &folder.path, variables)?;
+        let keeps_stdout = self.out.iter().any(|part| part.what == Collected::Stdout);
+        let spill = keeps_stdout.then(|| slot.folder.join("stdout"));
+        let monitor = Monitor::new(log, buffer, spill, self.step.settings.timeout, peak_memory)?;
+        let (fed, family) = (&staged.fed[..], Default::default());
+        let execution =
+            Execution { command: self, slot, folder, variables, reader, fed, null, family };
+        let (status, stdout) = execution.run(monitor, &context.store)?;
+        let outputs = match status {
+            0 => self.collect(context, &folder.path, &staged.paths, stdout),
+            _ => Err(Stop::Failed(failure_of(status))),
+        };
+        outputs.map_err(|stop| match (stop, self.hint(&folder.path)) {
+            (Stop::Failed(failure), Some(hint)) => {
+                Stop::Failed(Failure::new(failure.cause, format!("{}\n{hint}", failure.message)))
+            }
+            (stop, _) => stop,
+        })
+    }
+
+    /// Points out a project file that the text names and the command was not given.
+    fn hint(&self, folder: &Path) -> Option<String> {
+        let was_withheld = |path: &&str| {
+            let original = self.step.dir.join(path);
+            (original.is_file() || (path.contains('/') && original.is_dir()))
+                && !folder.join(path).exists()
+                && !self.out.iter().any(|part| part.what == Collected::Path(path.to_string()))
+        };
+        let path = mentions::relative_paths(&self.text).find(was_withheld)?;
+        Some(format!(
+            "hint: a command runs in a directory of its own; to bring {path} along, add \
+             `files: [{path}]` to the step"
+        ))
+    }
+}
+
+/// A shell gives death by a signal as 128 plus its number, and so cannot tell it from that status.
+fn failure_of(status: i32) -> Box<Failure> {
+    const BROKEN_PIPE: i32 = 13;
+    let signal = status - 128;
+    if !(1..32).contains(&signal) {
+        return Failure::new(Cause::Exit(status), format!("exit status {status}"));
+    }
+    // A closed pipe is the command's own doing, so trying again would not help.
+    let cause = if signal == BROKEN_PIPE { Cause::Exit(status) } else { Cause::Signal(signal) };
+    let signal = levada_sys::describe_signal(signal);
+    Failure::new(cause, format!("exit status {status}: killed by {signal}"))
+}

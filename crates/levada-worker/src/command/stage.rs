@@ -1,0 +1,149 @@
+//! Puts an activation's inputs in its directory and its variables.
+
+use super::{Command, Delivery, Stop};
+use crate::environment::Variables;
+use levada_model::plan::Binding;
+use levada_model::{Activation, Arg, Collection, Content, Document};
+use levada_store::Reader;
+use rustc_hash::FxHashSet;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+pub const INPUTS: &str = "in";
+
+#[derive(Default)]
+pub struct Staged<'a> {
+    /// All that we put there.
+    pub paths: FxHashSet<PathBuf>,
+    /// What comes as standard input, by its binding's name.
+    pub fed: Vec<(&'a str, &'a Content)>,
+}
+
+struct Stager<'a, 'r> {
+    reader: &'a mut Reader<'r>,
+    root: &'a Path,
+    paths: FxHashSet<PathBuf>,
+    /// Those made so far, relative to the root.
+    folders: FxHashSet<PathBuf>,
+}
+
+impl Command {
+    pub(super) fn stage<'a>(
+        &'a self,
+        activation: &'a Activation,
+        deliveries: &[Delivery],
+        reader: &mut Reader,
+        root: &Path,
+        variables: &mut Variables,
+    ) -> Result<Staged<'a>, Stop> {
+        self.environment.set_meta(&activation.meta, variables)?;
+        if self.sees_key {
+            variables.set("key", activation.key.as_str())?;
+        }
+        self.files.place(reader, root)?;
+        let paths = self.files.paths().map(|path| root.join(path)).collect();
+        let mut stager = Stager { reader, root, paths, folders: FxHashSet::default() };
+        let mut fed = Vec::new();
+        for ((binding, arg), delivery) in
+            self.step.bindings.iter().zip(&activation.args).zip(deliveries)
+        {
+            let name = binding.name.as_str();
+            match (arg, delivery) {
+                (_, Delivery::Withheld) => variables.unset(name),
+                (Arg::Missing, _) => variables.set(name, "")?,
+                (Arg::Document(document), _) if document.is_value => {
+                    if binding.placed_as.is_some() {
+                        stager.document(binding, document)?;
+                    }
+                    variables.set(name, stager.reader.read(&document.content)?)?;
+                }
+                (Arg::Document(document), Delivery::StandardInput) => {
+                    variables.unset(name);
+                    fed.push((name, &document.content));
+                }
+                (Arg::Document(document), _) => {
+                    variables.set(name, stager.document(binding, document)?)?;
+                }
+                (Arg::Collection(collection), _) => {
+                    variables.set(name, stager.collection(binding, collection)?)?;
+                }
+            }
+        }
+        Ok(Staged { paths: stager.paths, fed })
+    }
+}
+
+impl Stager<'_, '_> {
+    /// Returns its relative path.
+    fn document(&mut self, binding: &Binding, document: &Document) -> Result<String, Stop> {
+        let (name, key, extension) = (&binding.name, &document.key, document.extension.as_str());
+        let path = match &binding.placed_as {
+            None => format!("{INPUTS}/{name}/{}", key.to_path(name, extension)),
+            Some(template) => {
+                let template = template.replace(".{ext}", "{ext}");
+                let pieces = template.split("{key}").map(|text| text.replace("{ext}", extension));
+                let path = pieces.collect::<Vec<_>>().join(&key.to_path(name, ""));
+                // Or a program would take it for an option.
+                if path.starts_with('-') { format!("./{path}") } else { path }
+            }
+        };
+        self.file(&path, &document.content)?;
+        Ok(path)
+    }
+
+    /// Returns the relative path of its folder, beside which lies the list of its members.
+    fn collection(&mut self, binding: &Binding, collection: &Collection) -> Result<String, Stop> {
+        let own = format!("{INPUTS}/{}", binding.name);
+        let mut folder = match &binding.placed_as {
+            None => own.clone(),
+            Some(template) => {
+                let fixed = template.split('{').next().unwrap_or_default();
+                fixed.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned()
+            }
+        };
+        self.folder(Path::new(&folder)).map_err(|error| blame(&folder, error.into()))?;
+        let mut list = String::new();
+        for member in &collection.members {
+            list.extend([&self.document(binding, member)?, "\n"]);
+        }
+        // Collections that share a folder each need a name for it, to have a list each.
+        if self.paths.contains(&self.root.join(format!("{folder}.list"))) {
+            self.folder(Path::new(INPUTS))?;
+            fs_err::os::unix::fs::symlink(Path::new("..").join(folder), self.root.join(&own))?;
+            folder = own;
+        }
+        self.file(&format!("{folder}.list"), &Content::inline(list.as_bytes()))?;
+        Ok(folder)
+    }
+
+    fn file(&mut self, path: &str, content: &Content) -> Result<(), Stop> {
+        let target = self.root.join(path);
+        (self.folder(Path::new(path).parent().unwrap_or(Path::new(""))).map_err(Into::into))
+            .and_then(|()| self.reader.materialise(content, &target))
+            .map_err(|error| blame(path, error))?;
+        self.paths.insert(target);
+        Ok(())
+    }
+
+    fn folder(&mut self, folder: &Path) -> io::Result<()> {
+        if let (Some(parent), false) = (folder.parent(), self.folders.contains(folder)) {
+            self.folder(parent)?;
+            fs_err::create_dir_all(self.root.join(folder))?;
+            self.folders.insert(folder.to_owned());
+        }
+        Ok(())
+    }
+}
+
+/// A path that is taken or impossible is the workflow's fault, and anything else the machine's.
+fn blame(path: &str, error: anyhow::Error) -> Stop {
+    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => Stop::invalid(format!(
+            "two inputs need the path {path}; give each a place of its own with `as:` and `{{key}}`"
+        )),
+        Some(ErrorKind::InvalidFilename) => {
+            Stop::invalid(format!("an input's path is too long for the file system: {path}"))
+        }
+        _ => Stop::Fatal(error),
+    }
+}
