@@ -1,1 +1,50 @@
-//! Compiles a workflow file to a plan, with diagnostics.
+//! Compiles a workflow file to a [`Plan`], or says what is wrong with it and where.
+//!
+//! `yaml` reads a file into a tree of `node`s. `input`, `step` and their helpers read the parts of
+//! that tree, `arrange` orders the steps and finds the loops, and `compiler` resolves the names.
+
+mod action;
+mod arrange;
+mod binding;
+mod compiler;
+mod condition;
+mod diagnostics;
+mod errors;
+mod graph;
+mod inner;
+mod input;
+mod keys;
+mod limits;
+mod node;
+mod out;
+mod outputs;
+mod params;
+mod schema;
+mod settings;
+mod sheet;
+mod step;
+mod streams;
+mod units;
+mod yaml;
+
+pub use diagnostics::Diagnostics;
+pub use schema::json_schema;
+pub use units::{parse_duration, parse_size};
+
+use levada_model::Plan;
+use std::path::{Path, PathBuf};
+
+/// What the command line changes in a workflow. Of two values for one name, the later counts.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// Each takes the type of its default, and wins over `params_file`.
+    pub params: Vec<(String, String)>,
+    /// A YAML or JSON mapping of params.
+    pub params_file: Option<PathBuf>,
+    /// Each replaces an input's pattern or path, and is relative to the current directory.
+    pub inputs: Vec<(String, String)>,
+}
+
+pub fn compile(file: &Path, overrides: &Overrides) -> Result<Plan, Diagnostics> {
+    compiler::Compiler::compile(file, overrides)
+}

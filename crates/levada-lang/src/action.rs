@@ -1,0 +1,145 @@
+//! What a step does: `run`, `python`, `filter` or `workflow`.
+
+use crate::diagnostics::{Diagnostics, Result};
+use crate::node::{Entry, Node, Word};
+use crate::{errors, keys, out};
+use levada_model::plan::{Action, Collect};
+use std::ops::Range;
+use std::path::Path;
+
+pub enum ActionDraft {
+    Command {
+        text: String,
+        out: Vec<Collect>,
+    },
+    /// Without declared `ports`, it has each named stream that something reads.
+    Filter {
+        action: Action,
+        ports: Option<Vec<String>>,
+    },
+    Workflow {
+        file: Word,
+        params: Option<Node>,
+    },
+}
+
+/// `given` says whether a name is that of one of the step's inputs or params.
+pub fn read(
+    step: &Node,
+    dir: &Path,
+    given: &dyn Fn(&str) -> bool,
+    report: &mut Diagnostics,
+) -> Option<ActionDraft> {
+    let entries = step.entries("").unwrap_or_default();
+    let mut actions = entries.iter().filter(|entry| keys::ACTIONS.contains(&&*entry.key.text));
+    let Entry { key: kind, value } = actions.next()?;
+    if let Some(second) = actions.next() {
+        report.add(errors::two_actions(kind, &second.key));
+    }
+    let misplaced: &[&str] =
+        if kind.text == "workflow" { &["out", "ext", "files", "until"] } else { &["params"] };
+    for entry in misplaced.iter().filter_map(|key| step.entry(key)) {
+        report.add(errors::not_for_action(&entry.key, &kind.text));
+    }
+    match kind.text.as_str() {
+        "run" => {
+            let text = report.ok(command(value, given)).unwrap_or_default();
+            let out = out::of_command(step.get("out"), report)?;
+            Some(ActionDraft::Command { text, out })
+        }
+        "workflow" => Some(ActionDraft::Workflow {
+            file: report.ok(value.word("a workflow file"))?,
+            params: step.get("params").cloned(),
+        }),
+        kind => {
+            let ports = step.read("out", report, out::of_filter);
+            let action = if kind == "python" { python(value, dir) } else { program(value, dir) };
+            Some(ActionDraft::Filter { action: report.ok(action)?, ports })
+        }
+    }
+}
+
+fn command(node: &Node, given: &dyn Fn(&str) -> bool) -> Result<String> {
+    let word = node.word("a command (put it in quotes if it starts with `[` or `{`)")?;
+    match template_field(&word.text, given) {
+        Some(field) => Err(errors::template_in_command(&word, field, given)),
+        None => Ok(word.text),
+    }
+}
+
+/// Finds a `{input}` as other engines have it. Quotes, comments and here-documents may hold any
+/// language, so they are left alone.
+fn template_field(text: &str, given: &dyn Fn(&str) -> bool) -> Option<Range<usize>> {
+    const TEMPLATE_NAMES: [&str; 6] = ["input", "output", "params", "wildcards", "threads", "key"];
+    let mut chars = text.char_indices();
+    let (mut closer, mut previous) = (None, ' ');
+    while let Some((at, c)) = chars.next() {
+        match (closer, c) {
+            (None | Some('"'), '\\') => drop(chars.next()),
+            (Some(end), _) if c == end => closer = None,
+            (Some(_), _) => {}
+            (None, '\'' | '"') => closer = Some(c),
+            (None, '#') if previous.is_whitespace() => closer = Some('\n'),
+            (None, '<') if previous == '<' => return None,
+            (None, '{') if previous != '$' => {
+                let rest = &text[at + 1..];
+                let length = rest.find(|c: char| !c.is_alphanumeric() && !"_.[]".contains(c))?;
+                let name = rest[..length].split(['.', '[']).next()?;
+                let is_brace_list = rest[..length].contains("..");
+                let is_known = TEMPLATE_NAMES.contains(&name) || given(name);
+                if is_known && !is_brace_list && rest[length..].starts_with('}') {
+                    return Some(at..at + length + 2);
+                }
+            }
+            _ => {}
+        }
+        previous = c;
+    }
+    None
+}
+
+fn python(node: &Node, dir: &Path) -> Result<Action> {
+    let expected = "a file and a function or class, like `filters.py:mask`";
+    let word = node.word(expected)?;
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let parts = word.text.trim().rsplit_once(':').filter(|(_, name)| is_name(name));
+    let (file, name) = parts.ok_or_else(|| errors::expected(node, expected))?;
+    if !dir.join(file).is_file() {
+        return Err(errors::missing_file(&word.span_of(0..file.len()), dir, file));
+    }
+    Ok(Action::Python { file: file.into(), name: name.into() })
+}
+
+fn program(node: &Node, dir: &Path) -> Result<Action> {
+    let expected = "a program and its arguments";
+    let command = match node.written() {
+        Some(text) => shlex::split(text).ok_or_else(|| errors::unclosed_quote(&node.span))?,
+        None => node.words(expected)?.into_iter().map(|word| word.text).collect(),
+    };
+    let program = command.first().ok_or_else(|| errors::expected(node, expected))?;
+    if program.contains('/') && !dir.join(program).is_file() {
+        return Err(errors::missing_file(&node.span, dir, program));
+    }
+    Ok(Action::Filter { command })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_bare_template_fields_are_found() {
+        let found = |text: &'static str| {
+            super::template_field(text, &|name| name == "image").map(|range| &text[range])
+        };
+        assert_eq!(found("sort {input[0]} > x"), Some("{input[0]}"));
+        assert_eq!(found("# it's\ncat 'a' {image}"), Some("{image}"));
+        for text in [
+            "cat ${image} {a,b} {} {other}",
+            "awk '{input}' \\{input}",
+            "python -c \"print(f'{key}')\"",
+            "python <<END\nx = {output}\nEND",
+        ] {
+            assert_eq!(found(text), None, "{text}");
+        }
+    }
+}

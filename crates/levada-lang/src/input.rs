@@ -1,0 +1,134 @@
+//! One entry of `inputs:`.
+
+use crate::diagnostics::{Diagnostics, Result, Span};
+use crate::node::{Kind, Node, Word};
+use crate::params::ParamTable;
+use crate::{condition, errors, keys, sheet};
+use levada_model::plan::Source;
+use levada_model::{Key, value_text};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+pub struct InputDraft {
+    /// A sheet's `files` are still empty: their streams are made from `file_columns`.
+    pub source: Source,
+    pub file_columns: Vec<String>,
+    pub optional: bool,
+}
+
+pub struct InputReader<'a> {
+    /// As `-i` spells it.
+    pub name: &'a str,
+    pub dir: &'a Path,
+    pub params: &'a ParamTable,
+    /// What `-i` gives in place of the pattern or path.
+    pub replacement: Option<&'a str>,
+}
+
+impl InputReader<'_> {
+    pub fn read(&self, node: &Node, report: &mut Diagnostics) -> Option<InputDraft> {
+        let (form, value) = if node.is_mapping() { form(node, report)? } else { ("files", node) };
+        let optional = node.read("optional", report, Node::boolean).unwrap_or(false);
+        let mut file_columns = Vec::new();
+        let path = || self.locate(value).map(|(dir, path)| dir.join(path.text));
+        let source = match form {
+            "rows" => {
+                let sheet = sheet::read(node, report);
+                file_columns = node.read("files", report, sheet::columns).unwrap_or_default();
+                path().map(|path| Source::Rows { path, sheet, files: Vec::new() })
+            }
+            "lines" => path().map(|path| Source::Lines { path }),
+            "values" if self.replacement.is_some() => Err(errors::values_replaced(node, self.name)),
+            "values" => self.values(value, optional),
+            "dataset" if self.replacement.is_none() => self.dataset(value, node.get("where")),
+            _ => self.locate(value).and_then(|(dir, pattern)| {
+                pattern.check_pattern(&pattern.text)?;
+                Ok(Source::Files { dir, pattern: pattern.text })
+            }),
+        };
+        Some(InputDraft { source: report.ok(source)?, file_columns, optional })
+    }
+
+    /// The path or pattern, and the folder that it starts from.
+    fn locate(&self, node: &Node) -> Result<(PathBuf, Word)> {
+        let (mut dir, mut word) = match self.replacement {
+            Some(text) => {
+                let span = Span::whole(format!("-i {}", self.name), text);
+                let dir = std::env::current_dir()
+                    .map_err(|error| errors::unreadable(Some(&span), Path::new("."), &error))?;
+                (dir, Node::scalar(span, text, false).word("a path or a pattern")?)
+            }
+            None if node.is_null() => return Err(errors::input_not_given(&node.span, self.name)),
+            None if matches!(node.kind, Kind::List(_)) => return Err(errors::input_is_list(node)),
+            None => (self.dir.to_owned(), node.word("a path or a pattern")?),
+        };
+        if let Some((scheme, _)) = word.text.split_once("://") {
+            return Err(errors::unsupported(&word.span, &format!("{scheme}://")));
+        }
+        if let (Some(rest), Some(home)) = (word.text.strip_prefix("~/"), std::env::home_dir()) {
+            (dir, word.text) = (home, rest.into());
+        }
+        Ok((dir, word))
+    }
+
+    fn values(&self, node: &Node, optional: bool) -> Result<Source> {
+        let (list, value) = match node.written().and_then(|text| text.strip_prefix("params.")) {
+            Some(name) => {
+                let unknown =
+                    || errors::unknown_param(Some(&node.span), name, &self.params.names());
+                let (list, value) = self.params.get(name).ok_or_else(unknown)?;
+                if value.is_null() {
+                    // That the param must be given is reported already.
+                    return Ok(Source::Values(Vec::new()));
+                }
+                (list, value.clone())
+            }
+            None => (node, node.to_value()),
+        };
+        let (Kind::List(items), serde_json::Value::Array(values)) = (&list.kind, value) else {
+            return Err(errors::expected(list, "a list of values, like `[0.1, 0.2]`"));
+        };
+        if items.is_empty() && !optional {
+            return Err(errors::no_values(&list.span));
+        }
+        let mut seen = HashSet::new();
+        let keyed = items.iter().zip(values).map(|(item, value)| {
+            let text = item.written().map_or_else(|| value_text(&value), Into::into).into_owned();
+            if text.is_empty() || text.len() > Key::MAX_BYTES {
+                Err(errors::value_is_no_key(&item.span))
+            } else if !seen.insert(text.clone()) {
+                Err(errors::listed_twice(&Word { text, span: item.span.clone() }))
+            } else {
+                Ok((text, value))
+            }
+        });
+        keyed.collect::<Result<_>>().map(Source::Values)
+    }
+
+    fn dataset(&self, node: &Node, filter: Option<&Node>) -> Result<Source> {
+        let parts = node.written().and_then(|text| text.split_once('/'));
+        let (workflow, stream) = parts
+            .filter(|(workflow, stream)| !workflow.is_empty() && !stream.is_empty())
+            .ok_or_else(|| errors::expected(node, "a workflow and a stream, like `tissue/mask`"))?;
+        let filter = filter.map(|node| condition::read(node, &[], self.params)).transpose()?;
+        Ok(Source::Dataset { workflow: workflow.into(), stream: stream.into(), filter })
+    }
+}
+
+/// The key that says what kind of input a mapping describes, and its value.
+fn form<'a>(node: &'a Node, report: &mut Diagnostics) -> Option<(&'static str, &'a Node)> {
+    for known in keys::INPUT_FORMS {
+        if let Some(value) = node.get(known[0]) {
+            let all_known = node.check_keys(&format!("a `{}` input", known[0]), known, report);
+            return all_known.then_some((known[0], value));
+        }
+    }
+    let is_capture = errors::looks_like_capture(node);
+    if is_capture || node.check_keys("an input", &keys::INPUT_FORMS.concat(), report) {
+        report.add(errors::expected(
+            node,
+            "a pattern, or `files`, `rows`, `lines`, `values` or `dataset`",
+        ));
+    }
+    None
+}

@@ -1,0 +1,55 @@
+//! The keys that each mapping of a workflow file takes.
+
+pub const SECTIONS: &[&str] = &["name", "params", "inputs", "steps", "outputs"];
+pub const TAKES: &[&str] = &["each", "first", "cross", "group", "all", "with", "lookup"];
+pub const ACTIONS: &[&str] = &["run", "python", "filter", "workflow"];
+pub const STEP_ONLY: &[&str] = &["by", "when", "until", "out", "ext", "params"];
+/// For a step, or at the top of the file for all of them.
+pub const SETTINGS: &[&str] = &[
+    "cpus",
+    "memory",
+    "gpus",
+    "timeout",
+    "retries",
+    "allow_failures",
+    "cache",
+    "env",
+    "secrets",
+    "pip",
+    "files",
+    "unmatched",
+    "max_rounds",
+    "keep",
+    "checkpoint",
+];
+/// Part of the language, but refused by this version.
+pub const UNSUPPORTED: &[&str] =
+    &["ask", "wait", "cwl", "default", "container", "conda", "modules", "site", "check"];
+
+pub const BINDING: &[&str] = &["in", "as", "optional"];
+pub const LOOKUP: &[&str] = &["in", "key", "as", "optional"];
+
+/// The first key of each names the form. `files` comes last, as `rows` takes that key too.
+pub const INPUT_FORMS: &[&[&str]] = &[
+    &["rows", "key", "files", "types", "sheet", "optional"],
+    &["lines", "optional"],
+    &["values", "optional"],
+    &["dataset", "where", "optional"],
+    &["path", "optional"],
+    &["pattern", "optional"],
+    &["files", "optional"],
+];
+
+pub const OUT_FILE: &[&str] = &["file", "optional"];
+pub const OUT_ROWS: &[&str] = &["rows", "key", "types", "sheet", "optional"];
+
+/// Every step is given these, so no param or binding can have their names.
+pub const RESERVED: &[&str] = &["key", "meta", "cpus", "params"];
+
+pub fn workflow() -> Vec<&'static str> {
+    [SECTIONS, SETTINGS].concat()
+}
+
+pub fn step() -> Vec<&'static str> {
+    [TAKES, ACTIONS, STEP_ONLY, SETTINGS].concat()
+}

@@ -1,0 +1,133 @@
+//! The keys that a step may set, and that the top of the file sets for all steps.
+
+use crate::diagnostics::{Diagnostics, Result};
+use crate::node::{Entry, Node, Word, is_identifier};
+use crate::{errors, parse_duration, parse_size};
+use levada_model::plan::Settings;
+use std::path::Path;
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Options {
+    pub settings: Settings,
+    pub skip_unmatched: bool,
+    pub max_rounds: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { settings: Settings::default(), skip_unmatched: false, max_rounds: 100 }
+    }
+}
+
+impl Options {
+    /// These options, with those that the mapping sets on top.
+    pub fn with(&self, mapping: &Node, dir: &Path, report: &mut Diagnostics) -> Self {
+        let mut options = self.clone();
+        for Entry { key, value } in mapping.entries("").unwrap_or_default() {
+            report.ok(options.set(&key.text, value, dir));
+        }
+        options
+    }
+
+    /// The defaults that a `workflow:` step hands to its inner steps. What concerns its own keys or
+    /// its own folder stays behind.
+    pub fn for_inner_steps(&self) -> Self {
+        let settings = Settings { files: Vec::new(), allow_failures: 0, ..self.settings.clone() };
+        Self { settings, ..Self::default() }
+    }
+
+    /// In the units of [`Node::weight`].
+    pub fn weight(&self) -> usize {
+        let Settings { env, secrets, pip, files, .. } = &self.settings;
+        let texts = env.keys().chain(env.values().flatten()).chain(secrets).chain(pip).chain(files);
+        texts.map(|text| 1 + text.len() / 32).sum()
+    }
+
+    fn set(&mut self, key: &str, node: &Node, dir: &Path) -> Result<()> {
+        let settings = &mut self.settings;
+        let unless_null = (!node.is_null()).then_some(node);
+        match key {
+            "cpus" => settings.cpus = node.count(1)?,
+            "gpus" => settings.gpus = node.count(0)?,
+            "retries" => settings.retries = node.count(0)?,
+            "allow_failures" => settings.allow_failures = node.count(0)?.into(),
+            "memory" => settings.memory = unless_null.map(memory).transpose()?,
+            "timeout" => settings.timeout = unless_null.map(timeout).transpose()?,
+            "cache" => settings.cache = node.boolean()?,
+            "env" if node.is_mapping() => {
+                for Entry { key, value } in node.entries("")? {
+                    if value.written().is_none() && !value.is_null() {
+                        return Err(errors::expected(value, "the variable's text"));
+                    }
+                    settings.env.insert(variable(key)?, value.written().map(String::from));
+                }
+            }
+            "env" => settings.env.extend(variables(node)?.into_iter().map(|name| (name, None))),
+            "secrets" => settings.secrets = variables(node)?,
+            "pip" => {
+                settings.pip = node.words("a package")?.into_iter().map(|word| word.text).collect();
+            }
+            "files" => {
+                let words = node.words("a path or a pattern")?;
+                settings.files =
+                    words.iter().map(|word| project_file(word, dir)).collect::<Result<_>>()?;
+            }
+            "unmatched" => {
+                let word = node.word("`skip` or `error`")?;
+                self.skip_unmatched = match word.text.as_str() {
+                    "skip" => true,
+                    "error" => false,
+                    _ => return Err(errors::unknown_choice(&word, "choice", &["skip", "error"])),
+                };
+            }
+            "max_rounds" => self.max_rounds = node.count(1)?,
+            "keep" => only_default(key, node, "all")?,
+            "checkpoint" => only_default(key, node, "auto")?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn memory(node: &Node) -> Result<u64> {
+    let word = node.word("a size, like `4G`")?;
+    match parse_size(&word.text).map_err(|why| errors::invalid(&word.span, why))? {
+        bytes if bytes < 1 << 20 => Err(errors::too_little_memory(&word)),
+        bytes => Ok(bytes),
+    }
+}
+
+fn timeout(node: &Node) -> Result<Duration> {
+    let word = node.word("a duration, like `90s`")?;
+    match parse_duration(&word.text).map_err(|why| errors::invalid(&word.span, why))? {
+        Duration::ZERO => Err(errors::zero_timeout(&word.span)),
+        duration => Ok(duration),
+    }
+}
+
+fn variable(word: &Word) -> Result<String> {
+    if is_identifier(&word.text) { Ok(word.text.clone()) } else { Err(errors::bad_variable(word)) }
+}
+
+fn variables(node: &Node) -> Result<Vec<String>> {
+    node.words("a variable's name")?.iter().map(variable).collect()
+}
+
+fn project_file(word: &Word, dir: &Path) -> Result<String> {
+    let path = word.path_inside("the workflow's folder")?;
+    if levada_inputs::has_wildcards(&path) {
+        word.check_pattern(&path)?;
+    } else if !dir.join(&path).exists() {
+        return Err(errors::missing_file(&word.span, dir, &path));
+    }
+    Ok(path)
+}
+
+fn only_default(key: &str, node: &Node, default: &str) -> Result<()> {
+    let word = node.word(&format!("`{default}`"))?;
+    if word.text == default {
+        return Ok(());
+    }
+    Err(errors::unsupported(&word.span, &format!("{key}: {}", word.text)))
+}
