@@ -1,0 +1,103 @@
+use crate::project::*;
+use levada_model::plan::Mode;
+use levada_model::{Arg, Content, Document};
+
+#[test]
+fn inputs_arrive_as_paths_and_variables() {
+    let text = r#"echo "$x|$key|$cpus|$meta_sample_id|$n|$CUDA_VISIBLE_DEVICES|$gap|$v"
+        cat "$xs.list"; find . -type f | wc -l"#;
+    let mut project = (Project::new(text).bind("x", Mode::Each, None))
+        .bind("xs", Mode::All, None)
+        .bind("gap", Mode::Each, None)
+        .bind("v", Mode::With, None);
+    project.step().params.insert("n".into(), "$(a); 'b".into());
+    let value = Document { is_value: true, ..document("0.1", Content::inline(b"0.1")) };
+    let args =
+        [one("../a b", ""), several(&["a/x", "b/x"]), Arg::Missing, Arg::Document(value.into())];
+    let expected = "in/x/%2E%2E/a b.txt|k|2|08|$(a); 'b|7||0.1\nin/xs/a/x.txt\nin/xs/b/x.txt\n4\n";
+    assert_eq!(project.stdout(&args), expected);
+}
+
+#[test]
+fn collections_share_a_folder_and_keep_their_lists() {
+    let project = Project::new(r#"cat "$a.list" "$b.list"; ls "$b""#)
+        .bind("a", Mode::All, Some("p/{key}{ext}"))
+        .bind("b", Mode::All, Some("p/{key}_area.fits"));
+    let stdout = project.stdout(&[several(&["1"]), several(&["1"])]);
+    assert_eq!(stdout, "p/1.txt\np/1_area.fits\n1.txt\n1_area.fits\n");
+    let clash = Project::new("ls").bind("a", Mode::All, Some("same"));
+    assert!(
+        clash.failure(&[several(&["1", "2"])]).message.contains("two inputs need the path same")
+    );
+}
+
+#[test]
+fn writing_to_an_input_harms_nothing() {
+    for text in [r#"echo spoilt > "$x""#, r#"sh -c 'echo spoilt > /dev/stdin' < "$x""#] {
+        for original in ["small".to_owned(), "large".repeat(1 << 19)] {
+            let project = Project::new(text).bind("x", Mode::Each, None);
+            let path = project.write("original", &original);
+            let content = levada_store::hash_file(path.clone(), |_| None).unwrap();
+            project.outputs(&[Arg::Document(document("k", content).into())]);
+            assert!(std::fs::read_to_string(path).unwrap() == original);
+        }
+    }
+}
+
+#[test]
+fn impossible_variables_are_failures() {
+    for (value, reason) in [("a\0b".to_owned(), "NUL"), ("a".repeat(200_000), "128 KiB")] {
+        let mut project = Project::new("echo $n");
+        project.step().params.insert("n".into(), value.into());
+        assert!(project.failure(&[]).message.contains(reason));
+    }
+    let mut project = Project::new("true");
+    project.step().settings.secrets.push("LEVADA_TEST_ABSENT".into());
+    assert!(project.failure(&[]).message.contains("`LEVADA_TEST_ABSENT` is not set"));
+}
+
+#[test]
+fn each_activation_finds_an_empty_directory() {
+    for mess in [
+        "touch a .b; mkdir -p c/d; chmod 000 c/d c .",
+        "rmdir \"$PWD\"",
+        "rmdir \"$PWD\"; ln -s \"$project\" \"$PWD\"",
+    ] {
+        let mut project = Project::new(&format!("test -z \"$(ls -A)\"; {mess}"));
+        let dir = project.dir.path().to_str().unwrap().to_owned();
+        project.step().params.insert("project".into(), dir.into());
+        let kept = project.write("kept", "");
+        let attempts = project.attempts(vec![activation(&[]); 2]);
+        assert!(attempts.iter().all(|attempt| attempt.result.is_ok()), "{attempts:?}");
+        assert!(kept.exists());
+    }
+}
+
+#[test]
+fn project_files_come_from_a_snapshot() {
+    let mut project = Project::new("greet; cat notes/a.txt");
+    project.write("bin/greet", "#!/bin/sh\necho old\n");
+    project.write("notes/a.txt", "older");
+    assert!(project.failure(&[]).message.contains("`files: [notes/a.txt]`"));
+    project.step().settings.files.push("notes/*.txt".into());
+    let (mut worker, reports) = project.worker();
+    project.write("bin/greet", "#!/bin/sh\necho new\n");
+    project.write("notes/a.txt", "newer");
+    worker.start(task(vec![activation(&[])]));
+    let outputs = reports.recv().unwrap().unwrap().attempts.remove(0).result.unwrap();
+    assert_eq!(project.text(&outputs[0].content), "old\nolder");
+}
+
+#[test]
+fn a_script_repeats_an_activation_without_its_secrets() {
+    let mut project = Project::new(r#"shout "it's" < "$x""#).bind("x", Mode::Each, None);
+    project.write("bin/shout", "#!/bin/sh\necho \"$1\" $CARGO_PKG_NAME; tr a-z A-Z\n");
+    project.step().settings.secrets.push("CARGO_PKG_NAME".into());
+    let folder = tempfile::tempdir().unwrap();
+    let activation = activation(&[one("k", "text")]);
+    let step = levada_model::StepId(0);
+    let script = project.worker().0.stage_by_hand(step, &activation, folder.path()).unwrap();
+    assert!(!std::fs::read_to_string(&script).unwrap().contains("=levada-worker"));
+    let output = std::process::Command::new("sh").arg(script).env("CARGO_PKG_NAME", "s").output();
+    assert_eq!(output.unwrap().stdout, b"it's s\nTEXT");
+}
