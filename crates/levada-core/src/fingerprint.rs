@@ -58,7 +58,7 @@ fn add_call(buffer: &mut Vec<u8>, identity: &Identity, call: &Activation) {
         MetaSight::Nothing => {}
         MetaSight::Everything => add_meta(buffer, &call.meta),
         MetaSight::Fields(fields) => {
-            fields.iter().for_each(|f| add_value(buffer, call.meta.get(f)))
+            fields.iter().for_each(|f| add_value(buffer, call.meta.get_as_variable(f)))
         }
     }
     for (arg, &sight) in call.args.iter().zip(&identity.bindings) {
