@@ -30,7 +30,7 @@ pub fn read(
     given: &dyn Fn(&str) -> bool,
     report: &mut Diagnostics,
 ) -> Option<ActionDraft> {
-    let entries = step.entries("").unwrap_or_default();
+    let entries = step.fields();
     let mut actions = entries.iter().filter(|entry| keys::ACTIONS.contains(&&*entry.key.text));
     let Entry { key: kind, value } = actions.next()?;
     if let Some(second) = actions.next() {

@@ -44,7 +44,7 @@ pub fn meta_field(node: &Node) -> Result<String> {
 pub fn read_all(step: &Node, params: &ParamTable, report: &mut Diagnostics) -> Vec<BindingDraft> {
     let mut bindings = Vec::new();
     let mut names = HashSet::new();
-    for Entry { key: keyword, value } in step.entries("").unwrap_or_default() {
+    for Entry { key: keyword, value } in step.fields() {
         let mode = match keyword.text.as_str() {
             "each" => Mode::Each,
             "first" => Mode::First,
@@ -58,7 +58,7 @@ pub fn read_all(step: &Node, params: &ParamTable, report: &mut Diagnostics) -> V
         if mode.fires() && mode != Mode::Cross && step.get("cross").is_some() {
             report.add(errors::cross_mixed(keyword));
         }
-        let entries = value.entries("").unwrap_or_default();
+        let entries = value.fields();
         if entries.is_empty() {
             report.add(errors::binding_without_name(keyword, value));
         }

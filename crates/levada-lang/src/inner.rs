@@ -103,7 +103,7 @@ impl Compiler<'_> {
         let read = steps.flat_map(|step| &step.bindings).flat_map(|binding| &binding.streams);
         let read: HashSet<_> = read.chain(outputs.iter().map(|(_, stream)| stream)).collect();
         let names = |section| -> Vec<_> {
-            let entries = inner.root.get(section).and_then(|node| node.entries("").ok());
+            let entries = inner.root.get(section).map(Node::fields);
             entries.into_iter().flatten().map(|entry| entry.key.text.as_str()).collect()
         };
         let (inputs, steps) = (names("inputs"), names("steps"));
@@ -122,7 +122,7 @@ impl Compiler<'_> {
         caller: StepId,
         outputs: Vec<(OutputDraft, StreamId)>,
     ) -> Vec<(String, StreamId)> {
-        if inner.root.get("outputs").is_none_or(|node| node.entries("").is_ok_and(<[_]>::is_empty))
+        if inner.root.get("outputs").is_none_or(|node| node.fields().is_empty())
         {
             let last = self.plan.steps.iter().rfind(|step| step.caller == Some(caller));
             let with_port = |&stream: &StreamId| match &self.plan[stream].producer {

@@ -100,13 +100,17 @@ impl Node {
         }
     }
 
+    /// A mapping's entries; anything else has none.
+    pub fn fields(&self) -> &[Entry] {
+        if let Kind::Mapping(entries) = &self.kind { entries } else { &[] }
+    }
+
     pub fn is_mapping(&self) -> bool {
         matches!(self.kind, Kind::Mapping(_))
     }
 
     pub fn entry(&self, key: &str) -> Option<&Entry> {
-        let Kind::Mapping(entries) = &self.kind else { return None };
-        entries.iter().find(|entry| entry.key.text == key)
+        self.fields().iter().find(|entry| entry.key.text == key)
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
@@ -131,7 +135,7 @@ impl Node {
     /// Reports each key of a mapping that is not `known`, and says whether all were.
     pub fn check_keys(&self, owner: &str, known: &[&str], report: &mut Diagnostics) -> bool {
         let mut all_known = true;
-        for Entry { key, .. } in self.entries("").unwrap_or_default() {
+        for Entry { key, .. } in self.fields() {
             if !known.contains(&key.text.as_str()) {
                 report.add(errors::unknown_key(key, owner, known));
                 all_known = false;

@@ -15,7 +15,7 @@ pub fn of_command(node: Option<&Node>, report: &mut Diagnostics) -> Option<Vec<C
         }]);
     };
     let is_long_form = node.get("file").or(node.get("rows")).is_some();
-    let named = node.entries("").unwrap_or_default();
+    let named = node.fields();
     if is_long_form || named.is_empty() || errors::looks_like_capture(node) {
         return Some(vec![collect("", node, report)?]);
     }

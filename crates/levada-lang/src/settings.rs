@@ -24,7 +24,7 @@ impl Options {
     /// These options, with those that the mapping sets on top.
     pub fn with(&self, mapping: &Node, dir: &Path, report: &mut Diagnostics) -> Self {
         let mut options = self.clone();
-        for Entry { key, value } in mapping.entries("").unwrap_or_default() {
+        for Entry { key, value } in mapping.fields() {
             report.ok(options.set(&key.text, value, dir));
         }
         options
@@ -56,7 +56,7 @@ impl Options {
             "timeout" => settings.timeout = unless_null.map(timeout).transpose()?,
             "cache" => settings.cache = node.boolean()?,
             "env" if node.is_mapping() => {
-                for Entry { key, value } in node.entries("")? {
+                for Entry { key, value } in node.fields() {
                     if value.written().is_none() && !value.is_null() {
                         return Err(errors::expected(value, "the variable's text"));
                     }

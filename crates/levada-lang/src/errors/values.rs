@@ -10,7 +10,7 @@ use serde_json::Value;
 
 /// Whether this is `{sample}` without quotes, which YAML reads as a mapping.
 pub fn looks_like_capture(node: &Node) -> bool {
-    matches!(node.entries(""), Ok([only]) if node.span.text() == format!("{{{}}}", only.key.text))
+    matches!(node.fields(), [only] if node.span.text() == format!("{{{}}}", only.key.text))
 }
 
 fn described(node: &Node) -> String {
