@@ -102,8 +102,9 @@ impl<'a> Compiler<'a> {
                 all_known = false;
             }
         }
-        let is_empty = |steps: &Node| steps.is_null() || (steps.is_mapping() && steps.fields().is_empty());
-let no_steps = root.get("steps").is_none_or(is_empty);
+        let is_empty =
+            |steps: &Node| steps.is_null() || (steps.is_mapping() && steps.fields().is_empty());
+        let no_steps = root.get("steps").is_none_or(is_empty);
         if no_steps && all_known {
             self.report.add(errors::no_steps(&root.get("steps").unwrap_or(&root).span));
         }

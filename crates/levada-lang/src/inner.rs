@@ -122,8 +122,7 @@ impl Compiler<'_> {
         caller: StepId,
         outputs: Vec<(OutputDraft, StreamId)>,
     ) -> Vec<(String, StreamId)> {
-        if inner.root.get("outputs").is_none_or(|node| node.fields().is_empty())
-        {
+        if inner.root.get("outputs").is_none_or(|node| node.fields().is_empty()) {
             let last = self.plan.steps.iter().rfind(|step| step.caller == Some(caller));
             let with_port = |&stream: &StreamId| match &self.plan[stream].producer {
                 Producer::Step { port, .. } => Some((port.clone(), stream)),

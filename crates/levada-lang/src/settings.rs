@@ -118,6 +118,9 @@ fn project_file(word: &Word, dir: &Path) -> Result<String> {
     let path = word.path_inside("the workflow's folder")?;
     if levada_inputs::has_wildcards(&path) {
         word.check_pattern(&path)?;
+        if levada_inputs::find(dir, &path, &[]).is_ok_and(|matches| matches.is_empty()) {
+            return Err(errors::missing_file(&word.span, dir, &path));
+        }
     } else if !dir.join(&path).exists() {
         return Err(errors::missing_file(&word.span, dir, &path));
     }
