@@ -22,14 +22,33 @@ impl WorkFolder {
         Ok(Self { c_path: c_path(&path)?, path, mode_and_size: (file.mode(), file.size()) })
     }
 
-    /// Whatever the command did to it, even if it removed it or put a link in its place.
-    pub fn empty(&mut self) -> Result<()> {
-        let is_reusable = std::fs::symlink_metadata(&self.path)
-            .is_ok_and(|file| (file.mode(), file.size()) == self.mode_and_size);
-        if !is_reusable || remove_entries(&self.path).is_err() {
+    /// Whatever the command did to it, even if it removed it or put a link in its place. The
+    /// `spared` folders may stay, empty: making a folder costs more than all else that we do.
+    pub fn empty(&mut self, spared: &[PathBuf]) -> Result<()> {
+        if !self.is_as_new(&self.path) || self.remove_entries(&self.path, spared).is_err() {
             remove_by_force(&self.path)?;
             let file = create(&self.path)?;
             self.mode_and_size = (file.mode(), file.size());
+        }
+        Ok(())
+    }
+
+    fn is_as_new(&self, folder: &Path) -> bool {
+        std::fs::symlink_metadata(folder)
+            .is_ok_and(|file| (file.mode(), file.size()) == self.mode_and_size)
+    }
+
+    fn remove_entries(&self, folder: &Path, spared: &[PathBuf]) -> io::Result<()> {
+        for entry in std::fs::read_dir(folder)? {
+            let entry = entry?;
+            let path = entry.path();
+            if !entry.file_type()?.is_dir() {
+                std::fs::remove_file(path)?;
+            } else if spared.iter().any(|kept| kept.starts_with(&path)) && self.is_as_new(&path) {
+                self.remove_entries(&path, spared)?;
+            } else {
+                std::fs::remove_dir_all(path)?;
+            }
         }
         Ok(())
     }
@@ -38,17 +57,6 @@ impl WorkFolder {
 fn create(path: &Path) -> io::Result<Metadata> {
     fs_err::create_dir_all(path)?;
     fs_err::symlink_metadata(path)
-}
-
-fn remove_entries(folder: &Path) -> io::Result<()> {
-    for entry in std::fs::read_dir(folder)? {
-        let entry = entry?;
-        match entry.file_type()?.is_dir() {
-            true => std::fs::remove_dir_all(entry.path())?,
-            false => std::fs::remove_file(entry.path())?,
-        }
-    }
-    Ok(())
 }
 
 fn remove_by_force(path: &Path) -> io::Result<()> {

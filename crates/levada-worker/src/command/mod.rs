@@ -124,7 +124,7 @@ impl Command {
             buffer: vec![0; monitor::READ_BYTES],
         };
         let mut attempts = Vec::new();
-        for activation in &task.activations {
+        for (at, activation) in task.activations.iter().enumerate() {
             if slot.is_cancelled() || (!attempts.is_empty() && began.elapsed() >= task.budget) {
                 break;
             }
@@ -136,7 +136,9 @@ impl Command {
                 Some(failure) => Err(Stop::Failed(failure.clone())),
                 None => self.attempt(&mut bench, activation, &mut log, &mut peak_memory),
             };
-            let emptied = bench.folder.empty();
+            let next = task.activations.get(at + 1);
+            let spared = next.map(|next| self.input_folders(next, &bench.folder.path));
+            let emptied = bench.folder.empty(&spared.unwrap_or_default());
             let result = match outcome {
                 Ok(outputs) => Ok(outputs),
                 Err(Stop::Failed(failure)) => {
@@ -154,6 +156,9 @@ impl Command {
                 log: log.finish()?,
                 result,
             });
+        }
+        if attempts.len() < task.activations.len() {
+            bench.folder.empty(&[])?;
         }
         Ok(attempts)
     }

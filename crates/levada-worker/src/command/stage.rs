@@ -28,6 +28,17 @@ struct Stager<'a, 'r> {
 }
 
 impl Command {
+    /// Folders that staging this activation is sure to make.
+    pub(super) fn input_folders(&self, activation: &Activation, root: &Path) -> Vec<PathBuf> {
+        let bindings = self.step.bindings.iter().zip(&activation.args).zip(&self.deliveries);
+        let staged = bindings.filter(|((binding, arg), delivery)| {
+            **delivery == Delivery::Files
+                && binding.placed_as.is_none()
+                && matches!(arg, Arg::Document(document) if !document.is_value)
+        });
+        staged.map(|((binding, _), _)| root.join(INPUTS).join(&binding.name)).collect()
+    }
+
     pub(super) fn stage<'a>(
         &'a self,
         activation: &'a Activation,

@@ -74,6 +74,16 @@ fn each_activation_finds_an_empty_directory() {
 }
 
 #[test]
+fn nothing_is_left_among_the_next_inputs() {
+    let project =
+        Project::new("find .; mkdir -p in/x/d in/y; touch in/f").bind("x", Mode::Each, None);
+    let args = [one("a/b", ""), one("c", ""), Arg::Missing];
+    let attempts = project.attempts(args.map(|arg| activation(&[arg])).into());
+    let listing = |at: usize| project.text(&attempts[at].result.as_ref().unwrap()[0].content);
+    assert_eq!([listing(1), listing(2)], [".\n./in\n./in/x\n./in/x/c.txt\n", ".\n"]);
+}
+
+#[test]
 fn project_files_come_from_a_snapshot() {
     let mut project = Project::new("greet; cat notes/a.txt");
     project.write("bin/greet", "#!/bin/sh\necho old\n");
