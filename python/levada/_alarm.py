@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`.
 import fcntl
 import os
-
-import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`.
 
 from ._wire import PRINTS
 

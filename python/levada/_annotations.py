@@ -59,7 +59,9 @@ def _resolve(project: Project, module: Module, node: ast.expr | None, depth: int
     if isinstance(node, ast.Constant):
         try:
             is_text = isinstance(node.value, str)
-            return inner(ast.parse(str(node.value), mode="eval").body) if is_text else ("None", None)
+            return (
+                inner(ast.parse(str(node.value), mode="eval").body) if is_text else ("None", None)
+            )
         except SyntaxError:
             return _UNKNOWN
     if isinstance(node, ast.BinOp):

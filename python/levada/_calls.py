@@ -59,6 +59,7 @@ class Runner:
     def _function(self, step: Head, part: str) -> Callable[..., Any]:
         if step["step"] not in self._entries:
             self._entries[step["step"]] = self._import(step["python"])
+            self._workdir.keep_all()
         entry = self._entries[step["step"]]
         if part == "start":
 

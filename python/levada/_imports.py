@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import sys
-
 # `importlib.machinery` and `importlib.util` offer the same objects, at the price of more imports.
 import _frozen_importlib_external as external
+import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

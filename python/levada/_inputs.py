@@ -114,13 +114,15 @@ class Column:
         return _SHAPES[shape](members) if shape in _SHAPES else members
 
     def value(self, at: int, form: str) -> Any:
-        other = self.others.get(at, {})
+        other: Head = self.others.get(at, {})
         if other.get("missing"):
             return None
-        extension = other.get("extension", self.head["extension"])
+        extension = str(other.get("extension", self.head["extension"]))
         if form == "document":
             meta = fresh(self.head["metas"][at]) if "metas" in self.head else {}
-            return Document(self.head["keys"][at], meta, extension, lambda form: self.value(at, form))
+            return Document(
+                self.head["keys"][at], meta, extension, lambda form: self.value(at, form)
+            )
         path = other.get("copy") or other.get("original")
         if "copy" in other and os.path.isdir(other["copy"]):
             if form not in ("auto", "path"):

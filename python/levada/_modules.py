@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import _frozen_importlib_external as external
 import ast
 import os
 import sys
-
-import _frozen_importlib_external as external
 
 from ._imports import is_standard
 from ._observe import stamp_of

@@ -29,7 +29,9 @@ _CHANGES = {
     "os.utime": ((0, 3),),
     "shutil.rmtree": ((0, None),),
 }
-_EVENTS = frozenset({"open", "os.listdir", "os.scandir", *_CHANGES})
+#: What these do to files is not seen.
+_STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
+_EVENTS = frozenset({"open", "os.listdir", "os.scandir", *_CHANGES, *_STARTS})
 #: These read code to run or quote it, which the analysis and the importer account for.
 _CODE_READERS = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "tokenize", "linecache")
 
@@ -70,9 +72,14 @@ class Observer:
             users = {step for step in self._open_ended if own_file not in self._lines[step]}
             self._record("file", os.path.relpath(own_file, self._workdir.project), stamp, users)
         else:
-            self._record_use("file", os.path.relpath(own_file, self._workdir.project), sys._getframe())
+            self._record_use(
+                "file", os.path.relpath(own_file, self._workdir.project), sys._getframe()
+            )
 
     def _notice(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
+        if event in _STARTS:
+            self._workdir.touch()
+            return
         if event in _CHANGES:
             for path, folder in _CHANGES[event]:
                 if folder is None or arguments[folder] in (None, -1):

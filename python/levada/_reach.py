@@ -22,6 +22,10 @@ _EFFECTS = (ast.AugAssign, ast.Assert, ast.Delete, ast.Raise, ast.For, ast.While
 def _chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
     """Each `a.b.c` that is read in the node, less the names that are local to a function."""
     chain = dotted(node)
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        yield (node.target.id,)
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        return
     if chain:
         yield chain
     elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):

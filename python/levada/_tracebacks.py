@@ -6,6 +6,8 @@ import linecache
 import os
 import traceback
 
+from ._imports import is_installed
+
 _OURS = os.path.dirname(__file__) + os.sep
 _MAX_CHARACTERS = 32_000
 
@@ -16,7 +18,7 @@ def explain(error: BaseException, sources: dict[str, str]) -> str:
         if path not in linecache.cache:
             linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
     report = traceback.TracebackException.from_exception(error)
-    raised_in = report.stack[-1].filename if report.stack else ""
+    is_ours = all(is_installed(frame.filename) for frame in report.stack)
     pending = [report]
     while pending:
         part = pending.pop()
@@ -28,10 +30,10 @@ def explain(error: BaseException, sources: dict[str, str]) -> str:
         linked = (part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or ()))
         pending.extend(other for other in linked if other is not None)
     text = "".join(report.format()).rstrip()
-    if raised_in.startswith(_OURS) and text.find("Out of range float") >= 0:
+    if is_ours and "Out of range float" in text:
         text += "\nJSON has no NaN or infinity; put None in its place, or return a NumPy array"
-    elif not report.stack and raised_in.startswith(_OURS):
-        text = f"an argument could not be decoded, or the result encoded: {text}"
+    elif is_ours:
+        text += " (an argument could not be decoded, or the result encoded)"
     if len(text) > _MAX_CHARACTERS:
         text = f"{text[: _MAX_CHARACTERS // 2]}\n[...]\n{text[-_MAX_CHARACTERS // 2 :]}"
     return text.encode(errors="backslashreplace").decode()

@@ -46,7 +46,9 @@ class Workdir:
         #: Top-level links that a write has replaced, and private copies of inputs.
         self._shadowed: set[str] = set()
         self._copies: list[str] = []
+        self._is_touched = False
         self._link_entries(self.project, self.path)
+        self.keep_all()
 
     def _link_entries(self, source: str, target: str) -> None:
         for name in os.listdir(source):
@@ -59,6 +61,7 @@ class Workdir:
 
     def prepare_write(self, relative: str, keep_content: bool) -> None:
         """Replaces each link to the project on this path, so that a write stays private."""
+        self.touch()
         parts = relative.split(os.sep)
         for depth in range(1, len(parts) + 1):
             link = os.path.join(self.path, *parts[:depth])
@@ -66,35 +69,38 @@ class Workdir:
             if not os.path.islink(link) or os.readlink(link) != original:
                 continue
             self._shadowed.add(parts[0])
-            self._on_change()
             os.unlink(link)
             if os.path.isdir(original):
                 os.mkdir(link)
                 self._link_entries(original, link)
             elif keep_content and os.path.exists(original):
-                import shutil
-
-                shutil.copyfile(original, link)
+                _copy(original, link)
             elif os.path.exists(original):
                 open(link, "wb").close()
 
-    def tidy(self) -> None:
-        """Undoes what would keep the next activation from seeing the project as it is."""
-        if not self._shadowed and not self._copies:
-            return
-        with self.unobserved:
-            import shutil
+    def touch(self) -> None:
+        """Notes that the running activation may leave something behind."""
+        self._is_touched = True
+        self._on_change()
 
+    def keep_all(self) -> None:
+        """Lets what is here now, such as a file that an import made, outlast activations."""
+        with self.unobserved:
+            self._lasting = set(os.listdir(self.path))
+
+    def tidy(self) -> None:
+        """Removes what an activation left, so that no result depends on the order of calls."""
+        if not self._is_touched:
+            return
+        self._is_touched = False
+        with self.unobserved:
+            for name in (set(os.listdir(self.path)) - self._lasting) | self._shadowed:
+                _remove(os.path.join(self.path, name))
             while self._copies:
-                shutil.rmtree(self._copies.pop(), ignore_errors=True)
+                _remove(self._copies.pop())
             while self._shadowed:
                 name = self._shadowed.pop()
-                link = os.path.join(self.path, name)
-                if os.path.isdir(link) and not os.path.islink(link):
-                    shutil.rmtree(link)
-                elif os.path.lexists(link):
-                    os.unlink(link)
-                os.symlink(os.path.join(self.project, name), link)
+                os.symlink(os.path.join(self.project, name), os.path.join(self.path, name))
 
     def _new_path(self) -> str:
         self._files_made += 1
@@ -106,7 +112,7 @@ class Workdir:
         with self.unobserved:
             os.mkdir(folder)
             self._copies.append(folder)
-            self._on_change()
+            self.touch()
             with open(path, "wb") as file:
                 file.write(data)
         return path
@@ -120,8 +126,7 @@ class Workdir:
 
     def hand_over(self, path: str) -> str:
         """Puts a file or directory into the outbox, and returns its name there."""
-        import shutil
-
+        self.touch()
         if not os.path.exists(path):
             raise FileNotFoundError(f"the returned path {path!r} does not exist")
         if below(self._outbox, os.path.realpath(path)) or os.path.samefile(path, self.path):
@@ -130,11 +135,18 @@ class Workdir:
         if self.is_private(path) and _stands_alone(path):
             with self.unobserved:
                 os.rename(path, target)
-        elif os.path.isdir(path):
-            shutil.copytree(path, target, copy_function=shutil.copy)
         else:
-            shutil.copy(path, target)
+            _copy(path, target)
         return os.path.basename(target)
+
+
+def _copy(source: str, target: str) -> None:
+    import shutil
+
+    if os.path.isdir(source):
+        shutil.copytree(source, target, copy_function=shutil.copy)
+    else:
+        shutil.copy(source, target)
 
 
 def _stands_alone(path: str) -> bool:
@@ -143,3 +155,13 @@ def _stands_alone(path: str) -> bool:
     if stat.S_ISDIR(status.st_mode):
         return all(_stands_alone(os.path.join(path, name)) for name in os.listdir(path))
     return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        os.chmod(path, 0o700)
+        for name in os.listdir(path):
+            _remove(os.path.join(path, name))
+        os.rmdir(path)
+    elif os.path.lexists(path):
+        os.unlink(path)

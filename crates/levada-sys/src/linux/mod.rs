@@ -4,12 +4,14 @@ mod machine;
 mod memory;
 mod poll;
 mod reaper;
+mod socket;
 mod spawn;
 
 pub use child::{Child, Exit, Group, Status, describe_signal};
 pub use files::*;
 pub use machine::{gpus, total_memory};
 pub use poll::{Interest, poll, set_nonblocking};
+pub use socket::socket_pair;
 pub use spawn::Launch;
 
 use std::io;

@@ -1,0 +1,81 @@
+//! A folder and a script with which a person can repeat one activation.
+
+use super::host::WORK;
+use super::request::{HeldOutputs, Stager};
+use super::{Job, Stop};
+use anyhow::Result;
+use levada_model::Activation;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// The filter reads the requests that it would have been sent from a file.
+pub fn stage(job: Job, activation: &Activation, folder: &Path) -> Result<PathBuf, Stop> {
+    let Job { context, step, described, host, .. } = job;
+    host.furnish(folder)?;
+    let mut requests = fs_err::File::create(folder.join("requests"))?;
+    host.load(folder, true)?.write(&mut requests)?;
+    let itself = std::slice::from_ref(activation);
+    let mut stager = Stager::new(job, folder, true);
+    stager.instance = described.start.as_ref().map(|_| activation);
+    let calls = if described.start.is_some() { &activation.feed } else { itself };
+    let parts = (described.start.iter().map(|start| (start, itself)))
+        .chain(calls.chunks(1).map(|call| (&described.call, call)))
+        .chain(described.finish.iter().map(|finish| (finish, itself)));
+    for (takes, call) in parts {
+        stager.request(takes, call, Duration::MAX, &HeldOutputs::new())?.write(&mut requests)?;
+    }
+
+    let gpus = Vec::from_iter(0..step.settings.gpus);
+    let variables = host.variables(context, step.settings.cpus, &gpus, false)?;
+    let mut words =
+        vec![b"#!/bin/sh\ncd -- \"$(dirname -- \"$0\")/work\" || exit\nexec env -i".into()];
+    words.extend(variables.entries().iter().map(|entry| quote(entry.to_bytes())));
+    let secret = |name| format!("{name}=\"${{{name}:?export this secret first}}\"").into();
+    words.extend(step.settings.secrets.iter().map(secret));
+    for word in &host.command {
+        words.push(quote(outliving_the_run(word, &context.scratch, folder)?.as_bytes()));
+    }
+    for entry in fs_err::read_dir(folder.join(WORK))? {
+        let link = entry?.path();
+        let original = fs_err::read_link(&link)?;
+        fs_err::remove_file(&link)?;
+        copy(&original, &link)?;
+    }
+    words.push(b"3< ../requests 4> ../replies\n".into());
+    let script = folder.join("run.sh");
+    fs_err::write(&script, words.join(&b" \\\n  "[..]))?;
+    fs_err::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
+    Ok(script)
+}
+
+/// One word of a shell script.
+fn quote(text: &[u8]) -> Vec<u8> {
+    let pieces = Vec::from_iter(text.split(|&byte| byte == b'\''));
+    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+}
+
+/// Copies into the folder a program or runtime that lies in the run's scratch.
+fn outliving_the_run(word: &OsString, scratch: &Path, folder: &Path) -> Result<OsString> {
+    let path = Path::new(word);
+    let Some(name) = path.file_name().filter(|_| path.starts_with(scratch)) else {
+        return Ok(word.clone());
+    };
+    let target = folder.join("bin").join(name);
+    copy(path, &target)?;
+    Ok(target.into())
+}
+
+fn copy(source: &Path, target: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(source) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            let copy: PathBuf = target.iter().chain(entry.path().strip_prefix(source)?).collect();
+            fs_err::create_dir_all(copy.parent().unwrap_or(target))?;
+            fs_err::copy(entry.path(), copy)?;
+        }
+    }
+    Ok(())
+}

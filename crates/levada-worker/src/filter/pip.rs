@@ -1,0 +1,117 @@
+//! `pip:` environments, each built once and kept in the cache.
+
+use crate::Context;
+use crate::environment::c_path;
+use anyhow::{Context as _, Result, bail};
+use levada_model::Digest;
+use levada_model::plan::Step;
+use levada_sys::{Child, Launch, Status};
+use std::collections::BTreeSet;
+use std::ffi::{CString, OsStr};
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// Written last, so an environment without it was cut short.
+const READY: &str = "levada-ready";
+/// How many of pip's last lines an error quotes.
+const QUOTED_LINES: usize = 30;
+/// These would let pip take a package for installed, or put it elsewhere.
+const WITHHELD: [&str; 5] = ["PYTHONPATH", "PYTHONHOME", "PIP_USER", "PIP_TARGET", "PIP_PREFIX"];
+
+/// Covers the step's requirements in any order, and the files that they name.
+pub fn ingredient(step: &Step) -> Result<Option<(String, Digest)>> {
+    let mut parts = BTreeSet::from_iter(step.settings.pip.iter().cloned());
+    for word in arguments(step).filter(|word| step.dir.join(word).is_file()) {
+        parts.insert(levada_store::hash_file(step.dir.join(word), |_| None)?.digest.to_string());
+    }
+    Ok((!parts.is_empty()).then(|| ("pip".into(), Digest::of_parts(parts))))
+}
+
+/// An option such as `-r requirements.txt` is two words; a requirement is one, spaces and all.
+fn arguments(step: &Step) -> impl Iterator<Item = &str> {
+    let items = step.settings.pip.iter();
+    items
+        .flat_map(|item| item.splitn(if item.starts_with('-') { 2 } else { 1 }, ' ').map(str::trim))
+}
+
+/// Returns its `bin` folder; none if it is not built yet and may not be now.
+pub fn environment(context: &Context, interpreter: &Path, step: &Step) -> Result<Option<PathBuf>> {
+    let Some((_, requirements)) = ingredient(step)? else { return Ok(None) };
+    let interpreter = fs_err::canonicalize(interpreter)?;
+    let name = Digest::of_parts([interpreter.as_os_str().as_bytes(), &requirements.0]);
+    let folder = std::path::absolute(&context.cache)?.join(format!("pip-{name:.16}"));
+    if !folder.join(READY).exists() {
+        if context.look_only {
+            return Ok(None);
+        }
+        fs_err::create_dir_all(&context.cache)?;
+        let lock = fs_err::File::create(folder.with_extension("lock"))?;
+        lock.file().lock()?;
+        if !folder.join(READY).exists() {
+            let wanted = step.settings.pip.join(", ");
+            eprintln!("building a Python environment with {wanted}; this is done once");
+            build(&folder, &interpreter, step)
+                .with_context(|| format!("cannot build a Python environment with {wanted}"))?;
+        }
+    }
+    Ok(Some(folder.join("bin")))
+}
+
+fn build(folder: &Path, interpreter: &Path, step: &Step) -> Result<()> {
+    let create = ["-m", "venv", "--clear"].map(OsStr::new).into_iter().chain([folder.as_os_str()]);
+    execute(interpreter, create, &step.dir)?;
+    let python = folder.join("bin/python3");
+    let install = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check"];
+    execute(&python, install.into_iter().chain(arguments(step)).map(OsStr::new), &step.dir)?;
+    free_scripts(&folder.join("bin"))?;
+    levada_sys::sync_file_system(&File::open(folder)?)?;
+    Ok(fs_err::write(folder.join(READY), step.settings.pip.join("\n"))?)
+}
+
+/// Runs a program that cannot outlive us. If it fails, the error has the end of its output.
+fn execute<'a>(program: &'a Path, args: impl Iterator<Item = &'a OsStr>, dir: &Path) -> Result<()> {
+    let args = [program.as_os_str()].into_iter().chain(args).map(|arg| c_path(Path::new(arg)));
+    let args = args.collect::<Result<Vec<_>, _>>()?;
+    let variables = std::env::vars_os()
+        .filter(|(name, _)| !WITHHELD.iter().any(|withheld| name == withheld))
+        .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
+        .collect::<Result<Vec<_>, _>>()?;
+    let (null, mut output) = (File::open("/dev/null")?, levada_sys::memory_file()?);
+    let child = Child::spawn(&Launch {
+        program: &args[0],
+        args: &Vec::from_iter(args.iter().map(CString::as_c_str)),
+        env: &Vec::from_iter(variables.iter().map(CString::as_c_str)),
+        dir: &c_path(dir)?,
+        descriptors: &[null.as_fd(), output.as_fd(), output.as_fd()],
+    })?;
+    if child.wait()?.status == Status::Exited(0) {
+        return Ok(());
+    }
+    let mut text = Vec::new();
+    output.rewind()?;
+    output.read_to_end(&mut text)?;
+    let text = String::from_utf8_lossy(&text);
+    let lines = Vec::from_iter(text.lines());
+    bail!("{}", lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n"))
+}
+
+/// Makes installed scripts find their Python on `PATH`, so that the project can be moved.
+fn free_scripts(bin: &Path) -> Result<()> {
+    let python = bin.join("python3").to_string_lossy().into_owned();
+    for entry in fs_err::read_dir(bin)? {
+        let entry = entry?;
+        let text = entry.file_type()?.is_file().then(|| std::fs::read_to_string(entry.path()));
+        if let Some(Ok(script)) = text
+            && script.starts_with("#!")
+            && script.contains(&python)
+        {
+            // A path that is long or has spaces is not in the first line, but run by `sh`.
+            let script = script.replace(&format!("#!{python}"), "#!/usr/bin/env python3");
+            fs_err::write(entry.path(), script.replace(&python, "python3"))?;
+        }
+    }
+    Ok(())
+}

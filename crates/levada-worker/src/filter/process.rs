@@ -1,0 +1,231 @@
+//! A running filter, and the exchange of frames with it.
+
+use super::Stop;
+use super::host::{Host, WORK};
+use super::prints::Prints;
+use crate::Context;
+use crate::environment::{Variables, c_path};
+use crate::log::LIVE_PERIOD;
+use levada_filter::protocol::{Frame, Reply, Request};
+use levada_model::record::{Cause, Failure};
+use levada_model::{Digest, Fact};
+use levada_sys::{Child, Interest, Launch, Status, poll};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+const SOCKET_BYTES: i32 = 4 << 20;
+/// No less than a pipe holds, so that one read empties it and never cuts a mark in two.
+const PRINT_BYTES: usize = 1 << 20;
+/// How long a process that closed its descriptors has to end by itself.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+/// Dropping it kills the process with all that it started, and removes its folder.
+pub struct Process {
+    pub child: Child,
+    socket: UnixStream,
+    /// Our copy of the writing end keeps the pipe from ever reading as closed.
+    prints: (PipeReader, PipeWriter),
+    print_buffer: Vec<u8>,
+    pub gpus: Vec<u32>,
+    pub is_loaded: bool,
+    /// The steps whose code it has imported ahead of their first call.
+    pub warmed: BTreeSet<u32>,
+    /// By step, the outputs of its latest frame; `None` for one that was a file.
+    pub held: BTreeMap<u32, Vec<Option<Digest>>>,
+    /// By step, all that it was seen to use in this process.
+    pub facts: BTreeMap<u32, BTreeSet<Fact>>,
+    folder: TempDir,
+}
+
+impl Process {
+    pub fn start(
+        context: &Context,
+        host: &Host,
+        variables: &Variables,
+        gpus: &[u32],
+    ) -> Result<Self, Stop> {
+        let folder = tempfile::Builder::new().prefix("filter-").tempdir_in(&context.scratch)?;
+        host.furnish(folder.path())?;
+        let (socket, theirs) = levada_sys::socket_pair(SOCKET_BYTES)?;
+        socket.set_nonblocking(true)?;
+        let (prints, null) = (io::pipe()?, File::open("/dev/null")?);
+        levada_sys::set_nonblocking(prints.0.as_fd())?;
+        let args = host.command.iter().map(|word| c_path(Path::new(word)));
+        let args = args.collect::<io::Result<Vec<_>>>()?;
+        let (log, channel) = (prints.1.as_fd(), theirs.as_fd());
+        let child = Child::spawn(&Launch {
+            program: &args[0],
+            args: &Vec::from_iter(args.iter().map(CString::as_c_str)),
+            env: &variables.entries(),
+            dir: &c_path(&folder.path().join(WORK))?,
+            descriptors: &[null.as_fd(), log, log, channel, channel, prints.0.as_fd()],
+        });
+        let name = Path::new(&host.command[0]).file_name().unwrap_or_default().display();
+        let child = child.map_err(|e| Failure::invalid(format!("cannot start {name}: {e}")))?;
+        Ok(Self {
+            child,
+            socket,
+            prints,
+            print_buffer: vec![0; PRINT_BYTES],
+            gpus: gpus.to_owned(),
+            is_loaded: false,
+            warmed: BTreeSet::new(),
+            held: BTreeMap::new(),
+            facts: BTreeMap::new(),
+            folder,
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !self.ends_within(Duration::ZERO)
+    }
+
+    fn ends_within(&self, time: Duration) -> bool {
+        poll([Interest::Read(self.child.as_fd())], Some(time)).is_ok_and(|[ended]| ended)
+    }
+}
+
+/// A time limit that began at some moment.
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    pub began: Instant,
+    pub limit: Duration,
+}
+
+impl Deadline {
+    pub fn after(limit: Duration) -> Self {
+        Self { began: Instant::now(), limit }
+    }
+}
+
+/// Talks to a process, and takes in its prints while it waits.
+pub struct Link<'a, 'p> {
+    pub process: &'a mut Process,
+    prints: &'a mut Prints<'p>,
+    deadline: Option<Deadline>,
+    /// Ours, not the filter's.
+    fault: Option<anyhow::Error>,
+}
+
+impl<'a, 'p> Link<'a, 'p> {
+    pub fn new(
+        process: &'a mut Process,
+        prints: &'a mut Prints<'p>,
+        deadline: Option<Deadline>,
+    ) -> Self {
+        Self { process, prints, deadline, fault: None }
+    }
+
+    pub fn send(&mut self, frame: &Frame<Request>) -> Result<(), Stop> {
+        frame.write(self).map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => {
+                Failure::invalid(format!("cannot give the filter its inputs: {error}")).into()
+            }
+            _ => self.explain(error),
+        })
+    }
+
+    pub fn receive(&mut self) -> Result<Frame<Reply>, Stop> {
+        Frame::read(self).map_err(|error| self.explain(error))
+    }
+
+    /// Takes in what was printed up to now.
+    pub fn drain_prints(&mut self) {
+        let Process { prints, print_buffer, .. } = &mut *self.process;
+        if let Ok(length) = prints.0.read(print_buffer) {
+            self.prints.push(&print_buffer[..length]);
+        }
+    }
+
+    fn explain(&mut self, error: io::Error) -> Stop {
+        let stop = match (self.fault.take(), error.kind(), self.deadline) {
+            (Some(fault), ..) => Stop::Fatal(fault),
+            (_, ErrorKind::InvalidData, _) => Stop::breach(error),
+            (_, ErrorKind::TimedOut, Some(Deadline { limit, .. })) => {
+                let text =
+                    format!("still running after its `timeout` of {limit:?}, so it was killed");
+                Failure::new(Cause::Timeout, text).into()
+            }
+            _ if self.process.ends_within(LAST_WORDS) => match self.process.child.wait() {
+                Ok(exit) => death(exit.status).into(),
+                Err(error) => error.into(),
+            },
+            _ => Stop::breach("it closed the protocol's descriptors"),
+        };
+        self.drain_prints();
+        stop
+    }
+
+    /// Repeats a read or write of the socket until it need not wait.
+    fn patiently(
+        &mut self,
+        interest: fn(&UnixStream) -> Interest<'_>,
+        mut transfer: impl FnMut(&UnixStream) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        loop {
+            let left = self.deadline.map(|d| d.limit.saturating_sub(d.began.elapsed()));
+            if left == Some(Duration::ZERO) {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            let Process { socket, prints, child, .. } = &*self.process;
+            match transfer(socket) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                done => return done,
+            }
+            let others = [prints.0.as_fd(), child.as_fd()].map(Interest::Read);
+            let patience = left.unwrap_or(LIVE_PERIOD).min(LIVE_PERIOD / 2);
+            let [is_ready, has_printed, has_ended] =
+                poll([interest(socket), others[0], others[1]], Some(patience))?;
+            if has_printed {
+                self.drain_prints();
+            }
+            // A child of its own may keep the socket open.
+            if has_ended && !is_ready {
+                return Err(ErrorKind::BrokenPipe.into());
+            }
+            if let Err(fault) = self.prints.tick() {
+                self.fault = Some(fault);
+                return Err(ErrorKind::Other.into());
+            }
+        }
+    }
+}
+
+impl Read for Link<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.patiently(|socket| Interest::Read(socket.as_fd()), |mut socket| socket.read(buffer))
+    }
+}
+
+impl Write for Link<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.patiently(|socket| Interest::Write(socket.as_fd()), |mut socket| socket.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn death(status: Status) -> Box<Failure> {
+    match status {
+        Status::Exited(code) => {
+            Failure::new(Cause::Exit(code), format!("its process ended with exit status {code}"))
+        }
+        Status::Signalled(signal) => Failure::new(
+            Cause::Signal(signal),
+            format!("its process was killed by {}", levada_sys::describe_signal(signal)),
+        ),
+    }
+}
