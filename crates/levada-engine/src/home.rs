@@ -67,6 +67,7 @@ impl Home {
 
     /// For reading; `None` before the first run.
     pub fn journal(&self) -> Result<Option<Journal>> {
+        self.store().check_format()?;
         Journal::open_to_read(&self.journal_path())
     }
 
@@ -89,6 +90,17 @@ impl Home {
             }
         }
         Ok(runs)
+    }
+
+    /// Held by `gc` and `verify`, and by a run until the journal shows it: so they either see a run
+    /// or precede it.
+    pub(crate) fn upkeep_turn(&self) -> Result<Option<Hold>> {
+        if !self.root.exists() {
+            return Ok(None);
+        }
+        let folder = fs_err::File::open(&self.root)?;
+        folder.lock()?;
+        Ok(Some(Hold { _lock: folder.into_file() }))
     }
 
     pub(crate) fn hold(&self, workflow: &Path) -> Result<Hold> {

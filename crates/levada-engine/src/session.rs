@@ -28,11 +28,13 @@ pub fn run(
     let (started, wall_clock) = (Instant::now(), SystemTime::now());
     let plan = Arc::new(plan);
     let capacity = capacity(&plan, options).map_err(Error::Invalid)?;
+    let turn = if options.dry_run { None } else { home.upkeep_turn().map_err(Error::Fault)? };
+    let past = home.journal().map_err(Error::Invalid)?;
     let listings = sources::list(&plan, home).map_err(Error::Invalid)?;
     let _hold =
         (!options.dry_run).then(|| home.hold(&plan.file)).transpose().map_err(Error::Invalid)?;
     let Opened { journal, past, run, store, scratch } =
-        open(home, options).map_err(Error::Fault)?;
+        open(home, options, past).map_err(Error::Fault)?;
 
     let (outbox, inbox) = channel();
     let sources = Sources::start(&plan, listings, past.as_ref(), options.jobs, &outbox)
@@ -66,6 +68,7 @@ pub fn run(
         Scribe::start(journal, store.clone(), run)
     };
     let scribe = journal.map(begin).transpose().map_err(Error::Fault)?;
+    drop(turn);
 
     let mut driver = Driver {
         core,
@@ -198,9 +201,9 @@ struct Opened {
     scratch: tempfile::TempDir,
 }
 
-fn open(home: &Home, options: &Options) -> Result<Opened> {
+fn open(home: &Home, options: &Options, past: Option<Journal>) -> Result<Opened> {
     if options.dry_run {
-        let (past, store) = (home.journal()?, Arc::new(home.store()));
+        let store = Arc::new(home.store());
         return Ok(Opened {
             journal: None,
             past,
@@ -211,7 +214,7 @@ fn open(home: &Home, options: &Options) -> Result<Opened> {
     }
     let journal = Journal::open_to_write(&home.journal_path())?;
     let run = journal.next_run()?;
-    let past = if run == RunId(1) { None } else { home.journal()? };
+    let past = if past.is_some() || run == RunId(1) { past } else { home.journal()? };
     let store = Arc::new(Store::for_run(&home.store_path(), run, options.memory_tier)?);
     Ok(Opened { journal: Some(journal), past, run, store, scratch: home.fresh_scratch()? })
 }

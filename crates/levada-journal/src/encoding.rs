@@ -51,19 +51,25 @@ pub fn decode_each<T: DeserializeOwned>(
     Ok(())
 }
 
-/// Returns the `tags` and `records` of a batch's row.
-pub fn encode_batch(records: &[(Key, Record)]) -> Result<(Vec<u8>, Vec<u8>)> {
-    let mut tags = Vec::with_capacity(records.len() * 8);
+/// The `tags` of a batch's row.
+pub fn encode_tags(records: &[(Key, Record)]) -> Vec<u8> {
+    let tag = |(key, record): &(Key, Record)| match record.attempt.result {
+        Ok(_) => tag(record.fingerprint, key),
+        Err(_) => NO_TAG,
+    };
+    records.iter().map(tag).flat_map(u64::to_le_bytes).collect()
+}
+
+/// The `records` of a batch's row.
+pub fn encode_records<'a>(records: impl ExactSizeIterator<Item = &'a Record>) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(records.len() * 96);
     bytes.resize(records.len() * 4, 0);
-    for (position, (key, record)) in records.iter().enumerate() {
-        let reusable = record.attempt.result.is_ok();
-        tags.extend(if reusable { tag(record.fingerprint, key) } else { NO_TAG }.to_le_bytes());
+    for (position, record) in records.enumerate() {
         let offset = u32::try_from(bytes.len()).context("a batch's records exceed 4 GiB")?;
         bytes[position * 4..][..4].copy_from_slice(&offset.to_le_bytes());
         append(&mut bytes, record)?;
     }
-    Ok((tags, bytes))
+    Ok(bytes)
 }
 
 pub fn decode_record(records: &[u8], position: u32) -> Result<Record> {

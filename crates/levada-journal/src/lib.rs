@@ -4,9 +4,11 @@ mod connection;
 mod encoding;
 mod history;
 mod index;
+mod upkeep;
 mod writing;
 
 pub use connection::Journal;
 pub use history::{Progress, Run, RunSummary};
 pub use index::Index;
+pub use upkeep::BatchHead;
 pub use writing::{Group, LineageWriter, ResultFile, StampUpdate};

@@ -65,7 +65,8 @@ pub struct ResultFile {
 
 impl Group {
     pub fn add_batch(&mut self, batch: &Batch) -> Result<()> {
-        let (tags, records) = encoding::encode_batch(&batch.records)?;
+        let tags = encoding::encode_tags(&batch.records);
+        let records = encoding::encode_records(batch.records.iter().map(|(_, record)| record))?;
         let observed = serde_json::to_string(&batch.observed)?;
         self.bytes += records.len() + observed.len();
         let (number, signature) = (batch.number, batch.signature);

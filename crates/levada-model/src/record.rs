@@ -5,7 +5,9 @@ use crate::{Key, Meta, StepId, StreamId};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct RunId(pub u32);
 
 /// One attempt at one fingerprint. Records are only ever added, and any later run may use them.

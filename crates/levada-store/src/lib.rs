@@ -2,21 +2,25 @@
 //! run; large ones are files of their own, synced behind it.
 
 mod layout;
+mod pack;
 mod passing;
 mod reader;
 mod source;
+mod sweep;
 mod tier;
 
-pub use reader::Reader;
+pub use reader::{Condition, Reader};
 pub use source::{hash_file, walk_tree};
+pub use sweep::{LiveRun, Swept, Wanted};
 
 use anyhow::Result;
 use layout::Layout;
 use levada_model::record::RunId;
-use levada_model::{Content, Digest, INLINE_BYTES, PackId, Place};
+use levada_model::{Content, Digest, INLINE_BYTES, Place};
+use pack::PackTables;
 use parking_lot::Mutex;
 use passing::{Passage, Passing};
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
@@ -31,14 +35,27 @@ pub const PACKED_BYTES: u64 = 1 << 20;
 pub struct Store {
     layout: Layout,
     tier: Option<Arc<Tier>>,
-    pack_sizes: Mutex<HashMap<PackId, u64>>,
+    packs: PackTables,
+    /// The large files that this process has hashed.
+    intact: Arc<Mutex<HashSet<Digest>>>,
     /// Set in a view that keeps nothing.
     passage: Option<Passage>,
 }
 
 impl Store {
     pub fn read_only(root: &Path) -> Self {
-        Self { layout: Layout::new(root), tier: None, pack_sizes: Mutex::default(), passage: None }
+        Self {
+            layout: Layout::new(root),
+            tier: None,
+            packs: Mutex::default(),
+            intact: Arc::default(),
+            passage: None,
+        }
+    }
+
+    /// Refuses a store that a newer version wrote.
+    pub fn check_format(&self) -> Result<()> {
+        self.layout.check_format()
     }
 
     /// Opens the store for the one run that may add to it. Producers wait while more than
@@ -56,7 +73,8 @@ impl Store {
         Self {
             layout: self.layout.clone(),
             tier: self.tier.clone(),
-            pack_sizes: Mutex::default(),
+            packs: Mutex::default(),
+            intact: self.intact.clone(),
             passage,
         }
     }
@@ -118,17 +136,23 @@ impl Store {
             let place = Place::Passing { hold: passage.take_file(path, size)?, offset: 0 };
             return Ok(Content { digest, size, executable, place });
         }
-        let object = self.layout.object(digest);
-        // Replacing a synced object with an unsynced twin could lose it in a power cut.
-        if !is_intact(&object, digest) {
-            file.set_permissions(std::fs::Permissions::from_mode(
-                0o444 & metadata.permissions().mode(),
-            ))?;
-            fs_err::create_dir_all(self.layout.object_folder(digest))?;
-            fs_err::rename(path, &object)?;
-        }
+        self.install(path, digest, metadata.permissions().mode() & 0o444)?;
         self.tier()?.sync_behind(digest, size)?;
         Ok(Content { digest, size, executable, place: Place::Object })
+    }
+
+    fn install(&self, path: &Path, digest: Digest, mode: u32) -> Result<()> {
+        // Keeps a sweep from removing the object between our finding it and marking it as fresh.
+        let folder = fs_err::File::open(&self.layout.root)?;
+        folder.lock_shared()?;
+        let object = self.layout.object(digest);
+        // Replacing a synced object with an unsynced twin could lose it in a power cut.
+        if !self.is_intact(digest) {
+            fs_err::create_dir_all(self.layout.object_folder(digest))?;
+            fs_err::rename(path, &object)?;
+            self.intact.lock().insert(digest);
+        }
+        Ok(fs_err::set_permissions(object, std::fs::Permissions::from_mode(mode))?)
     }
 
     /// Like [`Store::adopt`], for a file that is someone else's. `scratch` takes the copy.
@@ -156,12 +180,12 @@ impl Store {
             Place::Object => size(self.layout.object(content.digest)) == content.size,
             Place::Tree(entries) => entries.iter().flat_map(|e| &e.file).all(|file| self.has(file)),
             Place::Packed { pack, offset } => {
-                let mut sizes = self.pack_sizes.lock();
-                let (known, end) = (sizes.entry(*pack).or_default(), offset + content.size);
-                if *known < end {
-                    *known = size(self.layout.pack(*pack));
-                }
-                *known >= end
+                let has = |stretches: &pack::Stretches| stretches.has(*offset, content.size);
+                let known =
+                    self.packs.lock().get(pack).is_some_and(|(_, stretches)| has(stretches));
+                known
+                    || pack::open(&self.layout, &self.packs, *pack)
+                        .is_ok_and(|(_, stretches)| has(&stretches))
             }
         }
     }
@@ -179,12 +203,25 @@ impl Store {
         }
     }
 
-    /// Fails if the user's file behind [`Store::file_of`] no longer holds what was hashed.
+    /// Fails if the file behind [`Store::file_of`] no longer holds what was hashed.
     pub fn confirm(&self, content: &Content) -> Result<()> {
         match &content.place {
             Place::Source { file, .. } => source::confirm(file, content.digest),
+            Place::Object if !self.is_intact(content.digest) => {
+                Err(damaged(&self.layout.object(content.digest)))
+            }
             _ => Ok(()),
         }
+    }
+
+    fn is_intact(&self, object: Digest) -> bool {
+        let hash = || source::hash_stream(&mut std::fs::File::open(self.layout.object(object))?);
+        let known = self.intact.lock().contains(&object);
+        let is_intact = known || hash().is_ok_and(|(found, _)| found == object);
+        if is_intact {
+            self.intact.lock().insert(object);
+        }
+        is_intact
     }
 
     pub fn reader(&self) -> Reader<'_> {
@@ -192,9 +229,11 @@ impl Store {
     }
 }
 
-fn is_intact(object: &Path, digest: Digest) -> bool {
-    let found = std::fs::File::open(object).and_then(|mut file| source::hash_stream(&mut file));
-    found.is_ok_and(|(found, _)| found == digest)
+fn damaged(file: &Path) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{} is damaged; after `levada verify`, the next run rebuilds what it held",
+        file.display()
+    )
 }
 
 impl Drop for Store {

@@ -1,7 +1,7 @@
 //! Getting documents back, as bytes or as files.
 
 use crate::passing::Passing;
-use crate::{PACKED_BYTES, Store, source};
+use crate::{PACKED_BYTES, Store, damaged, pack, source};
 use anyhow::{Context, Result, anyhow, bail};
 use levada_model::{Content, Digest, Hold, PackId, Place, SourceFile, Stamp};
 use std::fs::File;
@@ -19,6 +19,13 @@ pub struct Reader<'s> {
     store: &'s Store,
     /// The most recently used comes first.
     windows: Vec<Window>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Condition {
+    Intact,
+    Missing,
+    Damaged,
 }
 
 struct Window {
@@ -71,11 +78,31 @@ impl<'s> Reader<'s> {
         let intact = bytes.filter(|bytes| window.trusted || Digest::of(bytes) == content.digest);
         intact.ok_or_else(|| match &window.origin {
             Origin::Source(file) => source::changed(&file.path),
-            stored => anyhow!(
-                "{} is damaged; delete it, and the next run rebuilds what it held",
-                self.path(stored).display()
-            ),
+            stored => damaged(&self.path(stored)),
         })
+    }
+
+    /// Hashes what the store has of a document. Dropped bytes are not missed.
+    pub fn examine(&mut self, content: &Content) -> Result<Condition> {
+        let mut worst = Condition::Intact;
+        for file in content.files() {
+            let read = match file.place {
+                Place::Packed { .. } => self.read(file).map(drop),
+                Place::Object => fs_err::File::open(self.store.layout.object(file.digest))
+                    .map_err(Into::into)
+                    .and_then(|_| self.store.confirm(file)),
+                Place::Lost => return Ok(Condition::Missing),
+                _ => Ok(()),
+            };
+            let Err(error) = read else { continue };
+            worst = match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
+                // That says nothing of the bytes.
+                Some(ErrorKind::PermissionDenied) => return Err(error),
+                Some(ErrorKind::NotFound) => Condition::Missing,
+                _ => Condition::Damaged,
+            };
+        }
+        Ok(worst)
     }
 
     fn path(&self, origin: &Origin) -> PathBuf {
@@ -111,8 +138,16 @@ impl<'s> Reader<'s> {
         let path = self.path(&origin);
         let mut bytes = buffer.take().unwrap_or_default();
         bytes.resize(length as usize, 0);
-        let file = fs_err::File::open(&path)?;
-        let read = fill(file.file(), start, &mut bytes);
+        let (file, position) = match origin {
+            Origin::Pack(pack) => {
+                let (file, stretches) = pack::open(&self.store.layout, &self.store.packs, pack)?;
+                let (position, unbroken) = stretches.locate(start).unwrap_or_default();
+                bytes.truncate(unbroken as usize);
+                (file, position)
+            }
+            _ => (fs_err::File::open(&path)?, start),
+        };
+        let read = fill(file.file(), position, &mut bytes);
         bytes.truncate(read.with_context(|| format!("cannot read {}", path.display()))?);
         if let Origin::Source(source) = &origin {
             trusted =

@@ -42,8 +42,8 @@ struct State {
 
 impl Tier {
     pub fn start(layout: Layout, run: RunId, limit: u64) -> Result<Arc<Self>> {
-        fs_err::create_dir_all(&layout.root)?;
-        let first_pack = PackId(u64::from(run.0) << 32);
+        layout.create()?;
+        let first_pack = Layout::first_pack(run);
         let state = State {
             batches: BTreeMap::new(),
             objects: Vec::new(),

@@ -52,6 +52,10 @@ pub enum Command {
     Why(WhyArgs),
     /// Run one activation again in a temporary folder, with today's code
     Reproduce(ReproduceArgs),
+    /// Free space; a rerun still executes nothing, and what a step needs again is rebuilt
+    Gc(GcArgs),
+    /// Check the store against the journal, so that the next run rebuilds what is damaged
+    Verify(Format),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of workflow files, for editors
@@ -195,6 +199,30 @@ pub struct ReproduceArgs {
     /// Only fill the folder, and print its path
     #[arg(long)]
     pub no_run: bool,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "With no option, frees what no workflow's latest runs use. Options narrow one another."
+)]
+pub struct GcArgs {
+    /// Free what no run has used for this long, such as 30d
+    #[arg(long, value_name = "DURATION", value_parser = levada_lang::parse_duration)]
+    pub older_than: Option<std::time::Duration>,
+    /// Free the longest unused first, until the store is this small
+    #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
+    pub max_size: Option<u64>,
+    /// Free the documents of this step; may be repeated
+    #[arg(long, value_name = "STEP")]
+    pub step: Vec<String>,
+    /// Free what this run used and no later one; may be repeated
+    #[arg(long, value_name = "ID")]
+    pub run: Vec<u32>,
+    /// Say what would be freed, and change nothing
+    #[arg(short = 'n', long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -13,6 +13,7 @@ mod output;
 mod run;
 mod standing;
 mod text;
+mod upkeep;
 mod workflow;
 
 use args::{Cli, Command};
@@ -40,6 +41,8 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Cat(target) => inspect::documents::cat(target, home)?,
         Command::Why(args) => inspect::why::why(args, home)?,
         Command::Reproduce(args) => inspect::reproduce::reproduce(args, home)?,
+        Command::Gc(args) => upkeep::gc(args, home)?,
+        Command::Verify(format) => return upkeep::verify(format, home),
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();

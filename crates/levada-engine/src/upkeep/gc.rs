@@ -1,0 +1,186 @@
+//! `levada gc`: dropping bytes while keeping their records, so that a rerun still executes nothing.
+
+use super::usage::{ByRecord, datasets, each_use};
+use super::{contents, revise_records, takes_space};
+use crate::{Error, Home};
+use anyhow::{Result, anyhow};
+use levada_journal::{BatchHead, Journal, Run, RunSummary};
+use levada_model::record::{RecordId, RunId, RunStatus};
+use levada_model::{Digest, Hold, Identity, Place};
+use levada_store::{LiveRun, Swept, Wanted};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+/// With no choice made, what no workflow's latest runs use is dropped. Choices narrow one another.
+#[derive(Default)]
+pub struct GcOptions {
+    /// What no run has used for this long.
+    pub older_than: Option<Duration>,
+    /// Only as much as brings the store under this size, the longest unused first.
+    pub max_size: Option<u64>,
+    pub steps: Vec<String>,
+    /// What these runs used, and no later one.
+    pub runs: Vec<RunId>,
+    pub dry_run: bool,
+}
+
+#[derive(Default)]
+pub struct Collected {
+    /// Documents and logs.
+    pub dropped: u64,
+    pub swept: Swept,
+    /// The run that was under way, all of whose needs were left alone.
+    pub live_run: Option<RunId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    last_run: Option<RunId>,
+    is_current: bool,
+    is_precious: bool,
+    of_chosen_step: bool,
+}
+
+pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
+    let _turn = home.upkeep_turn().map_err(Error::Fault)?;
+    let Some(mut journal) = home.journal().map_err(Error::Invalid)? else {
+        return Ok(Collected::default());
+    };
+    let runs = home.runs(&journal).map_err(Error::Fault)?;
+    if let Some(unknown) = options.runs.iter().find(|id| runs.iter().all(|run| run.id != **id)) {
+        return Err(Error::Invalid(anyhow!(
+            "there is no run {}; `levada runs` lists them",
+            unknown.0
+        )));
+    }
+    let survey = Survey::take(&journal, &runs, options).map_err(Error::Fault)?;
+    if let Some(unknown) = options.steps.iter().find(|step| !survey.steps_found.contains(*step)) {
+        return Err(Error::Invalid(anyhow!(
+            "no run has a step `{unknown}`; `levada status` lists the steps"
+        )));
+    }
+    collect(home, &mut journal, &survey).map_err(Error::Fault)
+}
+
+struct Survey<'a> {
+    options: &'a GcOptions,
+    standings: ByRecord<Standing>,
+    steps_found: FxHashSet<String>,
+    live: Option<LiveRun>,
+    /// The live run may yet reuse any record that has one of these.
+    live_signatures: FxHashSet<Digest>,
+    old_enough: FxHashSet<RunId>,
+}
+
+impl<'a> Survey<'a> {
+    fn take(journal: &Journal, runs: &[RunSummary], options: &'a GcOptions) -> Result<Self> {
+        let live = runs.first().filter(|run| run.progress.status == RunStatus::Running);
+        let live_run = live.map(|run| journal.run(run.id)).transpose()?.flatten();
+        let borrowed: Vec<_> = live_run.iter().flat_map(|run| datasets(&run.plan)).collect();
+        let (mut standings, mut steps_found) =
+            (ByRecord::<Standing>::default(), FxHashSet::default());
+        each_use(journal, runs, |usage, record, _| {
+            let (standing, name) = (standings.get_mut(record), &usage.plan[usage.step].name);
+            let is_named = |chosen: &&String| {
+                name.strip_prefix(*chosen)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            };
+            standing.last_run.get_or_insert(usage.run.id);
+            standing.is_current |= usage.is_current;
+            standing.is_precious |=
+                usage.is_precious || borrowed.contains(&usage.plan.name.as_str());
+            for chosen in options.steps.iter().filter(is_named) {
+                standing.of_chosen_step = true;
+                if !steps_found.contains(chosen) {
+                    steps_found.insert(chosen.clone());
+                }
+            }
+        })?;
+        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?;
+        let is_old = |run: &&RunSummary| {
+            let ended =
+                Duration::from_micros(run.started) + Duration::from_secs_f64(run.progress.seconds);
+            now.saturating_sub(ended) >= options.older_than.unwrap_or_default()
+        };
+        let identities = live_run.iter().flat_map(|Run { identities, .. }| identities);
+        Ok(Self {
+            options,
+            standings,
+            steps_found,
+            live: live.map(|run| LiveRun { id: run.id, started: run.started }),
+            live_signatures: identities.map(Identity::signature).collect(),
+            old_enough: runs.iter().filter(is_old).map(|run| run.id).collect(),
+        })
+    }
+
+    /// If the record's bytes may be dropped, when it was last used.
+    fn candidate(&self, head: BatchHead, record: RecordId) -> Option<RunId> {
+        let GcOptions { older_than, max_size, steps, runs, .. } = self.options;
+        let standing = self.standings.get(record);
+        let last_run = standing.last_run.unwrap_or(record.run);
+        let has_choice =
+            older_than.is_some() || max_size.is_some() || !steps.is_empty() || !runs.is_empty();
+        let is_chosen = (has_choice || !standing.is_current)
+            && self.old_enough.contains(&last_run)
+            && (steps.is_empty() || standing.of_chosen_step)
+            && (runs.is_empty() || runs.contains(&last_run));
+        (is_chosen && !standing.is_precious && !self.live_signatures.contains(&head.signature))
+            .then_some(last_run)
+    }
+}
+
+fn collect(home: &Home, journal: &mut Journal, survey: &Survey) -> Result<Collected> {
+    let heads = journal.batch_heads()?;
+    let mut room = match survey.options.max_size {
+        Some(size) => share_room(journal, &heads, survey, size)?,
+        None => BTreeMap::new(),
+    };
+    let (mut wanted, mut dropped) = (Wanted::default(), 0);
+    // The newest first, so that they get what room there is.
+    let heads: Vec<_> = heads.into_iter().rev().collect();
+    revise_records(journal, &heads, |head, id, record| {
+        let (candidate, before) = (survey.candidate(head, id), dropped);
+        for content in contents(record).filter(|content| takes_space(content)) {
+            let stays = candidate.is_none_or(|last_run| {
+                let room = room.entry(last_run).or_default();
+                room.checked_sub(content.size).map(|left| *room = left).is_some()
+            });
+            if stays {
+                wanted.add(content);
+            } else {
+                content.place = Place::Dropped(Hold::default());
+                dropped += 1;
+            }
+        }
+        Ok(dropped > before && !survey.options.dry_run)
+    })?;
+    let swept = home.store().sweep(wanted, survey.live, survey.options.dry_run)?;
+    Ok(Collected { dropped, swept, live_run: survey.live.map(|live| live.id) })
+}
+
+/// For each run, how many bytes may stay of the candidates that it used last.
+fn share_room(
+    journal: &mut Journal,
+    heads: &[BatchHead],
+    survey: &Survey,
+    size: u64,
+) -> Result<BTreeMap<RunId, u64>> {
+    let (mut staying, mut left, mut room) = (Wanted::default(), size, BTreeMap::<_, u64>::new());
+    revise_records(journal, heads, |head, id, record| {
+        for content in contents(record).filter(|content| takes_space(content)) {
+            match survey.candidate(head, id) {
+                Some(last_run) => *room.entry(last_run).or_default() += content.size,
+                None => left = left.saturating_sub(staying.add(content)),
+            }
+        }
+        Ok(false)
+    })?;
+    // A little is left for the tables of compacted packs.
+    left -= left / 64;
+    for wish in room.values_mut().rev() {
+        *wish = left.min(*wish);
+        left -= *wish;
+    }
+    Ok(room)
+}

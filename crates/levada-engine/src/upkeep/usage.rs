@@ -1,0 +1,94 @@
+//! Which runs and steps have used each record.
+
+use anyhow::Result;
+use levada_journal::{Journal, Run, RunSummary};
+use levada_model::plan::{Action, Source};
+use levada_model::record::{Fate, RecordId, RunId, RunStatus};
+use levada_model::{Key, Plan, StepId, StreamId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Calls `each` for every use of a record, the newest run first.
+pub fn each_use(
+    journal: &Journal,
+    runs: &[RunSummary],
+    mut each: impl FnMut(&Use, RecordId, &Key),
+) -> Result<()> {
+    let (mut seen, mut seen_done) = (FxHashSet::default(), FxHashSet::default());
+    for summary in runs {
+        let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
+        let workflow = (plan.name.clone(), plan.file.file_name().map(ToOwned::to_owned));
+        // A run of only some steps does not take the place of the last whole one.
+        let is_whole = summary.progress.status == RunStatus::Done
+            && summary.progress.tallies.iter().all(|t| t.complete);
+        let is_current =
+            !seen_done.contains(&workflow) && (is_whole | seen.insert(workflow.clone()));
+        seen_done.extend(is_whole.then_some(workflow));
+        for step in plan.step_ids() {
+            let is_precious = !plan[step].settings.cache
+                || plan[step].streams.iter().any(|&s| is_result(&plan, s));
+            let usage = Use {
+                run: summary,
+                plan: &plan,
+                step,
+                is_current,
+                is_precious: is_current && is_precious,
+            };
+            journal.entries(summary.id, step, |entry| {
+                let failed =
+                    if let Fate::Failed { record, .. } = entry.fate { record } else { None };
+                entry
+                    .fate
+                    .success()
+                    .or(failed)
+                    .into_iter()
+                    .for_each(|record| each(&usage, record, &entry.key));
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+pub struct Use<'a> {
+    pub run: &'a RunSummary,
+    pub plan: &'a Plan,
+    pub step: StepId,
+    /// The run is its workflow's latest, or its latest that was whole and successful.
+    pub is_current: bool,
+    /// In such a run, the step yields results or cannot be repeated.
+    pub is_precious: bool,
+}
+
+fn is_result(plan: &Plan, stream: StreamId) -> bool {
+    let exports = plan.steps.iter().flat_map(|step| match &step.action {
+        Action::Workflow { exports } => &exports[..],
+        _ => &[],
+    });
+    plan.outputs.iter().any(|output| output.stream == stream)
+        || exports.filter(|(inner, _)| *inner == stream).any(|&(_, outer)| is_result(plan, outer))
+}
+
+/// The workflows whose stored documents this plan takes as inputs.
+pub fn datasets(plan: &Plan) -> impl Iterator<Item = &str> {
+    plan.inputs.iter().filter_map(|input| match &input.source {
+        Source::Dataset { workflow, .. } => Some(workflow.as_str()),
+        _ => None,
+    })
+}
+
+/// A small value for each record, without a map entry for each.
+#[derive(Default)]
+pub struct ByRecord<T>(FxHashMap<(RunId, u32), Vec<T>>);
+
+impl<T: Copy + Default> ByRecord<T> {
+    pub fn get(&self, id: RecordId) -> T {
+        let batch = self.0.get(&(id.run, id.batch));
+        batch.and_then(|batch| batch.get(id.position as usize).copied()).unwrap_or_default()
+    }
+
+    pub fn get_mut(&mut self, id: RecordId) -> &mut T {
+        let batch = self.0.entry((id.run, id.batch)).or_default();
+        batch.resize(batch.len().max(id.position as usize + 1), T::default());
+        &mut batch[id.position as usize]
+    }
+}
