@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import textwrap
 import time
@@ -12,6 +13,28 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 60
+
+# Programs on every step's PATH. They let a test order events without relying on timing.
+LEDGER_TOOLS = {
+    "note": 'echo "$*" >> "$ledger"',
+    "noted": 'grep -cxF -- "$*" "$ledger" || true',
+    "await_note": """
+        for _ in $(seq 1500); do
+            [ "$(noted "$1")" -ge "${2:-1}" ] && exit
+            sleep 0.01
+        done
+        echo "nobody noted $1" >&2
+        exit 1
+    """,
+}
+
+REPORT_PEAK = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[2:])
+with open(sys.argv[1], "w") as report:
+    print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=report)
+sys.exit(code)
+"""
 
 
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
@@ -100,7 +123,8 @@ class Running:
 class Project:
     """A project folder, `root`, and beside it `outside`, through which steps talk to the test.
 
-    A command that names `$OUTSIDE` is given that folder's path.
+    Commands can `note` a line in the ledger there, count how often it was `noted`, and
+    `await_note LINE [TIMES]`. In written text, `<outside>` stands for that folder's path.
     """
 
     def __init__(self, binary, base):
@@ -109,19 +133,27 @@ class Project:
         self.outside = base / "outside"
         self.root.mkdir()
         self.outside.mkdir()
-        self.env = {**os.environ, "OUTSIDE": str(self.outside), "NO_COLOR": "1"}
+        (self.outside / "ledger").touch()
+        tools = base / "tools"
+        for name, body in LEDGER_TOOLS.items():
+            self.write(tools / name, f"#!/bin/sh\nledger='<outside>/ledger'\n{body}\n", True)
+        path = f"{tools}{os.pathsep}{os.environ['PATH']}"
+        self.env = {**os.environ, "PATH": path, "OUTSIDE": str(self.outside), "NO_COLOR": "1"}
         self.started = []
 
     @property
     def home(self):
         return self.root / ".levada"
 
-    def write(self, name, content="", executable=False):
-        """Writes bytes as they are, and text less its common indentation."""
+    def write(self, name, content="", executable=False, **holes):
+        """Writes bytes as they are, and text less its indentation, with each `<hole>` filled."""
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, str):
-            content = textwrap.dedent(content).removeprefix("\n").encode()
+            content = textwrap.dedent(content).removeprefix("\n")
+            for hole, filling in {**holes, "outside": self.outside}.items():
+                content = content.replace(f"<{hole}>", str(filling))
+            content = content.encode()
         path.write_bytes(content)
         if executable:
             path.chmod(0o755)
@@ -131,8 +163,8 @@ class Project:
         for name, content in contents.items():
             self.write(name, content)
 
-    def workflow(self, text):
-        return self.write("levada.yaml", text)
+    def workflow(self, text, **holes):
+        return self.write("levada.yaml", text, **holes)
 
     def edit(self, name, old, new):
         path = self.root / name
@@ -140,8 +172,8 @@ class Project:
         assert old in text
         path.write_text(text.replace(old, new))
 
-    def spawn(self, *args, env=None, cwd=None):
-        command = [self.binary, *map(str, args)]
+    def spawn(self, *args, env=None, cwd=None, wrapper=()):
+        command = [*wrapper, self.binary, *map(str, args)]
         self.started.append(Running(command, cwd or self.root, {**self.env, **(env or {})}))
         return self.started[-1]
 
@@ -152,6 +184,12 @@ class Project:
     def run(self, *args, **options):
         return self.levada("run", "--json", *args, **options)
 
+    def run_measured(self, *args, **options):
+        """Runs, and also gives the peak memory of the largest process, in MiB."""
+        report = self.outside / "peak"
+        outcome = self.run(*args, wrapper=[sys.executable, "-c", REPORT_PEAK, report], **options)
+        return outcome, int(report.read_text()) / 1024
+
     def start(self, *args, **where):
         """Starts a run in the background."""
         return self.spawn("run", "--json", *args, **where)
@@ -159,15 +197,23 @@ class Project:
     def cat(self, *args):
         return self.levada("cat", *args).stdout
 
+    def lines(self, *args):
+        return self.cat(*args).splitlines()
+
     def results(self, folder=""):
         """Maps the path of each file under `results/<folder>` to its text."""
         found = files_under(self.root / "results" / folder)
         return {name: data.decode() for name, data in found.items()}
 
     def ledger(self):
-        """The lines that steps have added to `$OUTSIDE/ledger`."""
-        path = self.outside / "ledger"
-        return path.read_text().splitlines() if path.exists() else []
+        return (self.outside / "ledger").read_text().splitlines()
+
+    def note(self, line):
+        with (self.outside / "ledger").open("a") as ledger:
+            ledger.write(f"{line}\n")
+
+    def await_note(self, line, times=1):
+        wait_until(lambda: self.ledger().count(line) >= times, f"a step notes {line!r}", 20)
 
     def processes(self):
         """The ids of live processes that descend from this project's commands.

@@ -1,0 +1,209 @@
+"""Each form of input, and the keys and meta that it gives."""
+
+import json
+
+import openpyxl
+import pytest
+
+SHOW = """
+    inputs:
+      docs: <source>
+    steps:
+      show:
+        each: {doc: docs}
+        run: <run>
+"""
+
+
+def shown(project, source, run, *args):
+    project.workflow(SHOW, source=source, run=run)
+    project.run(*args)
+    return project.lines("show")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "files", "expected"),
+    [
+        ("d/*.png", ["d/a.png", "d/b.png", "d/c.txt"], ["a in/doc/a.png", "b in/doc/b.png"]),
+        ("d/ref.fa", ["d/ref.fa", "d/other.fa"], ["ref in/doc/ref.fa"]),
+        ("d/*/x.txt", ["d/a/x.txt", "d/b/x.txt"], ["a/x in/doc/a/x.txt", "b/x in/doc/b/x.txt"]),
+        ("d/s*.txt", ["d/s1.txt"], ["s1 in/doc/s1.txt"]),
+        ("d/*", ["d/a.b.txt", "d/plain"], ["a.b in/doc/a.b.txt", "plain in/doc/plain"]),
+        *[("d/*", [f"d/a.fq.{z}"], [f"a in/doc/a.fq.{z}"]) for z in ("gz", "bz2", "xz", "zst")],
+    ],
+)
+def test_a_pattern_gives_keys_and_extensions(project, pattern, files, expected):
+    project.files(dict.fromkeys(files, "x"))
+    assert shown(project, pattern, 'echo "$key $doc"') == expected
+
+
+def test_a_pattern_that_ends_in_a_slash_gives_directories(project):
+    project.files({"runs/a/1": "A", "runs/a/in/2": "B", "runs/b/1": "C", "runs/b/in/2": "D"})
+    project.write("runs/file.txt", "not a directory")
+    assert shown(project, "runs/*/", 'echo "$key $(cat $doc/1 $doc/in/2)"') == ["a AB", "b CD"]
+
+
+def test_captures_become_meta_and_the_key(project):
+    project.files({"fq/p1_L2_R1.fq.gz": "A", "fq/p1_L2_R2.fq.gz": "B", "fq/08_L1_R1.fq.gz": "C"})
+    run = 'echo "$key $meta_sample $meta_lane $(cat $doc)"'
+    assert shown(project, '"fq/{sample}_L{lane}_R1.fq.gz"', run) == ["08/1 08 1 C", "p1/2 p1 2 A"]
+
+
+def workbook(path, rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        pytest.param("s.csv", b"sample,site\na,x y\nb,z\n", id="clean"),
+        pytest.param("s.tsv", b"sample\tsite\na\tx y\nb\tz\n", id="tsv"),
+        pytest.param(
+            "s.jsonl", b'{"sample":"a","site":"x y"}\n{"sample":"b","site":"z"}\n', id="jsonl"
+        ),
+        pytest.param("s.xlsx", [["sample", "site"], ["a", "x y"], ["b", "z"]], id="xlsx"),
+        pytest.param("s.csv", b" Sample , SITE\na,x y\nb,z\n", id="untidy-header"),
+        pytest.param("s.csv", b"\xef\xbb\xbfsample,site\na,x y\nb,z\n", id="byte-order-mark"),
+        pytest.param("s.csv", b"sample,site\r\na,x y\r\nb,z\r\n", id="crlf"),
+        pytest.param("s.csv", b"sample;site\na;x y\nb;z\n", id="semicolons"),
+        pytest.param("s.csv", b"sample,site\n\na,x y\n,\nb,z\n\n", id="blank-rows"),
+        pytest.param("s.csv", b"My study,\n\nsample,site\na,x y\nb,z", id="title"),
+        pytest.param(
+            "s.xlsx", [["My study"], [], ["Sample", "Site"], ["a", "x y"], ["b", "z"]], id="titled"
+        ),
+    ],
+)
+def test_a_sheet_gives_the_same_documents_however_it_was_saved(project, name, content):
+    if isinstance(content, list):
+        workbook(project.root / name, content)
+    else:
+        project.write(name, content)
+    run = 'echo "$key|$meta_site|$doc|$(cat $doc)"'
+    rows = [line.split("|") for line in shown(project, f"{{rows: {name}, key: sample}}", run)]
+    assert [(*row[:3], json.loads(row[3])) for row in rows] == [
+        ("a", "x y", "in/doc/a.json", {"sample": "a", "site": "x y"}),
+        ("b", "z", "in/doc/b.json", {"sample": "b", "site": "z"}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"), [("", ["1 b", "2 a"]), (", key: [sample, lane]", ["a/1 a", "b/2 b"])]
+)
+def test_rows_are_keyed_by_columns_or_by_number(project, key, expected):
+    project.write("s.csv", "sample,lane\nb,2\na,1\n")
+    assert shown(project, f"{{rows: s.csv{key}}}", 'echo "$key $meta_sample"') == expected
+
+
+def test_cells_stay_text_unless_typed(project):
+    project.write("s.csv", "n,x,ok,text\n3,0.5,true,007\n")
+    source = "{rows: s.csv, types: {n: int, x: float, ok: boolean}}"
+    row = json.loads("".join(shown(project, source, "cat $doc")))
+    assert row == {"n": 3, "x": 0.5, "ok": True, "text": "007"}
+    assert [type(row[name]) for name in ("n", "x", "ok")] == [int, float, bool]
+
+
+def test_file_columns_are_streams_relative_to_the_sheet(project):
+    project.files({"data/fq/a1.fq": "A1", "data/fq/a2.fq": "A2", "data/fq/b1.fq": "B1"})
+    project.write("data/s.csv", "sample,r1,r2\na,fq/a1.fq,fq/a2.fq\nb,fq/b1.fq,\n")
+    project.workflow("""
+        inputs:
+          samples: {rows: data/s.csv, key: sample, files: [r1, r2]}
+        steps:
+          single: {each: {r1: samples.r1}, run: echo "$meta_sample $r1 $(cat $r1)"}
+          paired: {each: {r1: samples.r1, r2: samples.r2}, run: cat $r1 $r2}
+        outputs: {paired: paired}
+    """)
+    assert project.run().counts("paired") == (1, 0, 1, 0)
+    assert project.lines("single") == ["a in/r1/a.fq A1", "b in/r1/b.fq B1"]
+    assert project.results() == {"paired/a.txt": "A1A2"}
+
+
+def test_lines_lose_their_newline_and_count_from_one(project):
+    project.write("r.txt", "first\n\n  third é\nlast")
+    run = 'echo "$key [$(cat $doc)] $(wc -c < $doc)"'
+    expected = ["1 [first] 5", "2 [] 0", "3 [  third é] 10", "4 [last] 4"]
+    assert shown(project, "{lines: r.txt}", run) == expected
+
+
+def test_values_are_keyed_by_their_text_and_given_as_they_are(project):
+    expected = ["0.1=0.1", "7=7", "a b=a b"]
+    assert shown(project, "{values: [7, 0.1, a b]}", 'echo "$key=$doc"') == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "files", "words"),
+    [
+        ("d/*.png", {"d/a.txt": ""}, ["docs", "d/*.png"]),
+        ("ref.fa", {}, ["ref.fa"]),
+        ("d/*", {"d/x.txt": "", "d/x.csv": ""}, ["x.txt", "x.csv"]),
+        ("{lines: r.txt}", {}, ["r.txt"]),
+        ("{values: [twin, twin]}", {}, ["twin"]),
+        ("{rows: s.csv, key: id}", {"s.csv": "id\ntwin\nb\ntwin\n"}, ["s.csv", "twin"]),
+        ("{rows: s.csv, key: sample}", {"s.csv": "id\na\n"}, ["s.csv", "sample"]),
+        ("{rows: s.csv, types: {n: int}}", {"s.csv": "n\n1\nmany\n"}, ["s.csv", "many"]),
+        ("{rows: s.csv, files: [r1]}", {"s.csv": "r1\ngone.fq\n"}, ["gone.fq"]),
+        ("{dataset: never/ran}", {}, ["never"]),
+    ],
+)
+def test_a_bad_input_is_refused_before_anything_runs(project, source, files, words):
+    project.files(files)
+    project.workflow(SHOW, source=source, run="note ran")
+    project.run(code=2).says(*words)
+    assert project.ledger() == []
+
+
+def test_an_optional_input_may_be_empty_and_the_run_says_so(project):
+    project.workflow("""
+        inputs:
+          docs: {path: d/*.png, optional: true}
+        steps:
+          copy: {each: {doc: docs}, run: cat $doc}
+          count: {all: {xs: copy}, run: echo "$(ls $xs | wc -l) $(wc -l < $xs.list)"}
+    """)
+    assert project.run().says("copy").executed == {"count": 1}
+    assert project.cat("count") == "0 0\n"
+
+
+def test_dash_i_replaces_a_pattern_or_a_path(project):
+    project.files({"d/a.txt": "", "other/b.txt": "", "other/r.csv": "id\nc\n"})
+    project.workflow("""
+        inputs:
+          docs: d/*.txt
+          table: {rows: absent.csv, key: id}
+        steps:
+          show: {each: {doc: [docs, table]}, run: echo $key}
+    """)
+    project.run("-i", "docs=other/*.txt", "-i", "table=other/r.csv")
+    assert project.lines("show") == ["b", "c"]
+    project.run("-i", "dosc=other/*.txt", code=2).says("dosc")
+
+
+def test_paths_are_relative_to_the_file_but_to_the_current_directory_on_the_command_line(project):
+    project.files({"sub/d/a.txt": "inner", "d/a.txt": "outer"})
+    project.write("sub/w.yaml", SHOW + "    outputs: {o: show}", source="d/*.txt", run="cat $doc")
+    project.run("sub/w.yaml")
+    assert (project.root / "sub/results/o/a.txt").read_text() == "inner"
+    project.run("sub/w.yaml", "-i", "docs=d/*.txt")
+    assert (project.root / "sub/results/o/a.txt").read_text() == "outer"
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [("", ["s1 a ONE", "s2 b TWO"]), (", where: \"meta.site == 'a'\"", ["s1 a ONE"])],
+)
+def test_a_dataset_is_what_an_earlier_run_stored(project, where, expected):
+    project.write("s.csv", "id,site,word\ns1,a,one\ns2,b,two\n")
+    earlier = """
+        name: tissue
+        inputs:
+          rows: {rows: s.csv, key: id}
+        steps:
+          mask: {each: {row: rows}, run: echo $meta_word | tr a-z A-Z}
+    """
+    project.run(project.write("earlier.yaml", earlier))
+    run = 'echo "$key $meta_site $(cat $doc)"'
+    assert shown(project, f"{{dataset: tissue/mask{where}}}", run) == expected
+    assert project.run().executed == {}

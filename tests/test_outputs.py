@@ -1,0 +1,114 @@
+"""The `results/` folder."""
+
+import csv
+import io
+import json
+import shutil
+
+import pytest
+
+from harness import files_under
+
+UPPER = """
+    inputs: {docs: d/*.txt}
+    steps:
+      upper: {each: {doc: docs}, run: test -s $doc; tr a-z A-Z < $doc}
+      whole: {all: {xs: upper}, run: xargs cat < $xs.list > o.csv, out: o.csv}
+    outputs: {each: upper, summary: whole}
+"""
+RESULTS = {"each/a.txt": "A", "each/b.txt": "B", "summary.csv": "AB"}
+
+
+@pytest.fixture
+def done(project):
+    project.files({"d/a.txt": "a", "d/b.txt": "b"})
+    project.workflow(UPPER)
+    project.run()
+    return project
+
+
+def test_results_are_ordinary_files_that_outlive_the_home(done):
+    shutil.rmtree(done.home)
+    assert done.results() == RESULTS
+    path = done.root / "results/each/a.txt"
+    assert (path.is_symlink(), path.stat().st_nlink, path.stat().st_mode & 0o200) == (0, 1, 0o200)
+    assert done.run().executed == {"upper": 2, "whole": 1}
+    assert done.results() == RESULTS
+
+
+def test_a_deleted_result_comes_back_without_work(done):
+    shutil.rmtree(done.root / "results/each")
+    assert (done.run().executed, done.results()) == ({}, RESULTS)
+
+
+@pytest.mark.parametrize("size", [10, 100_000, 3_000_000])
+def test_editing_a_result_leaves_the_store_unharmed(project, size):
+    project.workflow(f"steps: {{make: {{run: head -c {size} /dev/zero}}}}\noutputs: {{o: make}}")
+    project.run()
+    with (project.root / "results/o.txt").open("r+b") as result:
+        result.write(b"edited")
+    assert project.levada("cat", "make").data.rstrip(b"\n") == bytes(size)
+
+
+def test_a_result_that_is_no_longer_yielded_is_taken_away(done):
+    (done.root / "d/b.txt").unlink()
+    done.run().says("b.txt")
+    assert done.results() == {"each/a.txt": "A", "summary.csv": "A"}
+    done.write("d/b.txt", "b")
+    assert (done.run().executed, done.results()) == ({}, RESULTS)
+
+
+def test_a_result_that_the_user_changed_is_not_taken_away(done):
+    done.write("results/each/b.txt", "mine")
+    done.write("results/each/notes.txt", "notes")
+    (done.root / "d/b.txt").unlink()
+    done.run().says("b.txt")
+    assert done.results("each") == {"a.txt": "A", "b.txt": "mine", "notes.txt": "notes"}
+
+
+@pytest.mark.parametrize("name", ["b.txt", "c.txt"], ids=["changed", "not-ours"])
+def test_the_users_file_in_a_results_way_is_kept_and_named(done, name):
+    done.write(f"results/each/{name}", "mine")
+    done.write(f"d/{name}", "new")
+    done.run().says(name)
+    assert done.results("each")[name] == "NEW"
+    assert list(files_under(done.root / "results").values()).count(b"mine") == 1
+
+
+@pytest.mark.parametrize(("a", "options", "code"), [("", [], 1), ("a", ["--until", "upper"], 0)])
+def test_a_failed_or_partial_run_takes_nothing_away(done, a, options, code):
+    (done.root / "d/b.txt").unlink()
+    done.write("d/a.txt", a)
+    done.run(*options, code=code)
+    assert done.results() == RESULTS
+
+
+def test_two_workflows_in_one_folder_leave_each_others_results(done):
+    done.run(done.write("other.yaml", "steps: {hi: {run: printf hi}}\noutputs: {hi: hi}"))
+    done.run()
+    assert done.results() == {**RESULTS, "hi.txt": "hi"}
+
+
+def test_a_stream_of_json_is_written_as_one_table(project):
+    project.write("f.py", """def f(n): return {"n": n, "note": 'a, "b"\\nc'}""")
+    project.workflow("""
+        inputs: {ns: {values: [10, 2]}}
+        steps:
+          tone: {each: {n: ns}, python: "f.py:f"}
+        outputs: {tones.csv: tone, tones.jsonl: tone}
+    """)
+    project.run()
+    results, note = project.results(), 'a, "b"\nc'
+    assert sorted(results) == ["tones.csv", "tones.jsonl"]
+    assert list(csv.DictReader(io.StringIO(results["tones.csv"]))) == [
+        {"key": n, "n": n, "note": note} for n in ("2", "10")
+    ]
+    assert list(map(json.loads, results["tones.jsonl"].splitlines())) == [
+        {"key": str(n), "n": n, "note": note} for n in (2, 10)
+    ]
+
+
+def test_a_table_of_what_is_not_json_is_an_error(project):
+    project.workflow("steps: {words: {run: echo not json}}\noutputs: {t.csv: words}")
+    assert project.run(code=None).says("t.csv").code in (1, 2)
+    assert project.results() == {}
