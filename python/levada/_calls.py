@@ -156,7 +156,7 @@ class Runner:
             try:
                 value = function(decode(item))
                 if type(value) is not usual:
-                    encode = results.encoder(type(value)) if value is not None else None
+                    encode = results.encoder(value) if value is not None else None
                     usual = type(value) if encode else None
                 if usual:
                     data = encode(value)

@@ -7,7 +7,10 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
     from typing import Any
+
+    Chunks = Callable[[object, int], Iterable[str]]
 
 
 class _Settings:
@@ -26,18 +29,44 @@ def _plain(value: Any) -> Any:
 
 _native: Any = _json
 _scan = _native.make_scanner(_Settings)
-# No check for cycles (they end in RecursionError), no sorting, no skipped keys and no NaN.
-chunks = _native.make_encoder(
-    None, _plain, _native.encode_basestring, None, ":", ",", False, False, False
-)
+_BLANK_WHAT_NEEDS_ESCAPES = bytes.maketrans(bytes(range(32)) + b'"\\', b" " * 34)
+#: From this length on, a string is quicker to test for escapes than to escape.
+_LONG_TEXT = 128
+
+
+def _needs_no_escapes(text: str) -> bool:
+    data = text.encode()
+    return data.translate(_BLANK_WHAT_NEEDS_ESCAPES) == data
+
+
+def _quote_long(text: str, escape: Callable[[str], str] = _native.encode_basestring) -> str:
+    is_plain = len(text) >= _LONG_TEXT and type(text) is str and _needs_no_escapes(text)
+    return f'"{text}"' if is_plain else escape(text)
+
+
+def _encoder(quote: Callable[[str], str]) -> Chunks:
+    # No check for cycles (they end in RecursionError), no sorting, no skipped keys and no NaN.
+    made: Chunks = _native.make_encoder(None, _plain, quote, None, ":", ",", False, False, False)
+    return made
+
+
+_chunks = _encoder(_native.encode_basestring)
+_long_text_chunks = _encoder(_quote_long)
 # Escapes what is not ASCII, so that any file name or message can be sent.
-_ascii_chunks = _native.make_encoder(
-    None, _plain, _native.encode_basestring_ascii, None, ":", ",", False, False, False
-)
+_ascii_chunks = _encoder(_native.encode_basestring_ascii)
+
+
+def chunks_for(sample: dict[Any, Any]) -> Chunks:
+    """The quicker encoder for records like this one. Both give the same text."""
+    if any(isinstance(value, (dict, list, tuple)) for value in sample.values()):
+        return _chunks
+    texts = (value for value in sample.values() if type(value) is str and value.isascii())
+    plain = sum(map(len, filter(_needs_no_escapes, texts)))
+    return _long_text_chunks if plain > _LONG_TEXT * len(sample) else _chunks
 
 
 def encode(value: object) -> bytes:
-    return "".join(chunks(value, 0)).encode()
+    return "".join(_chunks(value, 0)).encode()
 
 
 def encode_ascii(value: object) -> bytes:

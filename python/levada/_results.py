@@ -73,9 +73,10 @@ class Results:
         #: The number of outputs of each call that did not have exactly one.
         self._counts: dict[int, int] = {}
 
-    def encoder(self, kind: type) -> Callable[[Any], bytes] | None:
+    def encoder(self, sample: Any) -> Callable[[Any], bytes] | None:
         """For the commonest types: encodes a value that needs nothing said of it in the head."""
-        keep, chunks, join = self.outputs.dicts.append, _json_text.chunks, "".join
+        kind, keep, join = type(sample), self.outputs.dicts.append, "".join
+        chunks = _json_text.chunks_for(sample if kind is dict else {})
 
         def encode_dict(value: dict[Any, Any]) -> bytes:
             data = join(chunks(value, 0)).encode()
