@@ -11,6 +11,9 @@ pub const SETTINGS: &[&str] = &[
     "gpus",
     "timeout",
     "retries",
+    "retry_on",
+    "retry_delay",
+    "check",
     "allow_failures",
     "cache",
     "env",
@@ -24,7 +27,7 @@ pub const SETTINGS: &[&str] = &[
 ];
 /// Part of the language, but refused by this version.
 pub const UNSUPPORTED: &[&str] =
-    &["ask", "wait", "cwl", "default", "container", "conda", "modules", "site", "check"];
+    &["ask", "wait", "cwl", "default", "container", "conda", "modules", "site"];
 
 pub const BINDING: &[&str] = &["in", "as", "optional"];
 pub const LOOKUP: &[&str] = &["in", "key", "as", "optional"];

@@ -1,5 +1,6 @@
 //! A JSON Schema of the workflow file, for editors.
 
+use crate::settings::CAUSES;
 use crate::sheet;
 use serde_json::{Value, json};
 
@@ -152,12 +153,18 @@ fn step() -> Value {
 }
 
 fn settings() -> Value {
+    let exit_code = json!({"type": "integer", "minimum": 1, "maximum": 255});
+    let cause = json!({"anyOf": [exit_code, {"enum": CAUSES.map(|(name, _)| name)}]});
+    let causes = json!({"anyOf": [cause, {"type": ["array", "null"], "items": cause}]});
     json!({
         "cpus": described("Cores for each activation.", count(1)),
         "memory": described("Memory for each activation, like `4G`.", json!({"type": ["string", "integer", "null"]})),
         "gpus": described("GPUs for each activation.", count(0)),
         "timeout": described("The longest that an attempt may take, like `90s`.", json!({"type": ["string", "null"]})),
         "retries": described("Further attempts after a failure.", count(0)),
+        "retry_on": described("The exit codes and causes that `retries` is for; by default, all.", causes),
+        "retry_delay": described("The wait before the first retry, like `5s`. It then doubles.", json!({"anyOf": [text(), {"const": 0}]})),
+        "check": described("A command that must accept each output, which it gets as `$out`.", json!({"type": ["string", "null"]})),
         "allow_failures": described("How many keys may fail while gathers go on.", count(0)),
         "cache": described("Whether later runs reuse the results.", json!({"type": "boolean"})),
         "env": described("Variables to set; one without a value is passed on.", json!({"type": ["object", "array", "string", "null"]})),
@@ -166,7 +173,7 @@ fn settings() -> Value {
         "files": described("Project files that a step needs.", texts()),
         "unmatched": described("What becomes of a key that a join lacks on one side.", json!({"enum": ["error", "skip"]})),
         "max_rounds": described("A key that is still in the loop then fails.", count(1)),
-        "keep": described("Which documents are stored.", json!({"enum": ["all"]})),
+        "keep": described("Which documents are stored.", json!({"enum": ["all", "needed"]})),
         "checkpoint": described("When a stateful filter is saved.", json!({"enum": ["auto"]})),
     })
 }

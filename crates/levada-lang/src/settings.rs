@@ -3,9 +3,18 @@
 use crate::diagnostics::{Diagnostics, Result};
 use crate::node::{Entry, Node, Word, is_identifier};
 use crate::{errors, parse_duration, parse_size};
-use levada_model::plan::Settings;
+use levada_model::plan::{Keep, RetryOn, Settings};
 use std::path::Path;
 use std::time::Duration;
+
+/// What `retry_on` takes besides exit codes.
+pub const CAUSES: [(&str, RetryOn); 5] = [
+    ("signal", RetryOn::Signal),
+    ("timeout", RetryOn::Timeout),
+    ("memory", RetryOn::Memory),
+    ("exception", RetryOn::Exception),
+    ("check", RetryOn::Check),
+];
 
 #[derive(Clone)]
 pub struct Options {
@@ -27,6 +36,13 @@ impl Options {
         for Entry { key, value } in mapping.fields() {
             report.ok(options.set(&key.text, value, dir));
         }
+        if let Some(Entry { key, .. }) = mapping.entry("retry_on")
+            && !options.settings.retry_on.is_empty()
+            && options.settings.retries == 0
+            && !sets_retries(mapping)
+        {
+            report.add(errors::retry_on_without_retries(&key.span));
+        }
         options
     }
 
@@ -39,9 +55,9 @@ impl Options {
 
     /// In the units of [`Node::weight`].
     pub fn weight(&self) -> usize {
-        let Settings { env, secrets, pip, files, .. } = &self.settings;
+        let Settings { env, secrets, pip, files, check, retry_on, .. } = &self.settings;
         let texts = env.keys().chain(env.values().flatten()).chain(secrets).chain(pip).chain(files);
-        texts.map(|text| 1 + text.len() / 32).sum()
+        retry_on.len() + texts.chain(check).map(|text| 1 + text.len() / 32).sum::<usize>()
     }
 
     fn set(&mut self, key: &str, node: &Node, dir: &Path) -> Result<()> {
@@ -51,6 +67,13 @@ impl Options {
             "cpus" => settings.cpus = node.count(1)?,
             "gpus" => settings.gpus = node.count(0)?,
             "retries" => settings.retries = node.count(0)?,
+            "retry_on" => {
+                let words = node.words("an exit code or a cause, like `timeout`")?;
+                settings.retry_on = words.iter().map(cause).collect::<Result<_>>()?;
+            }
+            "retry_delay" if node.written() == Some("0") => settings.retry_delay = Duration::ZERO,
+            "retry_delay" => settings.retry_delay = duration(node)?,
+            "check" => settings.check = unless_null.map(check).transpose()?,
             "allow_failures" => settings.allow_failures = node.count(0)?.into(),
             "memory" => settings.memory = unless_null.map(memory).transpose()?,
             "timeout" => settings.timeout = unless_null.map(timeout).transpose()?,
@@ -82,7 +105,7 @@ impl Options {
                 };
             }
             "max_rounds" => self.max_rounds = node.count(1)?,
-            "keep" => only_default(key, node, "all")?,
+            "keep" => settings.keep = keep(node)?,
             "checkpoint" => only_default(key, node, "auto")?,
             _ => {}
         }
@@ -98,11 +121,50 @@ fn memory(node: &Node) -> Result<u64> {
     }
 }
 
-fn timeout(node: &Node) -> Result<Duration> {
+fn duration(node: &Node) -> Result<Duration> {
     let word = node.word("a duration, like `90s`")?;
-    match parse_duration(&word.text).map_err(|why| errors::invalid(&word.span, why))? {
-        Duration::ZERO => Err(errors::zero_timeout(&word.span)),
+    parse_duration(&word.text).map_err(|why| errors::invalid(&word.span, why))
+}
+
+fn timeout(node: &Node) -> Result<Duration> {
+    match duration(node)? {
+        Duration::ZERO => Err(errors::zero_timeout(&node.span)),
         duration => Ok(duration),
+    }
+}
+
+/// Whether a step, or a file or one of its steps, has `retries`.
+fn sets_retries(mapping: &Node) -> bool {
+    let steps = mapping.get("steps").map(Node::fields).unwrap_or_default();
+    steps.iter().map(|step| &step.value).chain([mapping]).any(|node| node.get("retries").is_some())
+}
+
+fn cause(word: &Word) -> Result<RetryOn> {
+    match word.text.parse() {
+        Ok(code @ 1..=255) => Ok(RetryOn::Exit(code)),
+        Ok(_) => Err(errors::bad_exit_code(word)),
+        Err(_) => {
+            let named = CAUSES.iter().find(|(name, _)| *name == word.text);
+            named.map(|&(_, cause)| cause).ok_or_else(|| errors::unknown_cause(word))
+        }
+    }
+}
+
+fn check(node: &Node) -> Result<String> {
+    // As a command, `false` would refuse every output.
+    if node.to_value() == false {
+        return Err(errors::check_is_false(&node.span));
+    }
+    Ok(node.word("a command, like `test -s \"$out\"`")?.text)
+}
+
+fn keep(node: &Node) -> Result<Keep> {
+    let word = node.word("`all` or `needed`")?;
+    match word.text.as_str() {
+        "all" => Ok(Keep::All),
+        "needed" => Ok(Keep::Needed),
+        "auto" => Err(errors::unsupported(&word.span, "keep: auto")),
+        _ => Err(errors::unknown_choice(&word, "choice", &["all", "needed"])),
     }
 }
 

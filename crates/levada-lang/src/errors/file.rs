@@ -62,6 +62,8 @@ pub fn syntax(at: &Span, problem: &str) -> Diagnostic {
         "put a pattern that starts with `*` in quotes, like \"*.png\"; bare, it names a YAML anchor"
     } else if content.starts_with("run:") {
         "write `run: |` and put the command on the lines below, indented; there it needs no quoting"
+    } else if content.starts_with("check:") {
+        "write `check: |` and put the command on the lines below, indented; there it needs no quoting"
     } else if has_capture {
         "put text that holds `{…}` in quotes, like \"{sample}.fq\""
     } else if value.starts_with(['"', '\'']) {

@@ -158,6 +158,27 @@ pub fn zero_timeout(at: &Span) -> Diagnostic {
     Diagnostic::new(at, "no step can finish in no time").help("for no limit, write `timeout: null`")
 }
 
+pub fn retry_on_without_retries(at: &Span) -> Diagnostic {
+    Diagnostic::new(at, "`retry_on` does nothing without `retries`")
+        .help("say how many further attempts there may be, like `retries: 2`")
+}
+
+pub fn bad_exit_code(code: &Word) -> Diagnostic {
+    Diagnostic::new(&code.span, format!("no command fails with the exit code {}", code.text))
+        .help("write a code from 1 to 255, or `signal` for a command that was killed")
+}
+
+pub fn unknown_cause(word: &Word) -> Diagnostic {
+    let message = format!("`retry_on` has no cause `{}`", word.text);
+    let known = crate::settings::CAUSES.map(|(name, _)| name);
+    not_among(Some(&word.span), message, &word.text, "it takes a list of exit codes,", &known)
+}
+
+pub fn check_is_false(at: &Span) -> Diagnostic {
+    Diagnostic::new(at, "the command `false` accepts no output")
+        .help("for no check, write `check: null`")
+}
+
 pub fn bad_variable(name: &Word) -> Diagnostic {
     // The text is left out of the message: it may hold a secret's value.
     Diagnostic::new(&name.span, "this cannot be the name of a variable")

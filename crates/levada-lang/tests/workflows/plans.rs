@@ -194,3 +194,35 @@ steps: {s: {run: x}}
     let rates = vec![("0.10".into(), json!(0.1)), ("2".into(), json!(2))];
     assert_eq!(plan.inputs[1].source, Source::Values(rates));
 }
+
+#[test]
+fn retries_checks_and_keeping() {
+    use levada_model::plan::{Keep, RetryOn};
+    let workflow = r#"
+keep: needed
+check: test -s "$out"
+retry_on: timeout
+steps:
+  a: {run: x, retries: 2, retry_on: [75, signal, memory, exception, check], retry_delay: 2s}
+  b: {run: x, keep: all, check: null, retry_delay: 0}
+"#;
+    let plan = Project::new(workflow).plan();
+    let [a, b] = [0, 1].map(|step| &plan.steps[step].settings);
+    use RetryOn::*;
+    assert_eq!(a.retry_on, [Exit(75), Signal, Memory, Exception, Check]);
+    assert_eq!((a.keep, a.check.as_deref()), (Keep::Needed, Some(r#"test -s "$out""#)));
+    assert_eq!((b.keep, &b.check, &b.retry_on[..]), (Keep::All, &None, &[Timeout][..]));
+    assert_eq!([a.retry_delay, b.retry_delay], [Duration::from_secs(2), Duration::ZERO]);
+
+    for (settings, message) in [
+        ("retry_on: 75", "does nothing without `retries`"),
+        ("retries: 1, retry_on: [0]", "from 1 to 255"),
+        ("retries: 1, retry_on: timeut", "did you mean `timeout`"),
+        ("retry_delay: 5", "not a duration"),
+        ("check: false", "check: null"),
+        ("keep: neded", "did you mean `needed`"),
+    ] {
+        let project = Project::new(format!("steps: {{s: {{run: x, {settings}}}}}"));
+        assert!(project.mistakes(&Overrides::default()).contains(message), "{settings}");
+    }
+}
