@@ -1,8 +1,8 @@
 //! Places a graph in layers, from top to bottom: Sugiyama's method. Nodes take the even layers.
 //! An edge has a waypoint in each layer that it crosses, and the last of them holds its label.
 
-const GAP_ACROSS: f64 = 22.0;
-const GAP_DOWN: f64 = 20.0;
+const GAP_ACROSS: f64 = 24.0;
+const GAP_DOWN: f64 = 16.0;
 const SWEEPS: usize = 24;
 
 #[derive(Clone, Copy, Default)]
@@ -47,10 +47,9 @@ pub fn layout(nodes: &[Size], links: &[Link]) -> Layout {
     let mut layers = vec![Vec::new(); spots.iter().map(|spot| spot.layer + 1).max().unwrap_or(0)];
     (0..spots.len()).for_each(|at| layers[spots[at].layer].push(at));
     let layers = untangle(&mut spots, layers);
-    let size = Size {
-        width: spread(&mut spots, &layers, nodes.len()),
-        height: stack(&mut spots, &layers),
-    };
+    spread(&mut spots, &layers, nodes.len());
+    straighten(&mut spots, &layers, nodes.len());
+    let size = Size { width: align_left(&mut spots), height: stack(&mut spots, &layers) };
     Layout { spots, routes, size }
 }
 
@@ -130,8 +129,8 @@ fn crossings_below(spots: &[Spot], layer: &[usize]) -> usize {
     crossings
 }
 
-/// Sets `x`, drawing each spot toward its neighbours and long edges straight. Returns the width.
-fn spread(spots: &mut [Spot], layers: &Layers, nodes: usize) -> f64 {
+/// Sets `x`, drawing each spot toward its neighbours.
+fn spread(spots: &mut [Spot], layers: &Layers, nodes: usize) {
     for _ in 0..SWEEPS * 4 {
         for layer in layers.iter().chain(layers.iter().rev()) {
             let wish = |&at: &usize| {
@@ -146,6 +145,62 @@ fn spread(spots: &mut [Spot], layers: &Layers, nodes: usize) -> f64 {
             settle(spots, layer, &wishes);
         }
     }
+}
+
+/// Gives an edge's waypoints one `x`, up to where it crosses another that has been straightened.
+fn straighten(spots: &mut [Spot], layers: &Layers, nodes: usize) {
+    // A column is named by its first spot.
+    let mut column: Vec<_> = (0..spots.len()).collect();
+    for layer in layers {
+        let mut reached = f64::MIN;
+        for &at in layer.iter().filter(|&&at| at >= nodes) {
+            let above = spots[at].neighbours[0][0];
+            if above >= nodes && spots[above].x > reached {
+                (column[at], reached) = (column[above], spots[above].x);
+            }
+        }
+    }
+    let gap = |pair: &[usize]| {
+        let widths = spots[pair[0]].size.width + spots[pair[1]].size.width;
+        (column[pair[0]], column[pair[1]], widths / 2.0 + GAP_ACROSS)
+    };
+    let gaps: Vec<_> = layers.iter().flat_map(|layer| layer.windows(2)).map(gap).collect();
+    let mut x: Vec<_> = spots.iter().map(|spot| spot.x).collect();
+    for _ in 0..SWEEPS {
+        // Each column goes half way to the mean of the others that it is linked to.
+        let mut pulls = vec![(0.0, 0.0); x.len()];
+        for (spot, &own) in spots.iter().zip(&column) {
+            for other in spot.neighbours.iter().flatten().map(|&other| column[other]) {
+                if other != own {
+                    pulls[own] = (pulls[own].0 + x[other] - x[own], pulls[own].1 + 2.0);
+                }
+            }
+        }
+        x.iter_mut().zip(pulls).for_each(|(x, (sum, count))| *x += sum / f64::max(count, 1.0));
+        make_room(&mut x, &gaps);
+    }
+    spots.iter_mut().zip(column).for_each(|(spot, column)| spot.x = x[column]);
+}
+
+/// Pushing only rightward leaves the gaps, as does pushing only leftward, and so their mean.
+fn make_room(x: &mut [f64], gaps: &[(usize, usize, f64)]) {
+    let (mut rightward, mut leftward) = (x.to_vec(), x.to_vec());
+    let mut moved = true;
+    while std::mem::take(&mut moved) {
+        for &(left, right, gap) in gaps {
+            if rightward[right] - rightward[left] < gap - 0.01 {
+                (rightward[right], moved) = (rightward[left] + gap, true);
+            }
+            if leftward[right] - leftward[left] < gap - 0.01 {
+                (leftward[left], moved) = (leftward[right] - gap, true);
+            }
+        }
+    }
+    x.iter_mut().zip(rightward.iter().zip(leftward)).for_each(|(x, (a, b))| *x = a.midpoint(b));
+}
+
+/// Returns the width.
+fn align_left(spots: &mut [Spot]) -> f64 {
     let left = spots.iter().map(|spot| spot.x - spot.size.width / 2.0).fold(f64::MAX, f64::min);
     spots.iter_mut().for_each(|spot| spot.x -= left);
     spots.iter().map(|spot| spot.x + spot.size.width / 2.0).fold(0.0, f64::max)
@@ -183,7 +238,7 @@ fn stack(spots: &mut [Spot], layers: &Layers) -> f64 {
         // An edge that goes far across needs more room to turn.
         let reach = |&at: &usize| spots[at].neighbours[0].iter().map(move |&above| (at, above));
         let across = layer.iter().flat_map(reach).map(|(a, b)| (spots[a].x - spots[b].x).abs());
-        top += across.map(|across| GAP_DOWN + (across / 10.0).min(50.0)).fold(0.0, f64::max);
+        top += across.map(|across| GAP_DOWN + (across / 10.0).min(30.0)).fold(0.0, f64::max);
         layer
             .iter()
             .for_each(|&at| (spots[at].y, spots[at].layer_height) = (top + height / 2.0, height));

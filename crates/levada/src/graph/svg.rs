@@ -15,7 +15,7 @@ const EAR: f64 = 26.0;
 
 /// The viewer chooses the font, so this errs on the wide side.
 fn text_width(text: &str, size: f64) -> f64 {
-    text.width() as f64 * size * 0.6
+    text.width() as f64 * size * 0.56
 }
 
 fn box_size(node: &Node) -> Size {
@@ -60,9 +60,11 @@ pub fn draw(diagram: &Diagram) -> String {
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0}" height="{height:.0}" viewBox="0 0 {width:.0} {height:.0}">"#
         ),
         format!("<title>{}</title>", xml(&diagram.name)),
-        format!(r##"<rect width="{width:.0}" height="{height:.0}" fill="#ffffff"/>"##),
         format!(
-            r#"<g transform="translate({MARGIN} {MARGIN})" font-family="Helvetica, Arial, sans-serif" text-anchor="middle">"#
+            r##"<rect width="{width:.0}" height="{height:.0}" fill="#ffffff" stroke="none"/>"##
+        ),
+        format!(
+            r#"<g transform="translate({MARGIN} {MARGIN})" font-family="Helvetica, Arial, sans-serif" text-anchor="middle" stroke="none" stroke-linejoin="round">"#
         ),
     ];
     parts.extend((0..diagram.groups.len()).map(|group| ground(diagram, group, &layout, &strokes)));
@@ -169,33 +171,41 @@ fn label(diagram: &Diagram, &Stroke { edge, label: (x, y), .. }: &Stroke) -> Str
         + &text((x, y + 4.0), &edge.label, SMALL_SIZE, &format!(r#"fill="{}""#, colour(edge)))
 }
 
-/// A tint under a loop or an inner workflow. It follows their edges, so it covers nothing else.
+/// A tint under a loop or an inner workflow: one patch where that covers no other node, or else
+/// one for each of its nodes and labels.
 fn ground(diagram: &Diagram, group: usize, layout: &Layout, strokes: &[Stroke]) -> String {
-    let colour = diagram.groups[group].colour();
-    let depth =
-        std::iter::successors(diagram.groups[group].parent, |&at| diagram.groups[at].parent)
-            .count();
-    let rim = 14.0 * 0.6_f64.powi(depth as i32);
-    let patch = |centre, Size { width, height }| {
-        let size = Size { width: width + 2.0 * rim, height: height + 2.0 * rim };
-        rectangle(centre, size, 6.0 + rim, &format!(r#"fill="{colour}""#))
+    let parent = |&at: &usize| diagram.groups[at].parent;
+    let depth = std::iter::successors(parent(&group), parent).count();
+    let rim = 13.0 * 0.5_f64.powi(depth as i32);
+    let area = |(x, y): Point, size: Size| {
+        let (across, down) = (size.width / 2.0 + rim, size.height / 2.0 + rim);
+        [x - across, y - down, x + across, y + down]
     };
-    let mut ground = format!("<g><title>{}</title>", xml(&diagram.groups[group].title));
-    for node in (0..diagram.nodes.len()).filter(|&at| diagram.groups_of(at).any(|own| own == group))
-    {
-        let spot = &layout.spots[node];
-        ground += &patch((spot.x, spot.y), spot.size);
+    let (mut patches, mut others) = (Vec::new(), Vec::new());
+    for (node, spot) in layout.spots[..diagram.nodes.len()].iter().enumerate() {
+        let inside = diagram.groups_of(node).any(|own| own == group);
+        if inside { &mut patches } else { &mut others }.push(area((spot.x, spot.y), spot.size));
     }
-    for Stroke { edge, path, label, .. } in strokes {
+    for Stroke { edge, label, .. } in strokes {
         if groups_around(diagram, edge).any(|own| own == group) {
-            let width = 2.0 * rim + 8.0;
-            ground += &format!(
-                r#"<path d="{path}" fill="none" stroke="{colour}" stroke-width="{width:.1}"/>"#
-            );
-            ground += &patch(*label, label_size(&edge.label));
+            patches.push(area(*label, label_size(&edge.label)));
         }
     }
-    ground + "</g>"
+    let join =
+        |a: [f64; 4], b: [f64; 4]| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])];
+    let meet =
+        |a: &[f64; 4], b: &[f64; 4]| a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
+    let whole = patches.iter().copied().reduce(join);
+    if let Some(whole) = whole.filter(|whole| !others.iter().any(|other| meet(whole, other))) {
+        patches = vec![whole];
+    }
+    let fill = format!(r#"fill="{}""#, diagram.groups[group].colour());
+    let patch = |[left, top, right, bottom]: [f64; 4]| {
+        let size = Size { width: right - left, height: bottom - top };
+        rectangle((left.midpoint(right), top.midpoint(bottom)), size, 6.0 + rim, &fill)
+    };
+    let patches: String = patches.into_iter().map(patch).collect();
+    format!("<g><title>{}</title>{patches}</g>", xml(&diagram.groups[group].title))
 }
 
 fn node(node: &Node, &Spot { x, y, size, .. }: &Spot) -> String {

@@ -1,0 +1,228 @@
+"""The commands that need no earlier run, and what `run` shows."""
+
+import fcntl
+import json
+import os
+import pty
+import re
+import shutil
+import signal
+import struct
+import subprocess
+import termios
+from contextlib import suppress
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import files_under
+
+SIMPLE = """
+    inputs:
+      n: {values: [1, 2, 3]}
+    steps:
+      double:
+        each: {n: n}
+        run: echo $((n * 2))
+      total:
+        all: {xs: double}
+        run: cat "$xs"/*
+    outputs:
+      total: total
+"""
+
+TANGLED = """
+    inputs:
+      n: {values: [8]}
+    steps:
+      halve:
+        each: {x: [n, halve]}
+        run: echo "<a> & 'b'" '\\N'
+        until: meta.small
+      inner:
+        each: {x: halve}
+        workflow: inner.yaml
+      total:
+        all: {xs: inner}
+        with: {n: n}
+        run: echo
+    outputs:
+      total: total
+"""
+
+INNER = """
+    inputs:
+      x: x.txt
+    steps:
+      copy:
+        each: {x: x}
+        run: cat "$x"
+    outputs:
+      copy: copy
+"""
+
+
+def test_init_makes_a_project_that_runs(project):
+    project.levada("init", "new").says("cd new")
+    folder = project.root / "new"
+    assert project.run(cwd=folder).executed == {"lower": 2, "count": 2, "commonest": 1}
+    assert (folder / "results/commonest.txt").read_text().startswith("the 9\n")
+    schema = re.search(r"\$schema=(\S+)", (folder / "levada.yaml").read_text())[1]
+    assert json.loads((folder / schema).read_text()) == project.levada("schema").json
+
+
+def test_init_overwrites_nothing(project):
+    project.write("filters.py", "mine")
+    project.levada("init", code=2).says("filters.py")
+    assert files_under(project.root) == {"filters.py": b"mine"}
+
+
+def test_check_counts_inputs_and_writes_nothing(project):
+    project.workflow(SIMPLE)
+    assert project.levada("check").says("is valid", "3 documents").stdout == ""
+    report = project.levada("check", "--json").json
+    assert (report["valid"], report["inputs"]) == (True, {"n": 3})
+    assert os.listdir(project.root) == ["levada.yaml"]
+
+
+def test_check_gives_a_mistake_with_its_line(project):
+    project.workflow(SIMPLE.replace("xs: double", "xs: doubel"))
+    report = project.levada("check", "--json", code=2).says("did you mean `double`").json
+    assert (report["valid"], report["errors"][0]["line"]) == (False, 8)
+
+
+def test_without_a_workflow_init_is_suggested(project):
+    project.levada("run", code=2).says("levada init")
+
+
+@pytest.mark.parametrize(
+    ("args", "word"),
+    [
+        (["-p", "x"], "="),
+        (["-j", "0"], "--jobs"),
+        (["--memory-tier", "lots"], "lots"),
+        (["--until", "duoble"], "did you mean `double`"),
+        (["--force", "zzz"], "double, total"),
+    ],
+)
+def test_bad_usage_runs_nothing(project, args, word):
+    project.workflow(SIMPLE)
+    project.run(*args, code=2).says(word)
+    assert not project.home.exists()
+
+
+def test_the_home_is_in_the_current_directory(project):
+    project.write("deep/levada.yaml", SIMPLE)
+    project.run("deep")
+    assert (project.root / "deep/results/total.txt").exists()
+    assert project.run("deep/levada.yaml").executed == {}
+    assert (project.home.exists(), (project.root / "deep/.levada").exists()) == (True, False)
+    assert project.run("deep", env={"LEVADA_HOME": "other"}).executed == {"double": 3, "total": 1}
+    assert project.run("deep", "--home", "other", env={"LEVADA_HOME": "third"}).executed == {}
+
+
+def test_a_run_reports_on_standard_error_alone(project):
+    project.workflow(SIMPLE)
+    run = project.levada("run").says("1 written", "done in")
+    assert run.stdout == ""
+    assert re.search(r"^double +3 +0 +0 +0$", run.stderr, re.MULTILINE)
+    assert "\x1b" not in run.stderr
+    assert project.levada("run", "--quiet").stderr == ""
+
+
+def test_a_dry_run_names_the_due_keys(project):
+    project.workflow(SIMPLE)
+    project.run()
+    project.edit("levada.yaml", "3]", "3, 10, 4]")
+    steps = project.run("--dry-run").json["steps"]
+    assert (steps["double"]["due"], steps["double"]["due_keys"]) == (2, ["4", "10"])
+    assert (steps["total"]["due"], steps["total"]["complete"]) == (0, False)
+    assert "4, 10" in project.levada("run", "-n").stdout
+
+
+@pytest.mark.parametrize("key", ["plain", "-dash", "it's $(x) ;", "esc\x1b[2J\nline"])
+def test_the_command_in_a_failure_can_be_pasted(project, key):
+    project.write(f"in/{key}.txt", "the input")
+    project.workflow("""
+        inputs: {docs: in/*.txt}
+        steps:
+          work: {each: {doc: docs}, run: 'cat "$doc" >&2; exit 7'}
+    """)
+    run = project.levada("run", "--home", "my home", code=1).says("exit status 7", "| the input")
+    assert "\x1b" not in run.stderr
+    command = re.search(r"levada reproduce .*", run.stderr)[0]
+    path = f"{project.binary.parent}{os.pathsep}{project.env['PATH']}"
+    env = {**project.env, "PATH": path, "TMPDIR": str(project.outside)}
+    again = subprocess.run(["bash", "-c", command], cwd=project.root, env=env, capture_output=True)
+    assert (again.returncode, b"the input" in again.stderr) == (7, True)
+
+
+def test_a_hang_up_is_ignored_under_nohup(project):
+    project.workflow("steps: {wait: {run: note started; await_note go}}")
+    running = project.start(wrapper=["nohup"])
+    project.await_note("started")
+    running.signal(signal.SIGHUP)
+    project.note("go")
+    assert running.wait().json["status"] == "done"
+
+
+def test_live_progress_fits_a_small_terminal(project):
+    steps = "".join(f"  a_step_with_a_long_name_{n}: {{run: sleep 0.1 {n}e-9}}\n" for n in range(9))
+    project.workflow(f"steps:\n{steps}")
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 5, 30, 0, 0))
+    env = {**project.env, "TERM": "xterm"}
+    shown = b""
+    with subprocess.Popen(
+        [project.binary, "run", "-j1"], cwd=project.root, env=env, stderr=terminal
+    ):
+        os.close(terminal)
+        with suppress(OSError):
+            while data := os.read(screen, 4096):
+                shown += data
+    os.close(screen)
+    *frames, summary = shown.decode().split("\x1b[J")
+    frames = [re.sub(r"\x1b\[\d*[AK]|\r", "", frame).splitlines() for frame in frames]
+    assert max(map(len, frames)) == 4
+    assert max(len(line) for frame in frames for line in frame) < 30
+    assert "done in" in summary
+
+
+def test_a_closed_pipe_does_not_hide_a_failure(project):
+    project.workflow("steps: {work: {run: exit 1}}")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [project.binary, "run", "--json"]
+    assert subprocess.call(command, cwd=project.root, stdout=writer, stderr=writer) == 1
+    os.close(writer)
+
+
+@pytest.fixture
+def tangled(project):
+    project.files({"levada.yaml": TANGLED, "inner.yaml": INNER})
+    return project
+
+
+def test_the_svg_shows_steps_keywords_and_loops(tangled):
+    tangled.levada("graph", "-o", "g.svg")
+    picture = ElementTree.parse(tangled.root / "g.svg")
+    texts = {text.text for text in picture.iterfind(".//{*}text")}
+    assert {"n", "halve", "inner/copy", "results/total", "all", "with"} <= texts
+    assert {"each, next round", "until meta.small", "echo \"<a> & 'b'\" '\\N'"} <= texts
+
+
+def test_the_format_follows_the_extension(tangled):
+    for name, start in [("g.dot", "digraph"), ("g.mmd", "flowchart")]:
+        tangled.levada("graph", "-o", name)
+        drawing = (tangled.root / name).read_text()
+        assert drawing.startswith(start)
+        assert (drawing.count("subgraph"), "<a>" in drawing) == (2, False)
+    assert tangled.levada("graph", "--format", "mermaid").stdout == drawing
+    tangled.levada("graph", "-o", "g.png", code=2).says("--format")
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_completions(project, shell):
+    script = project.levada("completions", shell).stdout
+    assert "fail-fast" in script
+    assert shell != "bash" or subprocess.run([shutil.which(shell), "-nc", script]).returncode == 0
