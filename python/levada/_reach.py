@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import cache
 
 from ._modules import DEFINITIONS, IMPORTS, at_import, dotted
 
@@ -41,6 +42,27 @@ def _chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
             yield from _chains(child)
 
 
+@cache
+def _reads(node: ast.AST) -> set[tuple[str, ...]]:
+    return set(_chains(node))
+
+
+@cache
+def _words(node: ast.AST) -> set[str]:
+    """The names and attributes that it reads."""
+    attributes = {part.attr for part in ast.walk(node) if isinstance(part, ast.Attribute)}
+    return attributes | {chain[0] for chain in _reads(node)}
+
+
+@cache
+def _imports(node: ast.AST, also_deferred: bool) -> list[ast.Import | ast.ImportFrom]:
+    parts = ast.walk(node) if also_deferred else at_import(node)
+    return [part for part in parts if isinstance(part, IMPORTS)]
+
+
+_dump = cache(ast.dump)
+
+
 def _assigned(nodes: Iterable[ast.AST]) -> Iterator[str]:
     """The names that statements assign in their own scope."""
     for node in nodes:
@@ -60,6 +82,7 @@ def _is_text(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
+@cache
 def _has_effect(statement: ast.stmt) -> bool:
     """Whether it plainly does more than bind names."""
     for node in at_import(statement):
@@ -122,7 +145,7 @@ class Reach:
         """For each file, its reached statements without comments, layout or line numbers."""
         code = {}
         for module in sorted(self._loaded, key=lambda module: module.shown):
-            reached = [ast.dump(node) for node in module.statements if node in self.statements]
+            reached = [_dump(node) for node in module.statements if node in self.statements]
             if reached:
                 code[module.shown] = "\n".join(reached)
         return code
@@ -153,29 +176,24 @@ class Reach:
     def _load(self, module: Module) -> None:
         """Importing a module runs its effects, and those of the modules that it imports."""
         self._loaded[module] = None
-        read = {chain[0] for node in module.statements for chain in _chains(node)}
+        read = {chain[0] for node in module.statements for chain in _reads(node)}
         for statement in module.statements:
             if _has_effect(statement):
                 self._add(module, statement)
-            for node in at_import(statement):
-                for _, _, loaded in module.imports(node) if isinstance(node, IMPORTS) else ():
+            for node in _imports(statement, False):
+                for _, _, loaded in module.imports(node):
                     self._load_with_parents(loaded)
         # An import or a call whose result nothing here reads may be there for its effect.
         for name, binders in module.binders.items():
-            for node in binders if name not in read else ():
-                if isinstance(node, ast.Import) or (
-                    isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
-                ):
-                    self._add(module, node)
+            for binder in binders if name not in read else ():
+                is_call = isinstance(binder, ast.Assign) and isinstance(binder.value, ast.Call)
+                if is_call or isinstance(binder, ast.Import):
+                    self._add(module, binder)
 
     def _follow(self, module: Module, statement: ast.AST) -> None:
-        chains = set(_chains(statement))
-        words = {part for chain in chains for part in chain}
-        for node in ast.walk(statement):
-            if isinstance(node, IMPORTS):
-                self._follow_import(module, node, chains, is_top=node is statement)
-            elif isinstance(node, ast.Attribute):
-                words.add(node.attr)
+        chains, words = _reads(statement), _words(statement)
+        for node in _imports(statement, True):
+            self._follow_import(module, node, chains, is_top=node is statement)
         if words & _DYNAMIC_IMPORTS or {"sys", "modules"} <= words:
             self.imports_dynamically = True
         if words & _REFLECTION:
@@ -213,8 +231,8 @@ class Reach:
         binders = module.binders.get(chain[0], [])
         for statement in binders or module.binders.get("__getattr__", []):
             self._add(module, statement)
-            for node in at_import(statement):
-                for bound, target, _ in module.imports(node) if isinstance(node, IMPORTS) else ():
+            for node in _imports(statement, False):
+                for bound, target, _ in module.imports(node):
                     if bound == chain[0]:
                         self._use_imported((*target.split("."), *chain[1:]))
 
@@ -253,15 +271,8 @@ class Reach:
         names = {(module, chain[0]) for module, chain in self._used}
         for module in list(self._loaded):
             for statement in module.statements:
-                calls = [] if statement in self.statements else _calls_at_import(module, statement)
-                touched = _Touched(self._project)
-                touched._pending = [(module, call) for call in calls]
-                touched._settle()
-                if not changeable.isdisjoint(touched.statements) or any(
-                    (home, name) in names
-                    for node, home in touched.statements.items()
-                    for name in _declared_global(node)
-                ):
+                touched, assigned = _touched(self._project, module, statement)
+                if touched & changeable or assigned & names:
                     self._add(module, statement)
         return bool(self._pending)
 
@@ -271,3 +282,16 @@ class _Touched(Reach):
 
     def _load(self, module: Module) -> None:
         self._loaded[module] = None
+
+
+@cache
+def _touched(
+    project: Project, module: Module, statement: ast.stmt
+) -> tuple[set[ast.stmt], set[tuple[Module, str]]]:
+    """The statements that its calls reach, and the globals that those assign."""
+    reach = _Touched(project)
+    reach._pending = [(module, call) for call in _calls_at_import(module, statement)]
+    reach._settle()
+    found = reach.statements.items()
+    assigned = {(home, name) for node, home in found for name in _declared_global(node)}
+    return set(reach.statements), assigned

@@ -9,6 +9,7 @@ import traceback
 from ._imports import is_installed
 
 _OURS = os.path.dirname(__file__) + os.sep
+_ENCODERS = ("add", "encoder", "encode", "encode_dict")
 _MAX_CHARACTERS = 32_000
 
 
@@ -19,6 +20,7 @@ def explain(error: BaseException, sources: dict[str, str]) -> str:
             linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
     report = traceback.TracebackException.from_exception(error)
     is_ours = all(is_installed(frame.filename) for frame in report.stack)
+    is_encoding = any(frame.name in _ENCODERS for frame in report.stack)
     pending = [report]
     while pending:
         part = pending.pop()
@@ -32,8 +34,8 @@ def explain(error: BaseException, sources: dict[str, str]) -> str:
     text = "".join(report.format()).rstrip()
     if is_ours and "Out of range float" in text:
         text += "\nJSON has no NaN or infinity; put None in its place, or return a NumPy array"
-    elif is_ours:
-        text += " (an argument could not be decoded, or the result encoded)"
+    elif is_ours and not is_encoding and not isinstance(error, UnicodeEncodeError):
+        text += " (an input could not be decoded; check its argument's annotation)"
     if len(text) > _MAX_CHARACTERS:
         text = f"{text[: _MAX_CHARACTERS // 2]}\n[...]\n{text[-_MAX_CHARACTERS // 2 :]}"
     return text.encode(errors="backslashreplace").decode()

@@ -28,7 +28,7 @@ pub fn serve(describe: Describer, handle: Handler) -> ExitCode {
 }
 
 fn run(channel: Channel, describe: Describer, handle: Handler) -> Result {
-    let mut server = Server { channel, answer: RefCell::default(), handle };
+    let mut server = Server { channel, answer: RefCell::default(), handle, is_stateful: false };
     let mut loaded = None;
     loop {
         let Frame { head, table, payload } = match server.channel.receive() {
@@ -62,6 +62,7 @@ struct Server<'a> {
     channel: Channel,
     answer: RefCell<Answer>,
     handle: Handler<'a>,
+    is_stateful: bool,
 }
 
 impl Server<'_> {
@@ -74,6 +75,7 @@ impl Server<'_> {
     ) -> Result {
         let step = load.steps.iter().find(|step| step.step == calls.step);
         let params = &step.ok_or("a call names a step that was not loaded")?.params;
+        self.is_stateful |= calls.part == Part::Start;
         let mut start = 0;
         let columns = calls.inputs.drain(..).zip(sizes.chunks(calls.count.max(1)));
         let columns: Vec<_> = columns
@@ -95,8 +97,8 @@ impl Server<'_> {
             let (now, has_failed) = (Instant::now(), error.is_some());
             answer.borrow_mut().end_call(now - previous, error);
             previous = now;
-            // A filter may stop early. It must after a failure, in case that broke an instance.
-            if has_failed || now - began > Duration::from_nanos(calls.budget) {
+            if (has_failed && self.is_stateful) || now - began > Duration::from_nanos(calls.budget)
+            {
                 break;
             }
             answer.borrow_mut().send_if_full(channel)?;

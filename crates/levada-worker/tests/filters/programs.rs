@@ -43,6 +43,19 @@ fn rust_filters_chain_gather_and_keep_state() {
     assert_eq!(project.texts(&bench.run(4, vec![all])), ["799980000"]);
 }
 
+/// Only a debug build panics on overflow.
+#[cfg(debug_assertions)]
+#[test]
+fn a_panic_fails_its_document_alone_and_prints_to_its_log() {
+    let Some(project) = with_records() else { return };
+    let mut bench = project.bench(vec![program(&project, &["./records", "measure"], Mode::Each)]);
+    let records = [1, i64::MAX, 2].map(|id| json!({"id": id, "text": "E"}));
+    let attempts = bench.run(0, calls(".json", records));
+    assert_eq!(project.texts(&attempts), ["2", "!panicked: attempt to add with overflow", "3"]);
+    let printed = project.logs(&attempts).into_iter().map(|log| log.contains("panicked at"));
+    assert_eq!(Vec::from_iter(printed), [false, true, false]);
+}
+
 #[test]
 fn a_rust_filter_says_what_it_takes() {
     let Some(project) = with_records() else { return };
