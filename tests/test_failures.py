@@ -44,7 +44,7 @@ def test_one_failure_too_many_blocks_the_gather(project):
     assert project.run(code=1).counts("whole")[0] == 0
 
 
-def test_a_failure_blocks_its_own_group(project):
+def test_a_failure_blocks_only_its_own_group(project):
     project.write("s.csv", "id,site\na,x\nb,y\nc,y\n")
     project.workflow("""
         inputs: {rows: {rows: s.csv, key: id}}
@@ -53,7 +53,7 @@ def test_a_failure_blocks_its_own_group(project):
           sites: {group: {xs: work}, by: site, run: note $key}
     """)
     project.run(code=1)
-    assert "y" not in project.ledger()
+    assert project.ledger() == ["x"]
 
 
 def test_first_goes_on_when_one_side_fails(project):
@@ -150,3 +150,10 @@ def test_a_mistake_in_the_file_shows_its_line_before_anything_runs(project, step
     project.workflow(workflow, step=step)
     project.run(code=2).says("levada.yaml:4", *words)
     assert project.ledger() == []
+
+
+def test_the_reported_command_reproduces_a_failure(project):
+    project.workflow(SOME_FAIL, more="")
+    project.run(code=1).says("levada reproduce work bad_one")
+    again = project.levada("reproduce", "work", "bad_one", code=42, env={"TMPDIR": project.outside})
+    again.says("last words")

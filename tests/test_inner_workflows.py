@@ -50,7 +50,7 @@ def test_inner_steps_are_reused_one_by_one(texts):
     texts.run()
     assert texts.run().executed == {}
     texts.write("d/a.txt", "x new")
-    assert texts.run().executed == {"words/split": 1, "words/loud": 1, "words/count": 1}
+    assert texts.run().executed == {"words": 1, "words/split": 1, "words/loud": 1, "words/count": 1}
 
 
 def test_an_inner_failure_blocks_that_firing_alone(texts):

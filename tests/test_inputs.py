@@ -122,10 +122,15 @@ def test_file_columns_are_streams_relative_to_the_sheet(project):
 
 
 def test_lines_lose_their_newline_and_count_from_one(project):
-    project.write("r.txt", "first\n\n  third é\nlast")
+    project.write("r.txt", "first\n  second é\nlast")
     run = 'echo "$key [$(cat $doc)] $(wc -c < $doc)"'
-    expected = ["1 [first] 5", "2 [] 0", "3 [  third é] 10", "4 [last] 4"]
+    expected = ["1 [first] 5", "2 [  second é] 11", "3 [last] 4"]
     assert shown(project, "{lines: r.txt}", run) == expected
+
+
+def test_an_empty_line_is_a_document_too(project):
+    project.write("r.txt", "a\n\nc\n")
+    assert shown(project, "{lines: r.txt}", 'echo "$key=$(cat $doc)"') == ["1=a", "2=", "3=c"]
 
 
 def test_values_are_keyed_by_their_text_and_given_as_they_are(project):

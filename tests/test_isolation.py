@@ -32,7 +32,7 @@ def prepare(project, rows):
     project.workflow(ECHO)
 
 
-@pytest.mark.parametrize("texts", [LOOK_LIKE_OTHER_TYPES, AWKWARD, ["two\nlines"]])
+@pytest.mark.parametrize("texts", [LOOK_LIKE_OTHER_TYPES, AWKWARD])
 def test_keys_and_meta_stay_text(project, texts):
     prepare(project, [(text, text) for text in texts])
     project.run()
@@ -62,8 +62,8 @@ def test_values_keep_their_text_as_keys(project):
     assert project.results("o") == {f"{text}.txt": text for text in LOOK_LIKE_OTHER_TYPES}
 
 
-@pytest.mark.parametrize("key", ["../up", "../../../outside/up", "..", "<outside>/up"])
-def test_a_key_that_climbs_writes_nothing_outside_its_folder(project, key):
+@pytest.mark.parametrize("key", ["../up", "../../../outside/up", "..", "<outside>/up", "a\nb"])
+def test_a_key_that_is_no_file_name_stays_text_and_inside_its_folder(project, key):
     key = key.replace("<outside>", str(project.outside))
     prepare(project, [(key, "t")])
     project.run()

@@ -83,7 +83,7 @@ def test_a_cycle_may_have_several_feedbacks_and_streams_from_outside(project):
           one: {each: {x: units}, python: "f.py:same"}
           older: {each: {x: [one, newer]}, python: "f.py:same"}
           total: {each: {a: [zero, older], b: [one, newer], unit: one}, python: "f.py:add"}
-          newer: {each: {x: total, old: older}, python: "f.py:same", until: meta.done}
+          newer: {each: {x: total}, python: "f.py:same", until: meta.done}
           last: {each: {a: older, b: newer}, run: echo $key $(cat $a) $(cat $b)}
     """)
     project.run()
@@ -164,3 +164,35 @@ def test_a_cycle_without_until_is_refused(project):
     project.workflow(HALVING, values="40", more="")
     project.edit("levada.yaml", "until: meta.n <= 2", "")
     project.run(code=2).says("halve", "until")
+
+
+def test_a_skip_on_a_cycle_skips_that_key_after_it(project):
+    project.workflow(HALVING, values="3, 40", more="when: key == '3'")
+    assert project.run().counts("after") == (1, 0, 1, 0)
+    assert project.lines("whole") == ["1"]
+
+
+def test_groups_on_a_cycle_leave_in_their_own_rounds(project):
+    project.write("s.csv", "id,site,n\na,x,1\nb,x,2\nc,y,10\n")
+    filters = """
+        import levada
+        def zero(rows): return 0
+        def add(row, before: int): return int(row["n"]) + before
+        def total(parts):
+            total = sum(parts)
+            return levada.emit(total, meta={"total": total})
+    """
+    project.write("f.py", filters)
+    project.workflow("""
+        inputs: {rows: {rows: s.csv, key: id}}
+        steps:
+          zero: {group: {rows: rows}, by: site, python: "f.py:zero"}
+          add:
+            each: {row: rows}
+            lookup: {before: {in: [zero, total], key: site}}
+            python: f.py:add
+          total: {group: {parts: add}, by: site, python: "f.py:total", until: meta.total >= 20}
+          after: {each: {n: total}, run: echo $key $(cat $n)}
+    """)
+    project.run()
+    assert project.lines("after") == ["x 21", "y 20"]

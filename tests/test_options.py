@@ -1,7 +1,5 @@
 """Params, and the options of `levada run`."""
 
-import json
-
 import pytest
 
 from harness import files_under
@@ -97,7 +95,8 @@ def due(project):
     before = snapshot(project.root), project.ledger()
     report = project.run("--dry-run")
     assert (snapshot(project.root), project.ledger()) == before
-    return sorted((work["step"], work["key"]) for work in json.loads(report.data)["due"])
+    steps = report.json["steps"].items()
+    return sorted((name, key) for name, step in steps for key in step["due_keys"])
 
 
 def test_a_dry_run_changes_nothing_and_names_the_work_known_to_be_due(chain):

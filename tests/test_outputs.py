@@ -108,7 +108,7 @@ def test_a_stream_of_json_is_written_as_one_table(project):
     ]
 
 
-def test_a_table_of_what_is_not_json_is_an_error(project):
-    project.workflow("steps: {words: {run: echo not json}}\noutputs: {t.csv: words}")
+def test_a_table_of_malformed_json_is_an_error(project):
+    project.workflow("steps: {words: {run: echo not json, ext: .json}}\noutputs: {t.csv: words}")
     assert project.run(code=None).says("t.csv").code in (1, 2)
     assert project.results() == {}

@@ -1,7 +1,7 @@
 """Python functions, generators and classes as steps."""
 
 import json
-import sys
+import venv
 import zipfile
 
 import pytest
@@ -195,7 +195,7 @@ RUNNING_TOTAL = """
     ("more", "expected"),
     [
         ("", {"s1": 1, "s2": 3, "s10": 7, "": [1, 2, 4]}),
-        (", by: site, checkpoint: 10m", {"s1": 1, "s2": 2, "s10": 5, "a": [1, 4], "b": [2]}),
+        (", by: site, checkpoint: auto", {"s1": 1, "s2": 2, "s10": 5, "a": [1, 4], "b": [2]}),
     ],
 )
 def test_a_class_is_fed_in_key_order_and_finished(project, more, expected):
@@ -264,7 +264,7 @@ def test_one_bad_document_fails_alone(project, fault, words):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("def f(x) return 1", ["SyntaxError", "f.py"]),
+        ("def f(x) return 1", ["f.py:6", "def f(x) return 1"]),
         ("import not_installed\ndef f(x): return 1", ["not_installed"]),
         ("def other(x): return 1", ["f.py", "`f`"]),
         ("def f(x, mystery): return 1", ["mystery"]),
@@ -279,11 +279,11 @@ def test_a_filter_that_cannot_work_says_why_and_yields_nothing(project, code, wo
 
 
 def test_a_filter_needs_no_installed_package(project):
-    python = f'#!/bin/sh\nexec {sys.executable} -S "$@"\n'
-    bare = project.write(project.outside / "bare/python3", python, executable=True).parent
-    prepare(project, "def f(x): return sys.flags.no_site")
-    project.run(env={"PATH": f"{bare}:{project.env['PATH']}"})
-    assert project.results("o") == {"k.json": "1"}
+    bare = project.outside / "bare"
+    venv.create(bare, symlinks=True)
+    prepare(project, "def f(x): return levada.emit(sys.prefix)")
+    project.run(env={"PATH": f"{bare}/bin:{project.env['PATH']}"})
+    assert project.results("o") == {"k.txt": str(bare)}
 
 
 def test_pip_builds_an_environment_once(project):

@@ -65,7 +65,7 @@ def test_work_is_stored_behind_the_run_and_survives_a_kill(project):
     """)
     running = project.start()
     project.await_note("held")
-    wait_until(lambda: project.levada("cat", "early", code=None).code == 0, "`early` is stored")
+    wait_until(lambda: project.levada("cat", "early", code=None).stdout, "`early` is stored")
     running.signal(signal.SIGKILL)
     running.wait(-9)
     project.note("resumed")

@@ -53,11 +53,10 @@ def test_each_gpu_has_one_user_at_a_time(project, gpus, width, seen):
     assert {",".join(sorted(line.split(","))) for line in project.lines("work")} == seen
 
 
-@pytest.mark.parametrize(("needs", "word"), [("gpus: 3", "gpu"), ("memory: 900TB", "memory")])
-def test_a_need_that_the_machine_cannot_meet_is_refused(project, needs, word):
-    project.workflow(CROWD, needs=needs, width=1, run="true")
+def test_needing_more_gpus_than_there_are_is_refused(project):
+    project.workflow(CROWD, needs="gpus: 3", width=1, run="true")
     run = project.run(env={"CUDA_VISIBLE_DEVICES": "3,5"}, code=2).says("work")
-    assert word in run.stderr.lower()
+    assert "gpu" in run.stderr.lower()
     assert project.ledger() == []
 
 

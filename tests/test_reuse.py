@@ -155,6 +155,30 @@ def test_an_edit_during_a_run_does_not_mix_versions(project):
     assert project.lines("script") == project.lines("filter") == ["new"]
 
 
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        ("run: echo $key $(cat $line)", ["1 new", "2 a", "3 b"]),
+        ("run: basename $line .txt", ["1", "2", "3"]),
+        ("python: 'f.py:by_name'", ["1 new", "2 a", "3 b"]),
+        ("python: 'f.py:by_document'", ["1", "2", "3"]),
+    ],
+)
+def test_a_step_that_can_see_its_key_is_not_reused_under_another(project, action, expected):
+    filters = """
+        import levada
+        def by_name(line, key): return f"{key} {line}"
+        def by_document(line: levada.Document): return line.key
+    """
+    project.write("f.py", filters)
+    workflow = "inputs: {lines: {lines: r.txt}}\nsteps: {do: {each: {line: lines}, <action>}}"
+    project.workflow(workflow, action=action)
+    for text in ("a\nb\n", "new\na\nb\n"):
+        project.write("r.txt", text)
+        project.run()
+    assert project.lines("do") == expected
+
+
 LINES = """
     inputs: {records: {lines: r.txt}}
     steps:
@@ -173,7 +197,7 @@ LINE_FILTERS = """
 @pytest.mark.parametrize(
     ("count", "square"),
     [
-        (50, "run: echo $(( $(cat $n) ** 2 ))"),
+        (50, "run: 'awk ''{ print $1 * $1 }'' < $n'"),
         (5000, "python: 'f.py:square'"),
         pytest.param(1_000_000, "python: 'f.py:square'", marks=pytest.mark.slow),
     ],
@@ -191,3 +215,44 @@ def test_a_line_inserted_at_the_top_reruns_one_activation_of_each_step(project, 
         assert int(project.cat("total")) == sum(n * n for n in numbers)
         assert int(project.cat("square", 2)) == numbers[1] ** 2
         assert peak_mib < 512
+
+
+def test_a_gather_of_equal_bytes_under_other_keys_runs_again(project):
+    project.files({"d/a.txt": "same", "d/b.txt": "same"})
+    project.workflow("inputs: {docs: d/*.txt}\nsteps: {names: {all: {xs: docs}, run: ls $xs}}")
+    project.run()
+    (project.root / "d/b.txt").rename(project.root / "d/c.txt")
+    assert (project.run().executed, project.lines("names")) == ({"names": 1}, ["a.txt", "c.txt"])
+
+
+def test_a_reused_output_takes_its_inherited_meta_from_this_run(project):
+    project.write("f.py", "def copy(x: bytes): return x")
+    project.write("data.txt", "same")
+    project.workflow("""
+        inputs: {rows: {rows: s.csv, key: id, files: [file]}}
+        steps:
+          copy: {each: {x: rows.file}, python: "f.py:copy"}
+          show: {each: {x: copy}, run: echo $meta_site}
+    """)
+    for site, executed in [("north", {"copy": 1, "show": 1}), ("south", {"show": 1})]:
+        project.write("s.csv", f"id,file,site\nk,data.txt,{site}\n")
+        assert (project.run().executed, project.lines("show")) == (executed, [site])
+
+
+def test_an_input_that_changes_during_a_run_leaves_no_wrong_record(project):
+    project.write("d/k.txt", "old" * 1000)
+    project.workflow("""
+        inputs: {docs: d/*.txt}
+        steps:
+          gate: {run: note started; await_note edited}
+          read: {each: {x: docs}, with: {gate: gate}, run: head -c 3 $x}
+    """)
+    running = project.start()
+    project.await_note("started")
+    project.write("d/k.txt", "new" * 1000)
+    project.note("edited")
+    running.wait(None)
+    for word in ("old", "new"):
+        project.write("d/k.txt", word * 1000)
+        project.run()
+        assert project.cat("read", "k") == word
