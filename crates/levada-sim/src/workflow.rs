@@ -1,0 +1,116 @@
+//! A random workflow: its plan, its inputs and what its steps do.
+
+use crate::behaviour::{Behaviour, content};
+use crate::random::Random;
+use levada_core::Capacity;
+use levada_model::plan::{Mode, Producer};
+use levada_model::{Document, Key, Meta, Place, Plan, StepId, StreamId};
+use std::fmt;
+use std::sync::Arc;
+
+pub struct Workflow {
+    pub plan: Arc<Plan>,
+    pub behaviours: Vec<Behaviour>,
+    pub inputs: Vec<Vec<Row>>,
+    pub capacity: Capacity,
+}
+
+#[derive(Clone)]
+pub struct Row {
+    pub key: Key,
+    pub meta: Meta,
+    /// `None` for an empty cell.
+    pub value: Option<u64>,
+}
+
+impl Row {
+    pub fn document(&self, stream: StreamId) -> Option<Document> {
+        Some(Document {
+            key: self.key.clone(),
+            meta: self.meta.clone(),
+            extension: ".bin".into(),
+            content: content(self.value?, Place::Object),
+            is_value: false,
+            stream,
+            round: 0,
+        })
+    }
+}
+
+impl Workflow {
+    /// Changes one step's code, or one input's bytes, as a user does between runs.
+    pub fn edit(&mut self, random: &mut Random) {
+        let input = random.below(self.inputs.len());
+        let rows = &mut self.inputs[input];
+        if rows.is_empty() || random.one_in(3) {
+            let step = random.below(self.behaviours.len());
+            self.behaviours[step].code = random.number();
+        } else {
+            let row = random.below(rows.len());
+            rows[row].value = Some(random.number());
+        }
+    }
+
+    /// Whether a step may be withdrawn, or skipped since another was: it is no result, and each
+    /// of its streams goes only towards a `first`.
+    pub fn only_races(&self, step: StepId) -> bool {
+        let plan = &*self.plan;
+        let own = &plan[step].streams;
+        let is_read = |reader: StepId| {
+            let bindings = plan[reader].bindings.iter();
+            let reading = bindings.filter(|b| b.streams.iter().any(|s| own.contains(s)));
+            reading.map(move |binding| (reader, &binding.mode))
+        };
+        let mut readers = plan.step_ids().flat_map(is_read).peekable();
+        plan[step].caller.is_some_and(|caller| self.only_races(caller))
+            || readers.peek().is_some()
+                && !plan.outputs.iter().any(|output| own.contains(&output.stream))
+                && readers.all(|(reader, mode)| *mode == Mode::First || self.only_races(reader))
+    }
+
+    /// Whether the step takes one stream, one document at a time, that nothing else takes.
+    pub fn consumes_alone(&self, step: StepId) -> bool {
+        let plan = &*self.plan;
+        let is_simple = |step: StepId| plan[step].in_loop.is_none() && plan[step].caller.is_none();
+        let [binding] = &plan[step].bindings[..] else { return false };
+        let [stream] = binding.streams[..] else { return false };
+        let bindings = plan.steps.iter().flat_map(|step| &step.bindings);
+        binding.mode == Mode::Each
+            && is_simple(step)
+            && !self.behaviours[step.index()].sees.stateful
+            && bindings.filter(|binding| binding.streams.contains(&stream)).count() == 1
+            && matches!(plan[stream].producer, Producer::Step { step, .. }
+                if is_simple(step) && !plan.steps.iter().any(|inner| inner.caller == Some(step)))
+    }
+
+    pub fn is_cached(&self, step: StepId) -> bool {
+        self.plan[step].settings.cache
+            && self.plan[step].caller.is_none_or(|caller| self.is_cached(caller))
+    }
+}
+
+impl fmt::Display for Workflow {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let plan = &*self.plan;
+        let name = |stream: &StreamId| plan[*stream].name.as_str();
+        for (input, rows) in plan.inputs.iter().zip(&self.inputs) {
+            let keys: Vec<_> = rows.iter().take(12).map(|row| row.key.as_str()).collect();
+            writeln!(f, "{}: {} rows {keys:?}", input.name, rows.len())?;
+        }
+        for (step, behaviour) in plan.steps.iter().zip(&self.behaviours) {
+            write!(f, "{} (caller {:?}, loop {:?}):", step.name, step.caller, step.in_loop)?;
+            for binding in &step.bindings {
+                let streams: Vec<_> =
+                    binding.streams.iter().chain(&binding.feedback).map(name).collect();
+                write!(f, " {:?}{streams:?}", binding.mode)?;
+                f.write_str(if binding.optional { "?" } else { "" })?;
+            }
+            let (by, unmatched, settings) = (&step.by, step.skip_unmatched, &step.settings);
+            write!(f, " by {by:?}, skip unmatched {unmatched}, keep {:?},", settings.keep)?;
+            writeln!(f, " cache {}, allow {}", settings.cache, settings.allow_failures)?;
+            writeln!(f, "    {behaviour:?}")?;
+        }
+        let outputs: Vec<_> = plan.outputs.iter().map(|output| name(&output.stream)).collect();
+        write!(f, "outputs {outputs:?} on {:?}", self.capacity)
+    }
+}
