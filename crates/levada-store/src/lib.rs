@@ -1,8 +1,10 @@
 //! Bytes by digest. Small documents wait in the memory tier and are appended to packs behind the
 //! run; large ones are files of their own, synced behind it.
 
-mod layout;
-mod pack;
+#[doc(hidden)]
+pub mod layout;
+#[doc(hidden)]
+pub mod pack;
 mod passing;
 mod reader;
 mod source;
@@ -86,6 +88,16 @@ impl Store {
     pub fn put(&self, bytes: Vec<u8>) -> Result<Content> {
         let whole = 0..bytes.len();
         Ok(self.put_many(bytes, &[whole])?.swap_remove(0))
+    }
+
+    /// Like [`Store::put`], but kept even by a passing view.
+    pub fn put_lasting(&self, bytes: Vec<u8>) -> Result<Content> {
+        if bytes.len() <= INLINE_BYTES {
+            return self.put(bytes);
+        }
+        let bytes = Arc::new(bytes);
+        let (pack, offset) = self.tier()?.hold(bytes.clone())?;
+        Ok(Content::at(&bytes, Place::Packed { pack, offset }))
     }
 
     /// Takes a batch of documents that lie in one buffer, with no copy. The whole buffer is stored,

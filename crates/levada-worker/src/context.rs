@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// The same for all steps and slots of a run.
+#[derive(Clone)]
 pub struct Context {
     pub store: Arc<Store>,
     /// An empty folder on the store's file system, removed when the run ends.

@@ -9,9 +9,8 @@ pub mod project;
 pub mod slot;
 mod worker;
 
+#[doc(hidden)]
+pub use command::plain;
 pub use context::Context;
 pub use log::live_log_path;
 pub use worker::Worker;
-
-/// Does nothing: the reaper is a shell, so Levada starts no copy of itself.
-pub fn run_if_internal() {}

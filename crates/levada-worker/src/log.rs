@@ -103,7 +103,7 @@ impl<'a> Log<'a> {
         if self.head.is_empty() {
             return Ok(None);
         }
-        Ok(Some(Box::new(self.context.store.put(self.text())?)))
+        Ok(Some(Box::new(self.context.store.put_lasting(self.text())?)))
     }
 }
 

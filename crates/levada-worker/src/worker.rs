@@ -24,6 +24,8 @@ pub struct Worker {
 
 struct Shared {
     context: Context,
+    /// For tasks whose outputs are not kept.
+    passing: Context,
     /// By step.
     commands: Vec<Option<Command>>,
     filters: Filters,
@@ -64,7 +66,9 @@ impl Worker {
             commands.push(command);
             identities.push(identity);
         }
-        let shared = Arc::new(Shared { context, commands, filters, on_report });
+        let store = Arc::new(context.store.passing(&context.scratch));
+        let passing = Context { store, ..context.clone() };
+        let shared = Arc::new(Shared { context, passing, commands, filters, on_report });
         Ok(Worker { shared, identities, threads: BTreeMap::new() })
     }
 
@@ -143,9 +147,10 @@ impl Shared {
     fn serve(&self, slot: &Slot, inbox: Receiver<Task>) {
         let mut processes = Processes::default();
         for task in inbox {
+            let context = if task.keep { &self.context } else { &self.passing };
             let done: Result<(Vec<Attempt>, Vec<Fact>)> = match &self.commands[task.step.index()] {
-                Some(command) => command.run(&self.context, slot, &task).map(|a| (a, Vec::new())),
-                None => self.filters.run(&self.context, slot, &mut processes, &task),
+                Some(command) => command.run(context, slot, &task).map(|a| (a, Vec::new())),
+                None => self.filters.run(context, slot, &mut processes, &task),
             };
             (self.on_report)(done.map(|(attempts, observed)| Report { task, attempts, observed }));
         }

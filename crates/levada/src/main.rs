@@ -24,7 +24,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    levada_worker::run_if_internal();
     dispatch(&Cli::parse()).unwrap_or_else(|error| exit::report(&error)).into()
 }
 
