@@ -58,6 +58,8 @@ class Trials:
     def _common(self, workload: str, engine: str, n: int, directory: Path) -> Measurement:
         case = self.harness.Case(engine, workload, n, directory)
         expected = self.harness.lay_out(case, self.scratch / "inputs", SEED)
+        if engine == "levada-rust":
+            _, expected = expected.split()  # Its last step gives the sum, and no count.
         if engine in WORKLOADS[workload].ours:
             command = self._set_up_levada(workload, engine, directory)
         else:

@@ -14,5 +14,6 @@ steps:
   total:
     all: {values: measure}
     filter: ./records total
+    ext: .txt
 outputs:
   result: total

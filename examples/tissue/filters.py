@@ -37,8 +37,8 @@ def foreground(image: Path, threshold: float) -> np.ndarray:
     """
     smooth = read_image(image).filter(ImageFilter.BoxBlur(1))
     red, green, blue = (np.asarray(band, np.float32) / 255 for band in smooth.split())
-    brightest = np.maximum(np.maximum(red, green), np.maximum(blue, 1 / 255))
-    cyan, magenta, yellow = 1 - red / brightest, 1 - green / brightest, 1 - blue / brightest
+    brightest = np.maximum(np.maximum(red, green), blue)
+    cyan, magenta, yellow = ((brightest - band) / (brightest + 1e-6) for band in (red, green, blue))
     black = 1 - brightest
     green_ink = cyan > 2 * magenta + 0.2
     red_ink = (magenta > 0.55) & (yellow > 0.55) & (black < 0.55)
@@ -48,7 +48,7 @@ def foreground(image: Path, threshold: float) -> np.ndarray:
 def histogram(image: Path, mask: np.ndarray) -> np.ndarray:
     """For red, green and blue, the share of the image that is tissue at each level."""
     counts = read_image(image).histogram(Image.fromarray(mask))
-    return np.array(counts, float).reshape(3, 256) / float(mask.size)
+    return np.asarray(np.reshape(counts, (3, 256)) / mask.size)
 
 
 def typical_histogram(histograms: Iterable[np.ndarray]) -> np.ndarray:
