@@ -131,7 +131,14 @@ impl Driver<'_> {
 
     fn take(&mut self, message: Message) {
         match message {
-            Message::Read(input, Ok(Reading { items, stamps, last })) => {
+            Message::Read(
+                input,
+                Ok(Reading { items, stamps, bookmark: (name, bookmark), last }),
+            ) => {
+                match bookmark.filter(|_| !last) {
+                    Some(bookmark) => self.progress.bookmarks.insert(name, bookmark),
+                    None => self.progress.bookmarks.remove(&name),
+                };
                 self.unsent.group.stamps.extend(stamps);
                 self.core.handle(Event::Read { input, items, last });
             }

@@ -59,6 +59,7 @@ pub fn run(
         running: Vec::new(),
         error: None,
         forced: options.force.clone(),
+        bookmarks: Default::default(),
     };
     let begin = |mut journal: Journal| {
         let micros = wall_clock.duration_since(SystemTime::UNIX_EPOCH)?.as_micros() as u64;

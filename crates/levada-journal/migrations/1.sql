@@ -33,7 +33,7 @@ CREATE TABLE pages (
 );
 CREATE TABLE lineage (
     run    INTEGER NOT NULL REFERENCES runs,
-    kind   INTEGER NOT NULL, -- 0: the entries of a step; 1: the arrivals of a stream
+    kind   INTEGER NOT NULL, -- 0: a step's entries; 1: a stream's arrivals; 2: a step's rebuilt keys
     owner  INTEGER NOT NULL,
     number INTEGER NOT NULL,
     page   BLOB NOT NULL REFERENCES pages,

@@ -11,6 +11,8 @@ const DAMAGED: &str = "the journal is damaged";
 
 pub const ENTRIES: u8 = 0;
 pub const ARRIVALS: u8 = 1;
+/// The key and round of each of a step's `Rebuilt` entries.
+pub const REBUILT: u8 = 2;
 
 /// The tag of a record that cannot be reused.
 pub const NO_TAG: u64 = 0;

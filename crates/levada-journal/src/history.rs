@@ -4,12 +4,13 @@ use crate::Journal;
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
 use anyhow::Result;
 use levada_model::plan::{Action, Producer};
-use levada_model::record::{Arrival, Entry, Problem, Record, RecordId, RunId, RunStatus, Tally};
-use levada_model::{Document, Fact, Identity, Key, Plan, StepId, StreamId};
+use levada_model::record::{Arrival, Entry, Fate, Problem, Record, RecordId, RunId, RunStatus, Tally};
+use levada_model::{Document, Fact, Identity, Key, Plan, Stamp, StepId, StreamId};
 use rusqlite::{OptionalExtension, Params, params};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// How a run stood at its latest commit.
@@ -28,6 +29,16 @@ pub struct Progress {
     pub error: Option<String>,
     /// The steps named by `--force`.
     pub forced: Vec<StepId>,
+    /// How far each long input has been read, by its name, unless that is to its end.
+    pub bookmarks: BTreeMap<String, Bookmark>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Bookmark {
+    /// So many files come before.
+    File(usize),
+    /// Holds only while the file has this stamp.
+    Line { number: u64, offset: u64, stamp: Stamp },
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +82,15 @@ impl Journal {
         statement.query_and_then([], summary)?.collect()
     }
 
+    /// Where the latest run of a workflow left off.
+    pub fn bookmarks(&self, workflow: &str) -> Result<BTreeMap<String, Bookmark>> {
+        let sql = "SELECT progress FROM runs JOIN progress ON run = id WHERE workflow = ? ORDER BY id DESC";
+        let latest: Option<String> =
+            self.db.query_row(sql, [workflow], |row| row.get(0)).optional()?;
+        let latest: Option<Progress> = latest.as_deref().map(serde_json::from_str).transpose()?;
+        Ok(latest.map(|progress| progress.bookmarks).unwrap_or_default())
+    }
+
     pub fn run(&self, id: RunId) -> Result<Option<Run>> {
         let sql = "SELECT plan, identities FROM runs WHERE id = ?";
         let texts: Option<(String, String)> =
@@ -85,9 +105,18 @@ impl Journal {
         &self,
         run: RunId,
         step: StepId,
-        each: impl FnMut(Entry) -> Result<()>,
+        mut each: impl FnMut(Entry) -> Result<()>,
     ) -> Result<()> {
-        self.decode_rows(PAGES_OF, params![run.0, ENTRIES, step.0], each)
+        let mut rebuilt = rustc_hash::FxHashSet::<(Key, u32)>::default();
+        self.decode_rows(PAGES_OF, params![run.0, encoding::REBUILT, step.0], |which| {
+            rebuilt.insert(which);
+            Ok(())
+        })?;
+        self.decode_rows(PAGES_OF, params![run.0, ENTRIES, step.0], |entry: Entry| {
+            let replaced = matches!(entry.fate, Fate::Reused(_))
+                && rebuilt.contains(&(entry.key.clone(), entry.round));
+            if replaced { Ok(()) } else { each(entry) }
+        })
     }
 
     /// The documents of an input, of an inner workflow's input or of a `workflow:` step.

@@ -1,14 +1,15 @@
 //! What was done, by which run and from what. The schema is in `migrations/`.
 
 mod connection;
-mod encoding;
+#[doc(hidden)]
+pub mod encoding;
 mod history;
 mod index;
 mod upkeep;
 mod writing;
 
 pub use connection::Journal;
-pub use history::{Progress, Run, RunSummary};
+pub use history::{Bookmark, Progress, Run, RunSummary};
 pub use index::Index;
 pub use upkeep::BatchHead;
 pub use writing::{Group, LineageWriter, ResultFile, StampUpdate};

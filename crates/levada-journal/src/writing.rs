@@ -3,7 +3,7 @@
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
 use crate::{Journal, Progress};
 use anyhow::Result;
-use levada_model::record::{Arrival, Batch, Entry, RunId};
+use levada_model::record::{Arrival, Batch, Entry, Fate, RunId};
 use levada_model::{Digest, Document, Identity, Plan, Stamp, StepId};
 use rusqlite::params;
 use rustc_hash::FxHashMap;
@@ -99,6 +99,9 @@ const PAGE_BYTES: usize = 60 << 10;
 
 impl LineageWriter {
     pub fn add_entry(&mut self, group: &mut Group, step: StepId, entry: &Entry) -> Result<()> {
+        if matches!(entry.fate, Fate::Rebuilt(_)) {
+            self.page(encoding::REBUILT, step.0).add(group, &(&entry.key, entry.round))?;
+        }
         self.page(ENTRIES, step.0).add(group, entry)
     }
 

@@ -2,32 +2,27 @@
 //! one batch ahead of the core's demand.
 
 mod dataset;
+mod feed;
 mod files;
 mod listing;
 
 pub use listing::{Listing, list};
 
 use crate::driver::Message;
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
+use feed::Feed;
 use files::Hasher;
 use levada_core::Item;
-use levada_inputs::Row;
-use levada_journal::{Journal, StampUpdate};
-use levada_model::plan::{Sheet, Source};
-use levada_model::{
-    Content, Document, InputId, Key, Meta, Place, Plan, SourceFile, Stamp, StreamId,
-};
-use listing::{FileColumns, FileItem};
-use std::ops::ControlFlow;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
-
-const BATCH_ITEMS: usize = 1024;
+use levada_journal::{Bookmark, Journal, StampUpdate};
+use levada_model::plan::Source;
+use levada_model::{Content, Document, InputId, Key, Meta, Plan, StreamId};
+use std::sync::mpsc::{Sender, channel};
 
 pub struct Reading {
     pub items: Vec<Item>,
     pub stamps: Option<StampUpdate>,
+    /// The input's name, and where these items start if that is far into it.
+    pub bookmark: (String, Option<Bookmark>),
     pub last: bool,
 }
 
@@ -45,6 +40,8 @@ impl Sources {
         outbox: &Sender<Message>,
     ) -> Result<Self> {
         let mut demands = Vec::new();
+        let bookmarks =
+            past.map(|journal| journal.bookmarks(&plan.name)).transpose()?.unwrap_or_default();
         for (input, listing) in plan.input_ids().zip(listings) {
             let (demand, demanded) = channel();
             demands.push(demand);
@@ -54,150 +51,26 @@ impl Sources {
             };
             let known = past.map(|journal| journal.stamps(&scope)).transpose()?.unwrap_or_default();
             let hasher = Hasher::new(scope, known, threads as usize);
-            let mut feed =
-                Feed { input, demanded, outbox: outbox.clone(), hasher, items: Vec::new() };
             let (stream, name) = (plan[input].stream, plan[input].name.clone());
-            std::thread::Builder::new().name("input".into()).spawn(move || {
-                let read = feed.read(listing, stream).with_context(|| format!("input `{name}`"));
-                let last = read.map(|()| feed.take(true));
-                let _ = feed.send(last);
-            })?;
+            let bookmark = bookmarks.get(&name).copied();
+            let feed = Feed {
+                input,
+                name,
+                demanded,
+                outbox: outbox.clone(),
+                hasher,
+                items: Vec::new(),
+                bookmark,
+            };
+            std::thread::Builder::new()
+                .name("input".into())
+                .spawn(move || feed.run(listing, stream))?;
         }
         Ok(Self { demands })
     }
 
     pub fn ask(&self, input: InputId) {
         let _ = self.demands[input.index()].send(());
-    }
-}
-
-struct Feed {
-    input: InputId,
-    demanded: Receiver<()>,
-    outbox: Sender<Message>,
-    hasher: Hasher,
-    items: Vec<Item>,
-}
-
-impl Feed {
-    fn read(&mut self, listing: Listing, stream: StreamId) -> Result<()> {
-        match listing {
-            Listing::Documents(documents) => {
-                documents.into_iter().try_for_each(|d| self.push(Item::Document(d)))
-            }
-            Listing::Files(found) => {
-                self.read_files(found.into_iter().map(|found| FileItem { stream, found }))
-            }
-            Listing::Lines(path) => self.read_lines(&path, stream),
-            Listing::Rows { path, sheet, columns, .. } => {
-                self.read_rows(&path, &sheet, &columns, stream)
-            }
-        }
-    }
-
-    fn read_files(&mut self, mut files: impl Iterator<Item = FileItem>) -> Result<()> {
-        let mut waiting = Vec::new();
-        loop {
-            waiting.extend(files.by_ref().take(BATCH_ITEMS - waiting.len()));
-            if waiting.is_empty() {
-                return Ok(());
-            }
-            self.flush()?;
-            let contents = self.hasher.hash_some(&waiting)?;
-            for (FileItem { stream, found }, content) in
-                waiting.drain(..contents.len()).zip(contents)
-            {
-                let document = document(stream, found.key, found.meta, &found.extension, content);
-                self.items.push(Item::Document(document));
-            }
-        }
-    }
-
-    fn read_lines(&mut self, path: &Path, stream: StreamId) -> Result<()> {
-        let mut file = fs_err::File::open(path)?;
-        let source =
-            Arc::new(SourceFile { path: path.to_owned(), stamp: Stamp::from(&file.metadata()?) });
-        let mut pushed = Ok(());
-        levada_inputs::for_each_line(&mut file, |number, offset, line| {
-            let content = Content::at(line, Place::Source { file: source.clone(), offset });
-            pushed = self.push(Item::Document(document(
-                stream,
-                Key::number(number),
-                Meta::default(),
-                ".txt",
-                content,
-            )));
-            if pushed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
-        if Stamp::from(&file.metadata()?) != source.stamp {
-            bail!("{} changed while it was read; run again once it is complete", path.display());
-        }
-        pushed
-    }
-
-    fn read_rows(
-        &mut self,
-        path: &Path,
-        sheet: &Sheet,
-        columns: &FileColumns,
-        stream: StreamId,
-    ) -> Result<()> {
-        let mut files = Vec::new();
-        for row in columns.rows(path, sheet)? {
-            let row = row?;
-            for (stream, found) in columns.files_of(path, &row)? {
-                match found {
-                    Some(found) => files.push(FileItem { stream, found }),
-                    None => self.push(Item::Skip {
-                        stream,
-                        key: row.key.clone(),
-                        meta: row.meta.clone(),
-                    })?,
-                }
-            }
-            let Row { key, meta, json, .. } = row;
-            self.push(Item::Document(document(
-                stream,
-                key,
-                meta,
-                ".json",
-                Content::inline(&json),
-            )))?;
-            if files.len() >= BATCH_ITEMS {
-                self.read_files(files.drain(..))?;
-            }
-        }
-        self.read_files(files.into_iter())
-    }
-
-    fn push(&mut self, item: Item) -> Result<()> {
-        if self.items.len() >= BATCH_ITEMS {
-            self.flush()?;
-        }
-        self.items.push(item);
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        if self.items.is_empty() {
-            return Ok(());
-        }
-        let reading = self.take(false);
-        self.send(Ok(reading))
-    }
-
-    fn take(&mut self, last: bool) -> Reading {
-        let next = Vec::with_capacity(if last { 0 } else { self.items.len() });
-        Reading {
-            items: std::mem::replace(&mut self.items, next),
-            stamps: self.hasher.news(last),
-            last,
-        }
-    }
-
-    fn send(&self, reading: Result<Reading>) -> Result<()> {
-        self.demanded.recv()?;
-        self.outbox.send(Message::Read(self.input, reading)).ok().context("the run is over")
     }
 }
 

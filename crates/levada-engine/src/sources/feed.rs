@@ -1,0 +1,205 @@
+//! Reading one input in batches.
+//!
+//! After a run was cut short deep into a long input, the next one begins there and goes round to the
+//! start afterwards, so that new work need not wait until all the old has been looked up.
+
+use super::files::Hasher;
+use super::listing::{FileColumns, FileItem, Listing};
+use super::{Reading, document};
+use crate::driver::Message;
+use anyhow::{Context, Result, bail};
+use levada_core::Item;
+use levada_inputs::{Match, Row};
+use levada_journal::Bookmark;
+use levada_model::plan::Sheet;
+use levada_model::{Content, InputId, Key, Meta, Place, SourceFile, Stamp, StreamId};
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender};
+
+const BATCH_ITEMS: usize = 1024;
+/// Fewer documents than this are looked up in a moment.
+const WORTH_A_BOOKMARK: usize = 20_000;
+
+pub struct Feed {
+    pub input: InputId,
+    pub name: String,
+    pub demanded: Receiver<()>,
+    pub outbox: Sender<Message>,
+    pub hasher: Hasher,
+    pub items: Vec<Item>,
+    /// Where `items` start; at first, where to begin.
+    pub bookmark: Option<Bookmark>,
+}
+
+impl Feed {
+    pub fn run(mut self, listing: Listing, stream: StreamId) {
+        let read = self.read(listing, stream).with_context(|| format!("input `{}`", self.name));
+        let last = read.map(|()| self.take(true));
+        let _ = self.send(last);
+    }
+
+    fn read(&mut self, listing: Listing, stream: StreamId) -> Result<()> {
+        match listing {
+            Listing::Documents(documents) => {
+                documents.into_iter().try_for_each(|d| self.push(Item::Document(d)))
+            }
+            Listing::Files(found) => self.read_matches(found, stream),
+            Listing::Lines(path) => self.read_lines(&path, stream),
+            Listing::Rows { path, sheet, columns, .. } => {
+                self.read_rows(&path, &sheet, &columns, stream)
+            }
+        }
+    }
+
+    fn read_matches(&mut self, mut found: Vec<Match>, stream: StreamId) -> Result<()> {
+        let count = found.len();
+        let first =
+            if let Some(Bookmark::File(first)) = self.bookmark { first % count.max(1) } else { 0 };
+        found.rotate_left(first);
+        let mut files = found.into_iter().map(|found| FileItem { stream, found });
+        for done in (0..count).step_by(BATCH_ITEMS) {
+            self.flush()?;
+            let position = (first + done) % count;
+            self.bookmark = (position >= WORTH_A_BOOKMARK).then_some(Bookmark::File(position));
+            self.read_files(files.by_ref().take(BATCH_ITEMS))?;
+        }
+        Ok(())
+    }
+
+    fn read_files(&mut self, mut files: impl Iterator<Item = FileItem>) -> Result<()> {
+        let mut waiting = Vec::new();
+        loop {
+            waiting.extend(files.by_ref().take(BATCH_ITEMS - waiting.len()));
+            if waiting.is_empty() {
+                return Ok(());
+            }
+            self.flush()?;
+            let contents = self.hasher.hash_some(&waiting)?;
+            for (FileItem { stream, found }, content) in
+                waiting.drain(..contents.len()).zip(contents)
+            {
+                let document = document(stream, found.key, found.meta, &found.extension, content);
+                self.items.push(Item::Document(document));
+            }
+        }
+    }
+
+    fn read_lines(&mut self, path: &Path, stream: StreamId) -> Result<()> {
+        let mut file = fs_err::File::open(path)?;
+        let source =
+            Arc::new(SourceFile { path: path.to_owned(), stamp: Stamp::from(&file.metadata()?) });
+        let mut head = u64::MAX;
+        if let Some(Bookmark::Line { number, offset, stamp }) = self.bookmark.take()
+            && stamp == source.stamp
+        {
+            // From the line break before, so that this line is not taken for the start of a file.
+            file.seek(SeekFrom::Start(offset - 1))?;
+            self.read_stretch(&mut file, &source, (number - 2, offset - 1), stream)?;
+            file.rewind()?;
+            head = offset;
+        }
+        self.read_stretch(&mut (&mut file).take(head), &source, (0, 0), stream)?;
+        if Stamp::from(&file.metadata()?) != source.stamp {
+            bail!("{} changed while it was read; run again once it is complete", path.display());
+        }
+        Ok(())
+    }
+
+    /// `before` has the lines and the bytes that precede the stretch.
+    fn read_stretch(
+        &mut self,
+        stretch: &mut impl Read,
+        file: &Arc<SourceFile>,
+        before: (u64, u64),
+        stream: StreamId,
+    ) -> Result<()> {
+        let mut flushed = Ok(());
+        levada_inputs::for_each_line(stretch, |number, offset, line| {
+            let (number, offset) = (before.0 + number, before.1 + offset);
+            if self.items.len() >= BATCH_ITEMS {
+                flushed = self.flush();
+                let bookmark = Bookmark::Line { number, offset, stamp: file.stamp };
+                self.bookmark = (number >= WORTH_A_BOOKMARK as u64).then_some(bookmark);
+            }
+            let content = Content::at(line, Place::Source { file: file.clone(), offset });
+            self.items.push(Item::Document(document(
+                stream,
+                Key::number(number),
+                Meta::default(),
+                ".txt",
+                content,
+            )));
+            if flushed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        flushed
+    }
+
+    fn read_rows(
+        &mut self,
+        path: &Path,
+        sheet: &Sheet,
+        columns: &FileColumns,
+        stream: StreamId,
+    ) -> Result<()> {
+        let mut files = Vec::new();
+        for row in columns.rows(path, sheet)? {
+            let row = row?;
+            for (stream, found) in columns.files_of(path, &row)? {
+                match found {
+                    Some(found) => files.push(FileItem { stream, found }),
+                    None => self.push(Item::Skip {
+                        stream,
+                        key: row.key.clone(),
+                        meta: row.meta.clone(),
+                    })?,
+                }
+            }
+            let Row { key, meta, json, .. } = row;
+            self.push(Item::Document(document(
+                stream,
+                key,
+                meta,
+                ".json",
+                Content::inline(&json),
+            )))?;
+            if files.len() >= BATCH_ITEMS {
+                self.read_files(files.drain(..))?;
+            }
+        }
+        self.read_files(files.into_iter())
+    }
+
+    fn push(&mut self, item: Item) -> Result<()> {
+        if self.items.len() >= BATCH_ITEMS {
+            self.flush()?;
+        }
+        self.items.push(item);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.items.is_empty() {
+            return Ok(());
+        }
+        let reading = self.take(false);
+        self.send(Ok(reading))
+    }
+
+    fn take(&mut self, last: bool) -> Reading {
+        let next = Vec::with_capacity(if last { 0 } else { self.items.len() });
+        Reading {
+            bookmark: (self.name.clone(), self.bookmark),
+            items: std::mem::replace(&mut self.items, next),
+            stamps: self.hasher.news(last),
+            last,
+        }
+    }
+
+    fn send(&self, reading: Result<Reading>) -> Result<()> {
+        self.demanded.recv()?;
+        self.outbox.send(Message::Read(self.input, reading)).ok().context("the run is over")
+    }
+}
