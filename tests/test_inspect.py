@@ -274,7 +274,7 @@ def test_a_loop_is_seen_by_rounds(project):
 def test_reproduce_gives_a_gather_its_members(words):
     assert words.levada("reproduce", "join").stdout == "axbxcx"
     folder = Path(words.levada("reproduce", "compare", "s2", "--no-run").stdout.strip())
-    assert (folder / "in/own/s2.txt").read_text() == "bx"
+    assert (folder / "work/in/own/s2.txt").read_text() == "bx"
     assert os.access(folder / "run.sh", os.X_OK)
     words.levada("reproduce", "tag", code=2).says("several keys")
 
@@ -322,3 +322,16 @@ def test_a_gather_in_an_inner_workflow_has_only_its_own_firing(project):
         None,
         "in/b.txt",
     }
+
+
+def test_a_rebuilt_document_replaces_the_dropped_one(project):
+    project.workflow("""
+        steps:
+          early: {run: seq 100, keep: needed}
+          late: {each: {x: early}, run: wc -l < $x}
+    """)
+    project.run()
+    project.edit("levada.yaml", "wc -l", "wc -w")
+    assert project.run().executed == {"early": 1, "late": 1}
+    states = [node["activation"]["state"] for node in walk(why(project, "late")["lineage"])]
+    assert (states, list(reasons(project, "early"))) == (["executed", "rebuilt"], ["rebuilt"])

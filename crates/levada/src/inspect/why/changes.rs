@@ -136,6 +136,7 @@ fn ingredients(old: Side, new: Side) -> Vec<Reason> {
                 from_to(name, old.step().params.get(param), new.step().params.get(param))
             }
             _ if name == "command" => command(old.step(), new.step()),
+            _ if name == "signature" => "its function's name or arguments changed".to_owned(),
             _ if name == "inputs" => "the way it takes its inputs changed".to_owned(),
             _ => format!("{name} changed"),
         };

@@ -6,7 +6,7 @@ mod render;
 mod tree;
 
 use super::View;
-use super::activations::{fate_name, title};
+use super::activations::{fate_name, record_of, title};
 use super::documents::no_document;
 use super::lineage::{self, Origin};
 use crate::args::{HomeArg, WhyArgs};
@@ -14,7 +14,7 @@ use crate::output::{self, Paint, Tone};
 use crate::{standing, text};
 use anyhow::Result;
 use levada_model::plan::Producer;
-use levada_model::record::{Entry, Fate};
+use levada_model::record::{Entry, Fate, Parents};
 use levada_model::{Key, StepId, StreamId};
 use serde::Serialize;
 use std::rc::Rc;
@@ -117,7 +117,8 @@ impl Question<'_> {
         };
         let mut answer = self.answer(&view.plan()[step].name, entry.key.clone(), reasons);
         (answer.round, answer.state) = (entry.round, fate_name(&entry.fate));
-        if !entry.parents.is_empty() || entry.fate.success().is_some() {
+        let had_inputs = entry.parents.iter().any(|parents| *parents != Parents::Missing);
+        if had_inputs || record_of(&entry.fate).is_some() {
             answer.lineage = Some(tree::of_entry(view, step, Rc::new(entry), self.members)?);
         }
         Ok(answer)

@@ -46,7 +46,8 @@ fn branch(node: &Node, label: &str, paint: Paint) -> Branch {
         facts.push("its inputs are left out".to_owned());
     }
     let title = paint.apply(Tone::Bold, &title(&node.name, &node.key, node.round));
-    let text = format!("{label}{title}  {}", paint.apply(Tone::Dim, &facts.join(", ")));
+    let facts = paint.apply(Tone::Dim, &facts.join(", "));
+    let text = format!("{label}{title}  {facts}").trim_end().to_owned();
     Branch { text, twigs: node.inputs.iter().map(|own| input(own, paint)).collect() }
 }
 
