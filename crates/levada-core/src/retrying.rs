@@ -49,3 +49,42 @@ fn covers(on: RetryOn, cause: Cause) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scheduler::tests::job;
+
+    const GIB: u64 = 1 << 30;
+
+    /// The waits in seconds, and the memory set aside, for an activation that always fails.
+    fn attempts(settings: &Settings, cause: Cause) -> Vec<(u64, Option<u64>)> {
+        let mut ticket = job(0).ticket;
+        let next = || {
+            let wait = next_attempt(&mut ticket, settings, cause, GIB, 3 * GIB)?;
+            Some((wait.as_secs(), ticket.more_memory))
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn waits_double_up_to_a_limit() {
+        let retry_delay = Duration::from_secs(100);
+        let settings = Settings { retries: 4, retry_delay, ..Settings::default() };
+        assert_eq!(attempts(&settings, Cause::Exit(1)), [100, 200, 300, 300].map(|s| (s, None)));
+    }
+
+    #[test]
+    fn only_chosen_causes_and_the_machines_are_retried() {
+        let retry_on = vec![RetryOn::Exit(75)];
+        let settings = Settings { retries: 5, retry_on, ..Settings::default() };
+        let causes = [Cause::Exit(75), Cause::Exit(1), Cause::Timeout, Cause::Signal(9)];
+        assert_eq!(causes.map(|cause| attempts(&settings, cause).len()), [5, 0, 0, 2]);
+    }
+
+    #[test]
+    fn memory_doubles_from_the_peak_up_to_all_there_is() {
+        let attempts = attempts(&Settings::default(), Cause::OutOfMemory);
+        assert_eq!(attempts, [(0, Some(2 * GIB)), (0, Some(3 * GIB))]);
+    }
+}

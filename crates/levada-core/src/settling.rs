@@ -6,7 +6,8 @@ use crate::scheduler::Job;
 use crate::token::{Gap, Hole, Signal, Token};
 use crate::{Core, retrying};
 use levada_model::record::{Attempt, Failure, Fate, Outputs, Problem, Record, RecordId};
-use levada_model::{Activation, Content, Document, Key, Meta, Report};
+use levada_model::{Activation, Content, Document, Key, Meta, Report, StreamId};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -80,6 +81,7 @@ impl Core {
     ) {
         let mut documents = SmallVec::<[Arc<Document>; 2]>::new();
         let mut fault = None;
+        let silent = self.silent_calls(at, &activation, &outputs);
         for output in outputs {
             let Some(stream) = self.plan.stream_of(at.step, &output.port) else { continue };
             let heir = output
@@ -118,9 +120,40 @@ impl Core {
                 self.emit(at, stream, Signal::Token(hole.into()), goes_on);
             }
         }
+        for (stream, hole) in silent {
+            self.emit(at, stream, Signal::Token(hole.into()), goes_on);
+        }
         for document in documents {
             self.emit(at, document.stream, Signal::Token(Token::Document(document)), goes_on);
         }
+    }
+
+    /// A stateful filter's call that yields nothing skips its key, except in a stream that only
+    /// `finish` yields to.
+    fn silent_calls(
+        &self,
+        at: Address,
+        instance: &Activation,
+        outputs: &Outputs,
+    ) -> Vec<(StreamId, Hole)> {
+        let mut holes = Vec::new();
+        if instance.feed.is_empty() {
+            return holes;
+        }
+        for &stream in &self.plan[at.step].streams {
+            let own =
+                outputs.iter().filter(|o| self.plan.stream_of(at.step, &o.port) == Some(stream));
+            let spoken: FxHashSet<_> = own.map(|output| output.call).collect();
+            if spoken.len() == 1 && spoken.contains(&None) {
+                continue;
+            }
+            for (call, position) in instance.feed.iter().zip(0..) {
+                if !spoken.contains(&Some(position)) && call.key != instance.key {
+                    holes.push((stream, Hole::skip(call.key.clone(), call.meta.clone())));
+                }
+            }
+        }
+        holes
     }
 
     /// Whether this activation closes a loop and sends its key round again.

@@ -102,6 +102,14 @@ impl Token {
         }
     }
 
+    /// One hole for several streams' holes of one key, the same in whatever order they came.
+    pub fn common_hole(holes: &[&Token]) -> Option<Token> {
+        let key = holes.first()?.key().clone();
+        let meta = Meta::agreed(holes.iter().map(|hole| hole.meta()));
+        let gap = holes.iter().filter_map(|hole| hole.gap()).fold(Gap::Skipped, Gap::and);
+        Some(Hole { key, meta, gap }.into())
+    }
+
     /// What later rounds of a loop see of this key.
     pub fn as_left(&self) -> Token {
         Hole { key: self.key().clone(), meta: self.meta().clone(), gap: Gap::Left }.into()

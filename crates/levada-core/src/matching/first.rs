@@ -2,7 +2,7 @@
 
 use super::Offer;
 use crate::scheduler::Job;
-use crate::token::{Gap, Signal, Token};
+use crate::token::{Signal, Token};
 use levada_model::Key;
 use rustc_hash::FxHashMap;
 
@@ -123,11 +123,10 @@ impl First {
         if let Some((branch, _)) = winner.filter(|(branch, _)| Some(*branch) != race.favourite) {
             self.decisions.choices.push((key.clone(), *branch));
         }
-        let gravest =
-            || race.arrived.iter().min_by_key(|(_, token)| token.gap() == Some(&Gap::Skipped));
-        self.decisions
-            .offers
-            .extend(winner.or_else(gravest).map(|(_, token)| token.clone().into()));
+        let hole =
+            || Token::common_hole(&race.arrived.iter().map(|(_, hole)| hole).collect::<Vec<_>>());
+        let token = winner.map(|(_, token)| token.clone()).or_else(hole);
+        self.decisions.offers.extend(token.map(Offer::from));
         *slot = None;
     }
 }

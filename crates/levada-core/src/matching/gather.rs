@@ -87,7 +87,8 @@ impl Gather {
 
 pub struct Groups {
     field: String,
-    groups: BTreeMap<Key, (Gather, Meta)>,
+    /// Each with the meta of its holes.
+    groups: BTreeMap<Key, (Gather, Vec<Meta>)>,
     /// Holes that lack the field, since it would have been added by the step that left them.
     unplaced: Lacking,
     faults: Vec<Offer>,
@@ -101,8 +102,9 @@ impl Groups {
     pub fn receive(&mut self, token: Token) {
         match (group_key(&self.field, token.meta()), token.gap()) {
             (Ok(key), _) => {
-                let new = || (Gather::default(), token.meta().clone());
-                self.groups.entry(key).or_insert_with(new).0.receive(token);
+                let (group, of_holes) = self.groups.entry(key).or_default();
+                of_holes.extend(token.gap().map(|_| token.meta().clone()));
+                group.receive(token);
             }
             (Err(_), Some(gap)) => self.unplaced.add(gap),
             (Err(why), None) => {
@@ -116,10 +118,12 @@ impl Groups {
         if !self.faults.is_empty() {
             return std::mem::take(&mut self.faults);
         }
-        let offer = |(key, (mut group, any_meta)): (Key, (Gather, Meta))| {
+        let offer = |(key, (mut group, of_holes)): (Key, (Gather, Vec<Meta>))| {
             group.lacking.share(&self.unplaced);
             let (meta, holding) = match group.lacking.gap() {
-                Some(gap) if group.members.is_empty() => (any_meta, Holding::Gap(gap)),
+                Some(gap) if group.members.is_empty() => {
+                    (Meta::agreed(&of_holes), Holding::Gap(gap))
+                }
                 _ => (
                     Meta::agreed(group.members.iter().map(|m| &m.meta)),
                     group.into_collection(port, ledger),

@@ -9,21 +9,22 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub struct Merge {
     seen: FxHashSet<Key>,
     /// Held back, since another stream may have the document that one skipped.
-    holes: FxHashMap<Key, Token>,
+    holes: FxHashMap<Key, Vec<Token>>,
 }
 
 impl Merge {
     pub fn receive(&mut self, token: Token, port: &Port) -> Option<Offer> {
         let key = token.key().clone();
         match token.gap() {
-            Some(Gap::Skipped) if self.seen.contains(&key) || self.holes.contains_key(&key) => None,
+            Some(Gap::Skipped) if self.seen.contains(&key) => None,
             Some(_) => {
-                self.holes.insert(key, token);
+                self.holes.entry(key).or_default().push(token);
                 None
             }
             None if self.seen.insert(key.clone()) => {
-                if self.holes.get(&key).is_some_and(|hole| hole.gap() == Some(&Gap::Skipped)) {
-                    self.holes.remove(&key);
+                if let Some(mut holes) = self.holes.remove(&key) {
+                    holes.retain(|hole| hole.gap() != Some(&Gap::Skipped));
+                    self.holes.extend((!holes.is_empty()).then_some((key, holes)));
                 }
                 Some(token.into())
             }
@@ -32,7 +33,9 @@ impl Merge {
     }
 
     pub fn close(self) -> Vec<Offer> {
-        let mut offers: Vec<Offer> = self.holes.into_values().map(Offer::from).collect();
+        let common = |holes: Vec<Token>| Token::common_hole(&holes.iter().collect::<Vec<_>>());
+        let mut offers: Vec<_> =
+            self.holes.into_values().filter_map(common).map(Offer::from).collect();
         offers.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         offers
     }
