@@ -96,7 +96,11 @@ impl Behaviour {
                 (1..=mix(state, 3) % 4).map(|n| Output { own_key: Key::number(n), ..output(n) }),
             ),
             Yields::PerCall { finishes } => {
-                let calls = 0..activation.feed.len() as u32;
+                let speaks = |n: &u32| {
+                    let draw = mix(state, 1 << 32 | u64::from(*n));
+                    self.skips_one_in.is_none_or(|odds| !draw.is_multiple_of(odds))
+                };
+                let calls = (0..activation.feed.len() as u32).filter(speaks);
                 outputs.extend(calls.map(|n| Output { call: Some(n), ..output(u64::from(n) + 1) }));
                 outputs.extend(finishes.then(|| output(0)));
             }

@@ -69,6 +69,11 @@ impl Scenario<'_> {
         self.workflow.plan.steps.iter().all(|step| step.settings.cache)
     }
 
+    /// Whether its work is the same whichever way the open races go.
+    fn is_foreseeable(&self, step: StepId) -> bool {
+        !self.workflow.only_races(step) && !self.workflow.follows_race(step)
+    }
+
     fn run_into_fault(&mut self) -> Result<(), String> {
         use Fault::{Crash, Interrupted, Outage, TierLost};
         let fault = self.random.pick(&[Crash, Crash, Crash, TierLost, Interrupted, Outage]);
@@ -95,7 +100,8 @@ impl Scenario<'_> {
                     "edited" => self.workflow.edit(&mut self.random),
                     _ => self.home.damage(&mut self.random, kind == "collected"),
                 }
-                if kind != "collected" {
+                // A collected result is made again, and a noisy winner may then yield nothing.
+                if kind != "collected" || self.workflow.behaviours.iter().any(|it| it.noisy) {
                     self.home.winners.clear();
                 }
             }
@@ -108,14 +114,15 @@ impl Scenario<'_> {
         let log = self.run(Conditions::default())?;
         let started: BTreeSet<_> = log.started.iter().collect();
         let mut idle = due.iter().filter(|due| !started.contains(due));
-        if let Some(idle) = idle.find(|due| log.restarts == 0 && !self.workflow.only_races(due.0)) {
+        if let Some(idle) = idle.find(|due| log.restarts == 0 && self.is_foreseeable(due.0)) {
             return Err(format!("the dry run names {idle:?}, which the run never starts"));
         }
+        let dry = self.run(Conditions { dry_run: true, ..Conditions::default() })?;
         let again = self.run(Conditions::default())?;
         let tried_in_vain = |(_, fate): &(_, Fate)| matches!(fate, Fate::Failed { .. });
         if self.is_cached() && !log.entries.iter().any(tried_in_vain) {
             self.trace.note("idle rerun", format_args!("run {}", self.runs));
-            if let Some(started) = again.started.first() {
+            if let Some(started) = again.started.first().or(dry.due.first()) {
                 return Err(format!("an immediate rerun executes {started:?}"));
             }
         }
@@ -134,7 +141,7 @@ impl Scenario<'_> {
         let frozen = self.run(Conditions { frozen: true, ..Conditions::default() })?;
         self.workflow.capacity = capacity;
         let certain = |work: &[(StepId, Key)]| -> BTreeSet<_> {
-            work.iter().filter(|(step, _)| !self.workflow.only_races(*step)).cloned().collect()
+            work.iter().filter(|(step, _)| self.is_foreseeable(*step)).cloned().collect()
         };
         let (due, started) = (certain(&dry.due), certain(&frozen.started));
         // What needs dropped bytes is due, but starts only once they are rebuilt.

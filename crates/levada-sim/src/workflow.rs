@@ -68,6 +68,27 @@ impl Workflow {
                 && readers.all(|(reader, mode)| *mode == Mode::First || self.only_races(reader))
     }
 
+    /// Whether a step, or one that it descends from, has a `first`.
+    pub fn follows_race(&self, step: StepId) -> bool {
+        let plan = &*self.plan;
+        let has_race = |step: StepId| plan[step].bindings.iter().any(|b| b.mode == Mode::First);
+        let mut reached = vec![step];
+        let mut next = 0;
+        while let Some(&step) = reached.get(next) {
+            next += 1;
+            let bindings = plan[step].bindings.iter();
+            let read: Vec<_> = bindings.flat_map(|b| b.streams.iter().chain(&b.feedback)).collect();
+            for other in plan.step_ids() {
+                let feeds = plan[other].streams.iter().any(|stream| read.contains(&stream));
+                let nests = plan[other].caller == Some(step) || plan[step].caller == Some(other);
+                if (feeds || nests) && !reached.contains(&other) {
+                    reached.push(other);
+                }
+            }
+        }
+        reached.into_iter().any(has_race)
+    }
+
     /// Whether the step takes one stream, one document at a time, that nothing else takes.
     pub fn consumes_alone(&self, step: StepId) -> bool {
         let plan = &*self.plan;

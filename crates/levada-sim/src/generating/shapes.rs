@@ -21,7 +21,7 @@ impl Generator<'_> {
         let newest = scope.sources[scope.sources.len() - 1];
         let from = if self.random.one_in(2) { newest } else { self.random.pick(&scope.sources) };
         let is_small = from.size <= SMALL;
-        let made = match self.random.below(16) {
+        let made = match self.random.below(17) {
             0 | 1 => self.join(scope, from),
             2 if from.itemised => self.merge(scope, from),
             3 | 4 if !scope.repeats => self.race(scope, from),
@@ -31,6 +31,7 @@ impl Generator<'_> {
             8 if from.itemised => self.stateful(scope, from),
             9 if from.itemised && is_small => self.loop_by_key(scope, from),
             10 if is_small => self.loop_over_all(scope, from),
+            13 if from.itemised && is_small => self.loop_by_group(scope, from),
             11 | 12 if scope.depth < 2 => self.call(scope, from, false),
             _ => self.dress(scope, vec![each(from)], from),
         };
@@ -260,6 +261,24 @@ impl Generator<'_> {
         steps[closer.index()].bindings[1].feedback = self.random.one_in(2).then_some(last);
         scope.sources.extend(self.random.one_in(2).then_some(partial));
         single(last)
+    }
+
+    /// Each group goes round until its own condition holds.
+    fn loop_by_group(&mut self, scope: &mut Scope, from: Source) -> Source {
+        let field = self.field();
+        let (seeder, stream) = self.add_step(scope, vec![bind(Mode::Group, &[from])]);
+        let seeds = Source { stream, family: self.new_family(), size: 3, itemised: false };
+        let cycle = self.open_loop(scope);
+        let own_seed = bind(Mode::Lookup { field: field.clone() }, &[seeds]);
+        let (head, stream) = self.add_step(scope, vec![each(from), own_seed]);
+        let partial = Source { stream, ..from };
+        let closer = self.add_step(scope, vec![bind(Mode::Group, &[partial])]).0;
+        let last = self.close_loop(scope, cycle, closer);
+        self.plan.steps[head.index()].bindings[1].feedback = Some(last);
+        self.plan.steps[seeder.index()].by = Some(field.clone());
+        self.plan.steps[closer.index()].by = Some(field);
+        scope.sources.extend(self.random.one_in(2).then_some(partial));
+        Source { stream: last, ..seeds }
     }
 
     fn open_loop(&mut self, scope: &mut Scope) -> usize {

@@ -96,7 +96,18 @@ impl Interpreter<'_> {
             Some(Mode::Cross) => self.cross(step, &sides, frame),
             Some(_) => self.join(step, &sides),
         };
-        firings.retain(|firing| !frame.left.contains(&firing.call.key));
+        let looked_up = |call: &Activation, field| {
+            field_key(&call.meta, field)
+                .map(|key| if key.is_empty() { key } else { frame.key.join(&key) })
+        };
+        // Nothing fires for a key that has left its loop, or that looks one up.
+        firings.retain(|Firing { call, .. }| {
+            let fed_back = spec.bindings.iter().filter_map(|binding| match &binding.mode {
+                Mode::Lookup { field } if binding.feedback.is_some() => looked_up(call, field),
+                _ => None,
+            });
+            !fed_back.chain([call.key.clone()]).any(|key| frame.left.contains(&key))
+        });
         let given = self.given(step, frame);
         let tables: Vec<_> = bindings()
             .filter_map(|(at, binding)| match &binding.mode {
@@ -106,7 +117,7 @@ impl Interpreter<'_> {
             .collect();
         for firing in &mut firings {
             let found = tables.iter().map(|(at, field, table)| {
-                let key = field_key(&firing.call.meta, field);
+                let key = looked_up(&firing.call, field);
                 (*at, look_up(table, key, spec.bindings[*at].optional))
             });
             firing.add(spec, found.chain(given.iter().cloned()).collect());

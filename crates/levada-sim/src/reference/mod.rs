@@ -236,6 +236,13 @@ impl Interpreter<'_> {
             if !outputs.iter().any(|output| belongs(&output)) {
                 frame.omit(stream, &call.key, &call.meta, &Absence::new());
             }
+            // A call that returns nothing skips its key, unless the filter only speaks at the end.
+            let mut calls = outputs.iter().filter(belongs).map(|output| output.call).peekable();
+            if calls.peek().is_none() || calls.any(|call| call.is_some()) {
+                for call in &call.feed {
+                    frame.omit(stream, &call.key, &call.meta, &Absence::new());
+                }
+            }
             for output in outputs.iter().filter(belongs) {
                 let from = output.call.map_or(&call, |at| &call.feed[at as usize]);
                 frame.put(output.clone().inherit(&from.key, &from.meta, stream, frame.round));
