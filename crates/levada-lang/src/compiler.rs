@@ -248,6 +248,7 @@ impl<'a> Compiler<'a> {
             name: self.qualified(scope, name),
             dir: scope.dir.clone(),
             params: scope.params.values(),
+            spellings: scope.params.spellings(),
             caller: scope.callers.last().copied(),
             bindings: draft.bindings.iter().map(|binding| binding.unresolved()).collect(),
             by: draft.by.take(),

@@ -221,8 +221,16 @@ fn number(text: &str) -> Option<Number> {
     } else if digits.iter().all(u8::is_ascii_digit) {
         Number::from_i128(text.parse().ok()?)
     } else {
-        Number::from_f64(text.parse().ok()?)
+        float(text)
     }
+}
+
+/// The nearest number, unless that is infinite, or zero for a text that is not.
+pub fn float(text: &str) -> Option<Number> {
+    let number: f64 = text.parse().ok()?;
+    let vanishes =
+        number == 0.0 && text.split(['e', 'E']).next()?.contains(|c| matches!(c, '1'..='9'));
+    Number::from_f64(number).filter(|_| !vanishes)
 }
 
 #[cfg(test)]
@@ -233,7 +241,7 @@ mod tests {
     #[test]
     fn only_plain_numbers_are_numbers() {
         let texts = ["08", "no", "2024-01-02", "0x1F", "1_000", "inf", "nan", "1e999", "-", "1:30"];
-        for text in texts.into_iter().chain(["123456789012345678901234567890"]) {
+        for text in texts.into_iter().chain(["1e-999", ".inf", "123456789012345678901234567890"]) {
             assert_eq!(plain_value(text), json!(text));
         }
         let values = ["0", "-3", "0.10", ".5", "1e-6", "True", "~"].map(plain_value);

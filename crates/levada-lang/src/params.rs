@@ -4,6 +4,7 @@ use crate::diagnostics::{Diagnostics, Result, Span};
 use crate::node::{self, Entry, Kind, Node};
 use crate::{Overrides, errors, keys, yaml};
 use levada_model::plan::Params;
+use levada_model::value_text;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -37,6 +38,9 @@ impl ParamTable {
         if let Some(path) = &overrides.params_file {
             let file = yaml::load(path, None, report);
             if let Some(file) = report.ok(file) {
+                if path.metadata().is_ok_and(|about| about.is_file() && about.len() == 0) {
+                    report.add(errors::empty_params_file(path));
+                }
                 self.set_all(&file, report);
             }
         }
@@ -106,8 +110,42 @@ impl ParamTable {
         self.0.values().map(|param| param.node.weight).sum()
     }
 
+    /// The text for commands, of each param that has a number which would print otherwise.
+    pub fn spellings(&self) -> BTreeMap<String, String> {
+        let spelling = |(name, Param { node, value, .. }): (&String, &Param)| {
+            let text = match value {
+                Value::Number(_) if value.is_f64() => node.written()?.to_owned(),
+                Value::Number(_) => node.written()?.split('.').next()?.to_owned(),
+                Value::Array(_) | Value::Object(_) => json_as_written(node, value),
+                _ => return None,
+            };
+            (text != value_text(value)).then(|| (name.clone(), text))
+        };
+        self.0.iter().filter_map(spelling).collect()
+    }
+
     pub fn values(&self) -> Params {
         self.0.iter().map(|(name, param)| (name.clone(), param.value.clone())).collect()
+    }
+}
+
+/// `value` as JSON, with each number as `node` spells it, where JSON allows that.
+fn json_as_written(node: &Node, value: &Value) -> String {
+    match (&node.kind, value) {
+        (Kind::List(items), Value::Array(values)) => {
+            let items = items.iter().zip(values).map(|(item, value)| json_as_written(item, value));
+            format!("[{}]", Vec::from_iter(items).join(","))
+        }
+        (Kind::Mapping(entries), Value::Object(fields)) => {
+            let fields = entries.iter().zip(fields).map(|(entry, (name, value))| {
+                format!("{}:{}", Value::from(&**name), json_as_written(&entry.value, value))
+            });
+            format!("{{{}}}", Vec::from_iter(fields).join(","))
+        }
+        (Kind::Scalar { text, .. }, Value::Number(_)) if text.parse::<Value>().is_ok() => {
+            text.to_string()
+        }
+        _ => value.to_string(),
     }
 }
 
@@ -125,10 +163,15 @@ fn typed_like(default: &Value, node: &Node) -> Option<Value> {
         (Value::String(_), _) => node.written().map(Value::from),
         (Value::Bool(_), _) => node::boolean(node.written()?).map(Value::from),
         (Value::Number(number), _) if number.is_f64() => {
-            serde_json::Number::from_f64(node.written()?.parse().ok()?).map(Value::from)
+            node::float(node.written()?).map(Value::from)
         }
         (Value::Number(_), _) => {
-            serde_json::Number::from_i128(node.written()?.parse().ok()?).map(Value::from)
+            // Many programs write every number with a point.
+            let (whole, fraction) =
+                node.written()?.split_once('.').unwrap_or((node.written()?, ""));
+            let whole =
+                whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))?;
+            serde_json::Number::from_i128(whole).map(Value::from)
         }
         _ => None,
     }

@@ -4,6 +4,7 @@ use crate::diagnostics::{Diagnostics, Result, Span};
 use crate::node::{Entry, Kind, Node, Word};
 use crate::{errors, limits};
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
+use serde_json::value::RawValue;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Read;
@@ -20,7 +21,23 @@ pub fn load(path: &Path, named_at: Option<&Span>, report: &mut Diagnostics) -> R
     }
     let text = decode(bytes).ok_or_else(|| errors::not_text(named_at, path))?;
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let is_json = serde_json::from_str::<&RawValue>(&text).is_ok();
+    let text = if is_json { without_surrogates(&text) } else { text };
     parse(&Span::whole(path.display().to_string(), text), report)
+}
+
+/// JSON escapes a character beyond 16 bits as two halves, which YAML does not read.
+fn without_surrogates(json: &str) -> String {
+    let (mut yaml, mut rest) = (String::new(), json);
+    while let Some(at) = rest.find('\\') {
+        let pair = rest.get(at..at + 12).filter(|pair| pair[1..].starts_with('u'));
+        let whole = pair.and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
+        let (kept, length) = if whole.is_some() { (at, 12) } else { (at + 2, 2) };
+        yaml.push_str(&rest[..kept]);
+        yaml.extend(whole);
+        rest = &rest[at + length..];
+    }
+    yaml + rest
 }
 
 fn decode(bytes: Vec<u8>) -> Option<String> {

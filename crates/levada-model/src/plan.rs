@@ -174,6 +174,9 @@ pub struct Step {
     pub dir: PathBuf,
     /// The params of that file, with their values for this run.
     pub params: Params,
+    /// What commands get for the params whose numbers would print otherwise, such as `1.10`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub spellings: BTreeMap<String, String>,
     /// The `workflow:` step whose inner workflow declares it.
     pub caller: Option<StepId>,
     pub in_loop: Option<LoopId>,

@@ -47,10 +47,18 @@ pub fn not_text(at: Option<&Span>, path: &Path) -> Diagnostic {
         .help("save it as plain text, with the encoding UTF-8")
 }
 
+pub fn empty_params_file(path: &Path) -> Diagnostic {
+    Diagnostic::new(None, format!("the params file `{}` is empty", path.display()))
+        .help("to keep all defaults, write `{}` in it, or leave `--params` out")
+}
+
 pub fn syntax(at: &Span, problem: &str) -> Diagnostic {
     let (before, after) = at.line();
     let line = format!("{before}{after}");
     let content = line.trim_start();
+    // The parser notices a key that has no end only on the next line.
+    let above = at.at(0..at.range.start - before.len());
+    let near = format!("{}{line}", above.text().lines().next_back().unwrap_or_default());
     let value = content.split_once(": ").map_or("", |(_, value)| value.trim_start());
     let has_capture = line
         .split('{')
@@ -58,6 +66,10 @@ pub fn syntax(at: &Span, problem: &str) -> Diagnostic {
         .any(|rest| rest.split_once('}').is_some_and(|(name, _)| crate::node::is_identifier(name)));
     let help = if line[..line.len() - content.len()].contains('\t') {
         "indent with spaces; YAML allows no tabs there"
+    } else if near.contains(":\u{a0}") {
+        "a colon is followed by a no-break space, as in text from a web page; type a plain space"
+    } else if content.starts_with("```") {
+        "remove the ``` lines around the text"
     } else if after.starts_with('*') {
         "put a pattern that starts with `*` in quotes, like \"*.png\"; bare, it names a YAML anchor"
     } else if content.starts_with("run:") {

@@ -93,10 +93,19 @@ pub fn param_type(given: &Node, name: &str, default: &Value) -> Diagnostic {
         Value::String(_) | Value::Null => "text",
     };
     let message = format!("the param `{name}` takes {kind}, not {}", described(given));
-    Diagnostic::new(&given.span, message).help(match default.as_i64() {
-        Some(n) if given.to_value().is_f64() => {
-            format!("to allow fractions, make its default `{n}.0`")
-        }
+    let has_digits =
+        given.written().is_some_and(|text| text.contains(|c: char| c.is_ascii_digit()));
+    Diagnostic::new(&given.span, message).help(match (default.as_i64(), given.to_value()) {
+        (Some(n), Value::Number(number)) => match number.as_f64() {
+            Some(whole) if whole.fract() == 0.0 && whole.abs() < 1e15 => {
+                format!("write `{whole}`; to allow fractions, make its default `{n}.0`")
+            }
+            _ => format!("to allow fractions, make its default `{n}.0`"),
+        },
+        (_, Value::String(_)) if default.is_number() && has_digits => format!(
+            "write a plain decimal number that fits in 64 bits; for any text, make its default \"{default}\""
+        ),
+        (_, Value::Null) => "give it a value, or leave it out to keep its default".into(),
         _ => "a param has the type of its default".into(),
     })
 }
