@@ -1,8 +1,12 @@
 //! Matches one file name against one segment of a pattern.
 
 use super::syntax::Token;
+use anyhow::{Result, ensure};
 use levada_model::CompactString;
 use std::ops::ControlFlow::{self, Break, Continue};
+
+/// For one name. With a repeated capture no split can be ruled out, so they may be countless.
+const MAX_SPLITS: usize = 100_000;
 
 /// The text of each of a pattern's captures; empty until it is matched.
 pub type Captured = Vec<CompactString>;
@@ -25,15 +29,22 @@ impl Matcher {
         name: &str,
         captured: &mut Captured,
         found: &mut dyn FnMut(&Captured),
-    ) {
+    ) -> Result<()> {
         let asks_for_hidden = matches!(tokens, [Token::Text(text), ..] if text.starts_with('.'));
         if name.starts_with('.') && !asks_for_hidden {
-            return;
+            return Ok(());
         }
         self.exhausted.clear();
         self.exhausted.resize(tokens.len(), name.len() + 1);
         let exhausted = &mut self.exhausted;
-        let _ = Search { name, repeats, captured, exhausted, found }.resume(tokens, 0);
+        let mut search = Search { name, repeats, captured, exhausted, found, splits: 0 };
+        let _ = search.resume(tokens, 0);
+        ensure!(
+            search.splits <= MAX_SPLITS,
+            "the pattern splits the name `{name}` in more ways than the limit of {MAX_SPLITS}; \
+             use fewer wildcards beside a capture that appears twice"
+        );
+        Ok(())
     }
 }
 
@@ -43,6 +54,7 @@ struct Search<'a> {
     captured: &'a mut Captured,
     exhausted: &'a mut [usize],
     found: &'a mut dyn FnMut(&Captured),
+    splits: usize,
 }
 
 impl Search<'_> {
@@ -75,6 +87,10 @@ impl Search<'_> {
         let (first, past) = (at + usize::from(capture.is_some()), self.exhausted[tokens.len()]);
         let mut ends = (first..past).rev().filter(|&end| name.is_char_boundary(end));
         let flow = ends.try_for_each(|end| {
+            self.splits += usize::from(self.repeats);
+            if self.splits > MAX_SPLITS {
+                return Break(());
+            }
             if let Some(capture) = capture {
                 self.captured[capture] = name[at..end].into();
             }

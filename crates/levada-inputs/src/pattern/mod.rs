@@ -36,6 +36,11 @@ pub fn check_pattern(pattern: &str) -> Result<(), String> {
 /// `dir` is literal, and is where a relative pattern starts. No wildcard enters or matches one of
 /// the folders in `exclude`.
 pub fn find(dir: &Path, pattern: &str, exclude: &[PathBuf]) -> Result<Vec<Match>> {
+    with_distinct_keys(pattern, find_all(dir, pattern, exclude)?)
+}
+
+/// Like [`find`], but several matches may have one key.
+pub fn find_all(dir: &Path, pattern: &str, exclude: &[PathBuf]) -> Result<Vec<Match>> {
     // A name such as `scan[1].png` means the file, where there is one.
     if !pattern.is_empty() && !pattern.contains(['*', '?']) {
         let path = resolve(dir, pattern)?;
@@ -46,8 +51,13 @@ pub fn find(dir: &Path, pattern: &str, exclude: &[PathBuf]) -> Result<Vec<Match>
     let parsed = Pattern::parse(pattern).map_err(|why| anyhow!("in `{pattern}`: {why}"))?;
     let mut matches = walk::walk(&resolve(dir, &parsed.base)?, &parsed, exclude)?;
     matches.sort_unstable_by(|a, b| a.key.cmp(&b.key).then_with(|| a.path.cmp(&b.path)));
+    Ok(matches)
+}
+
+/// Refuses matches of `pattern`, in key order, of which two have the same key.
+pub fn with_distinct_keys(pattern: &str, matches: Vec<Match>) -> Result<Vec<Match>> {
     if let Some([a, b]) = matches.array_windows().find(|[a, b]| a.key == b.key) {
-        let fix = match parsed.captures.is_empty() {
+        let fix = match a.meta.is_empty() {
             true => "narrow the pattern, or keep the extension in the key with `{name}`",
             false => "narrow the pattern, or capture the part in which they differ",
         };

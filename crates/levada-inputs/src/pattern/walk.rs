@@ -159,7 +159,7 @@ impl<'a> Walk<'a> {
             match segment {
                 Segment::Literal(literal) if name == OsStr::new(literal) => found(captured),
                 Segment::Wild { tokens, repeats } if open_to_wildcards => {
-                    self.matcher.run(tokens, *repeats, &text, captured, &mut found);
+                    self.matcher.run(tokens, *repeats, &text, captured, &mut found)?;
                 }
                 Segment::AnyDepth
                     if may_be_folder && open_to_wildcards && !text.starts_with('.') =>

@@ -12,7 +12,8 @@ pub fn convert(value: &Value, to: ColumnType) -> Result<Value, Problem> {
     let text = value_text(value);
     match (to, text.trim()) {
         (ColumnType::Text, _) if !value.is_null() => Ok(text.into()),
-        (ColumnType::Text, _) | (_, "") => Ok(Value::Null),
+        // R writes `NA` for a missing value.
+        (ColumnType::Text, _) | (_, "" | "NA") => Ok(Value::Null),
         (ColumnType::Int, text) => int(text).map(Value::from),
         (ColumnType::Float, text) => float(text).map(Value::Number),
         (ColumnType::Boolean, text) => boolean(text).map(Value::Bool),
@@ -93,7 +94,7 @@ mod tests {
 
     #[test]
     fn unclear_ones_do_not() {
-        let floats = ["1,234", "1,234.5", "1.234,5", "1 234", "NaN", "inf", "1e999", "5 mg", "NA"];
+        let floats = ["1,234", "1,234.5", "1.234,5", "1 234", "NaN", "inf", "1e999", "5 mg"];
         for text in floats {
             assert!(convert(&text.into(), Float).is_err(), "{text}");
         }

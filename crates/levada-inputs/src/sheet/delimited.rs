@@ -34,6 +34,14 @@ fn declared_separator(line: &str) -> Option<char> {
 }
 
 fn likeliest_separator(head: &[Line], wanted: &[String]) -> char {
+    // A table that is too wide cannot be scored, and must not pass for a single column.
+    let is_too_wide = |separator: &char| {
+        let rows = head.iter().filter(|(_, text)| !text.is_empty() && !text.starts_with('#'));
+        rows.map(|(_, text)| text.matches(*separator).count()).min() >= Some(MAX_COLUMNS)
+    };
+    if let Some(separator) = SEPARATORS.into_iter().find(is_too_wide) {
+        return separator;
+    }
     let score = |separator| {
         let records = Records { lines: head.iter().cloned().map(Ok), separator };
         let records: Vec<_> = records.map_while(Result::ok).collect();

@@ -2,22 +2,27 @@
 
 use super::text::{Line, Lines};
 use super::{Fields, column_name, unknown_column};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use levada_model::value_text;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 
 pub fn open(
     path: &Path,
     wanted: &[String],
+    keys: &[String],
 ) -> Result<impl Iterator<Item = Result<Fields>> + use<>> {
     check_columns(path, wanted)?;
-    objects(path)
+    objects(path, keys.into())
 }
 
 /// A row may leave a column out, so this reads on until each has appeared.
 fn check_columns(path: &Path, wanted: &[String]) -> Result<()> {
-    let (mut objects, mut seen) = (objects(path)?, BTreeSet::new());
+    let (mut objects, mut seen) = (objects(path, Vec::new())?, BTreeSet::new());
     while let Some(missing) = wanted.iter().find(|name| !seen.contains(*name)) {
         match objects.next().transpose()? {
             Some((_, fields)) => seen.extend(fields.into_iter().map(|(name, _)| name)),
@@ -30,11 +35,46 @@ fn check_columns(path: &Path, wanted: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn objects(path: &Path) -> Result<impl Iterator<Item = Result<Fields>> + use<>> {
-    Ok(Lines::open(path)?.filter_map(|line| line.and_then(parse).transpose()))
+fn objects(path: &Path, keys: Vec<String>) -> Result<impl Iterator<Item = Result<Fields>> + use<>> {
+    Ok(Lines::open(path)?
+        .filter_map(move |line| line.and_then(|line| parse(line, &keys)).transpose()))
 }
 
-fn parse((line, text): Line) -> Result<Option<Fields>> {
+/// A line's fields in order, with repeated names and each value's spelling.
+struct Written<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Visitor<'a> for Written<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(field) = map.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}
+
+/// A number becomes text where it would lose digits of an identifier.
+fn read_fields(text: &str, keys: &[String]) -> serde_json::Result<Vec<(String, Value)>> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let Written(fields) = reader.deserialize_map(Written(Vec::new()))?;
+    reader.end()?;
+    let field = |(name, written): (String, &RawValue)| {
+        let (name, written) = (column_name(&name), written.get());
+        let value: Value = written.parse()?;
+        let is_changed = value.is_f64()
+            && (keys.contains(&name) || !written.contains(['.', 'e', 'E']))
+            && value_text(&value) != written;
+        Ok((name, if is_changed { written.into() } else { value }))
+    };
+    fields.into_iter().map(field).collect()
+}
+
+fn parse((line, text): Line, keys: &[String]) -> Result<Option<Fields>> {
     let start = text.trim_start();
     if start.is_empty() || start.starts_with('#') || start.starts_with("//") {
         return Ok(None);
@@ -45,7 +85,7 @@ fn parse((line, text): Line) -> Result<Option<Fields>> {
         let what = if start.starts_with('[') { "starts a JSON array" } else { "is no JSON object" };
         bail!("line {line} {what}; {FIX}");
     }
-    let written: Map<String, Value> = match serde_json::from_str(&text) {
+    let written = match read_fields(&text, keys) {
         Ok(written) => written,
         Err(error) => {
             let cause = error.to_string().replace(" at line 1 column ", " at byte ");
@@ -54,9 +94,11 @@ fn parse((line, text): Line) -> Result<Option<Fields>> {
     };
     let mut fields = Map::with_capacity(written.len());
     for (name, value) in written {
-        if fields.insert(column_name(&name), value).is_some() {
-            bail!("line {line}: two columns are called `{}`; rename one", column_name(&name));
-        }
+        ensure!(
+            !fields.contains_key(&name),
+            "line {line}: two columns are called `{name}`; rename one"
+        );
+        fields.insert(name, value);
     }
     Ok(Some((line, fields)))
 }

@@ -72,7 +72,9 @@ fn open(path: &Path, sheet: &Sheet, wanted: &[String]) -> Result<Source> {
             bail!("the sheet is compressed; unpack it first")
         }
         (_, Some(name)) => bail!("worksheet `{name}` is asked for, but only .xlsx files have any"),
-        ("jsonl" | "ndjson" | "json", _) => Box::new(json_lines::open(path, wanted)?),
+        ("jsonl" | "ndjson" | "json", _) => {
+            Box::new(json_lines::open(path, wanted, &wanted[..sheet.key.len()])?)
+        }
         _ => Box::new(delimited::open(path, extension == "csv", wanted)?),
     })
 }

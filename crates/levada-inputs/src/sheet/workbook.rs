@@ -6,10 +6,10 @@ use super::{column_name, quoted_list};
 use anyhow::{Context, Result, bail, ensure};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx};
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
-const MAX_UNPACKED_BYTES: u128 = 256 << 20;
+const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 const MAX_CELLS: usize = 5_000_000;
 const NOT_A_WORKBOOK: &str =
     "this is no .xlsx workbook, or it is damaged or has a password; save it again";
@@ -18,9 +18,8 @@ type Workbook = Xlsx<BufReader<File>>;
 
 pub fn open(path: &Path, worksheet: Option<&str>, wanted: &[String]) -> Result<Table> {
     let mut file = BufReader::new(File::open(path)?);
-    let unpacked = zip::ZipArchive::new(&mut file).context(NOT_A_WORKBOOK)?.decompressed_size();
     ensure!(
-        unpacked.unwrap_or_default() <= MAX_UNPACKED_BYTES,
+        fits_unpacked(&mut file).context(NOT_A_WORKBOOK)?,
         "unpacked, the workbook is past the limit of {} MiB; save the table as CSV",
         MAX_UNPACKED_BYTES >> 20
     );
@@ -35,6 +34,22 @@ pub fn open(path: &Path, worksheet: Option<&str>, wanted: &[String]) -> Result<T
         Table::new(records.into_iter().map(Ok), wanted, true)
     };
     read().with_context(|| format!("worksheet `{name}`"))
+}
+
+/// Unpacks every part, as the sizes that an archive states may be missing or false.
+fn fits_unpacked(file: &mut BufReader<File>) -> Result<bool> {
+    let mut archive = zip::ZipArchive::new(file)?;
+    let mut left = MAX_UNPACKED_BYTES;
+    for position in 0..archive.len() {
+        let part = archive.by_index(position)?;
+        if part.size() > left {
+            return Ok(false);
+        }
+        let size = std::io::copy(&mut part.take(left + 1), &mut std::io::sink())?;
+        let Some(rest) = left.checked_sub(size) else { return Ok(false) };
+        left = rest;
+    }
+    Ok(true)
 }
 
 fn named_worksheet(workbook: &Workbook, name: &str) -> Result<String> {
@@ -116,7 +131,7 @@ fn records(workbook: &mut Workbook, name: &str, limit: usize) -> Result<Vec<Reco
 struct Grid {
     records: Vec<Record>,
     cells: usize,
-    bytes: u128,
+    bytes: u64,
 }
 
 impl Grid {
@@ -133,7 +148,7 @@ impl Grid {
         let cells = &mut self.records[at].cells;
         let width = cells.len().max(column + 1);
         self.cells += width - cells.len();
-        self.bytes += text.len() as u128;
+        self.bytes += text.len() as u64;
         ensure!(
             self.cells <= MAX_CELLS && self.bytes <= MAX_UNPACKED_BYTES,
             "the table is past the limit of {MAX_CELLS} cells or {} MiB; save it as CSV",

@@ -48,13 +48,13 @@ enum Part {
 
 impl Script {
     pub fn parse(text: &str) -> Option<Script> {
-        let mut parser = Parser { text, rest: text };
+        let mut parser = Parser { text, rest: text, calls: 0 };
         let mut chains = Vec::new();
         while parser.skip_empty_lines() {
             chains.push(parser.joined_by("&&", |parser| parser.joined_by("|", Parser::call))?);
             (parser.rest.is_empty() || parser.eat("\n") || parser.eat(";")).then_some(())?;
         }
-        Some(Script(chains)).filter(|script| script.calls().count() <= MAX_CALLS)
+        Some(Script(chains))
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
@@ -122,6 +122,7 @@ impl Word {
 struct Parser<'t> {
     text: &'t str,
     rest: &'t str,
+    calls: usize,
 }
 
 impl<'t> Parser<'t> {
@@ -165,6 +166,8 @@ impl<'t> Parser<'t> {
     }
 
     fn call(&mut self) -> Option<Call> {
+        self.calls += 1;
+        (self.calls <= MAX_CALLS).then_some(())?;
         let start = self.text.len() - self.rest.len();
         let (mut args, mut redirections) = (Vec::new(), Vec::new());
         while !self.rest.is_empty() && !self.rest.starts_with(['\n', ';', '&', '|']) {
