@@ -1,0 +1,23 @@
+//! `lines:` inputs.
+
+use std::ops::ControlFlow;
+
+/// The lines are those of a plain split, and lie where they are said to.
+pub fn check(bytes: &[u8]) -> bool {
+    let mut found = Vec::new();
+    let result = levada_inputs::for_each_line(&mut &*bytes, |number, offset, line| {
+        let there = &bytes[offset as usize..][..line.len()];
+        assert_eq!(there, line);
+        found.push((number, there));
+        ControlFlow::Continue(())
+    });
+    let pieces = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).split(|&byte| byte == b'\n');
+    let lines = (1..).zip(pieces.map(|line| line.strip_suffix(b"\r").unwrap_or(line)));
+    let expected = Vec::from_iter(lines.filter(|(_, line)| !line.trim_ascii().is_empty()));
+    assert!(result.is_err() || found == expected);
+    result.is_ok()
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    crate::texts(&["\u{feff}a\r\n\r\n \n b ", "é\n{}\n\n"])
+}
