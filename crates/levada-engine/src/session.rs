@@ -140,8 +140,7 @@ pub fn run(
     if let Some(error) = harvest.error {
         return Err(error);
     }
-    let empty_streams =
-        core.empty_streams().filter(|&stream| core.is_complete() && core.is_whole(stream));
+    let empty_streams = core.empty_streams().filter(|_| core.is_complete() && !core.has_failed());
     Ok(Outcome {
         run: (!options.dry_run).then_some(run),
         progress,
@@ -154,6 +153,7 @@ pub fn run(
 
 /// Finds all that would stop a run before it starts, and counts each input's documents.
 pub fn check(plan: Plan, home: &Home) -> Result<Vec<(InputId, u64)>, Error> {
+    home.journal().map_err(Error::Invalid)?;
     let plan = Arc::new(plan);
     let listings = sources::list(&plan, home).map_err(Error::Invalid)?;
     let counts: Result<Vec<_>> = listings.iter().map(Listing::count).collect();
