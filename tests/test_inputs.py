@@ -133,6 +133,11 @@ def test_an_empty_line_is_a_document_too(project):
     assert shown(project, "{lines: r.txt}", 'echo "$key=$(cat $doc)"') == ["1=a", "2=", "3=c"]
 
 
+def test_a_blank_line_of_json_lines_only_keeps_its_number(project):
+    project.write("r.jsonl", "1\r\n \r\n3\r\n\r\n")
+    assert shown(project, "{lines: r.jsonl}", 'echo "$key=$(cat $doc)"') == ["1=1", "3=3"]
+
+
 def test_values_are_keyed_by_their_text_and_given_as_they_are(project):
     expected = ["0.1=0.1", "7=7", "a b=a b"]
     assert shown(project, "{values: [7, 0.1, a b]}", 'echo "$key=$doc"') == expected

@@ -11,9 +11,11 @@ pub fn check(bytes: &[u8]) -> bool {
         found.push((number, there));
         ControlFlow::Continue(())
     });
-    let pieces = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).split(|&byte| byte == b'\n');
+    let pieces =
+        bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).split_inclusive(|&byte| byte == b'\n');
+    let pieces = pieces.map(|piece| piece.strip_suffix(b"\n").unwrap_or(piece));
     let lines = (1..).zip(pieces.map(|line| line.strip_suffix(b"\r").unwrap_or(line)));
-    let expected = Vec::from_iter(lines.filter(|(_, line)| !line.trim_ascii().is_empty()));
+    let expected = Vec::from_iter(lines);
     assert!(result.is_err() || found == expected);
     result.is_ok()
 }

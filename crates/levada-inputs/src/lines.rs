@@ -3,20 +3,29 @@
 use anyhow::{Result, ensure};
 use std::io::Read;
 use std::ops::ControlFlow;
+use std::path::Path;
 
 pub const MAX_LINE_BYTES: usize = 256 << 20;
 const CHUNK_BYTES: usize = 128 << 10;
 const UTF8_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-/// Calls `each` with the number (from 1), offset and bytes of every line that is not blank.
+/// Calls `each` with the number (from 1), offset and bytes of every line.
 ///
-/// A line is given less its `\n` or `\r\n`, and the first less a byte-order mark. Blank lines,
-/// which hold white space at most, keep their number. Memory follows the longest line.
+/// A line is given less its `\n` or `\r\n`, and the first less a byte-order mark.
+/// Memory follows the longest line.
 pub fn for_each_line(
     file: &mut impl Read,
     each: impl FnMut(u64, u64, &[u8]) -> ControlFlow<()>,
 ) -> Result<()> {
     scan(file, CHUNK_BYTES, MAX_LINE_BYTES, each)
+}
+
+/// Tells which lines of this file are documents: all, but in JSON Lines a blank one is only spacing.
+pub fn line_filter(path: &Path) -> impl Fn(&[u8]) -> bool + use<> {
+    let extension = path.extension().unwrap_or_default();
+    let is_json =
+        ["jsonl", "ndjson", "json"].iter().any(|json| extension.eq_ignore_ascii_case(json));
+    move |line| !(is_json && line.iter().all(u8::is_ascii_whitespace))
 }
 
 fn scan(
@@ -43,14 +52,13 @@ fn scan(
     };
     loop {
         let ended = file.take(chunk as u64).read_to_end(&mut buffer)? < chunk;
-        if ended {
+        if ended && buffer[start..].last().is_some_and(|&last| last != b'\n') {
             buffer.push(b'\n');
         }
         for end in memchr::memchr_iter(b'\n', &buffer[searched..]).map(|at| searched + at) {
             let line = without_return(&buffer[start..end]);
             check_length(line.len(), number)?;
-            let blank = line.iter().all(u8::is_ascii_whitespace);
-            if !blank && each(number, buffer_offset + start as u64, line).is_break() {
+            if each(number, buffer_offset + start as u64, line).is_break() {
                 return Ok(());
             }
             (number, start) = (number + 1, end + 1);
@@ -87,7 +95,7 @@ mod tests {
     #[test]
     fn endings_and_marks_are_left_off() {
         let found = lines(b"\xEF\xBB\xBFa\r\n\r\n \n b ", 64, 64).unwrap();
-        assert_eq!(found, [(1, "a".into()), (4, " b ".into())]);
+        assert_eq!(found, [(1, "a".into()), (2, "".into()), (3, " ".into()), (4, " b ".into())]);
     }
 
     #[test]
@@ -119,9 +127,7 @@ mod tests {
 
         #[test]
         fn chunks_do_not_matter(text in "(a|é| |\n|\r\n){0,30}", mark: bool, chunk in 1..9usize) {
-            let expected: Vec<_> = (1..).zip(text.lines().map(String::from))
-                .filter(|(_, line)| !line.trim().is_empty())
-                .collect();
+            let expected: Vec<_> = (1..).zip(text.lines().map(String::from)).collect();
             let saved = [if mark { UTF8_MARK } else { b"" }, text.as_bytes()].concat();
             prop_assert_eq!(lines(&saved, chunk, 99).unwrap(), expected);
         }

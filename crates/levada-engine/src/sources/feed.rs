@@ -116,8 +116,12 @@ impl Feed {
         before: (u64, u64),
         stream: StreamId,
     ) -> Result<()> {
-        let mut flushed = Ok(());
+        let (mut flushed, is_document) = (Ok(()), levada_inputs::line_filter(&file.path));
         levada_inputs::for_each_line(stretch, |number, offset, line| {
+            let is_earlier_line_end = number == 1 && before.1 > 0;
+            if is_earlier_line_end || !is_document(line) {
+                return ControlFlow::Continue(());
+            }
             let (number, offset) = (before.0 + number, before.1 + offset);
             if self.items.len() >= BATCH_ITEMS {
                 flushed = self.flush();

@@ -104,9 +104,9 @@ impl Listing {
                 if !fs_err::metadata(path)?.is_file() {
                     bail!("{} is not a regular file; save the lines to one first", path.display());
                 }
-                let mut count = 0;
-                levada_inputs::for_each_line(&mut fs_err::File::open(path)?, |_, _, _| {
-                    count += 1;
+                let (mut count, is_document) = (0, levada_inputs::line_filter(path));
+                levada_inputs::for_each_line(&mut fs_err::File::open(path)?, |_, _, line| {
+                    count += u64::from(is_document(line));
                     if count < enough { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
                 })?;
                 Ok(count)
