@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, Project
+from harness import REPOSITORY, Project, wait_until
 
 
 def pytest_configure(config):
@@ -56,3 +56,29 @@ def project(levada, tmp_path):
     project = Project(levada, tmp_path)
     yield project
     project.close()
+
+
+@pytest.fixture
+def memory_limit(project):
+    """Gives a `wrapper` that runs Levada in a new control group with so many MiB and no swap."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    if "memory" in groups:
+        parent, limit, swap = f"memory{groups['memory']}", "limit_in_bytes", "swappiness"
+    else:
+        parent, limit, swap = groups.get("", "").lstrip("/"), "max", "swap.max"
+    group = Path("/sys/fs/cgroup", parent, f"levada-test-{os.getpid()}")
+
+    def wrapper(mebibytes):
+        try:
+            group.mkdir()
+            (group / f"memory.{limit}").write_text(f"{mebibytes}M")
+            (group / f"memory.{swap}").write_text("0")
+        except OSError as error:
+            pytest.skip(f"cannot make a memory control group: {error}")
+        return ["sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"]
+
+    yield wrapper
+    if group.exists():
+        project.close()
+        wait_until(lambda: not (group / "cgroup.procs").read_text(), "the group is empty")
+        group.rmdir()

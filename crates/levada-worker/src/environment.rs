@@ -17,6 +17,8 @@ const BASE: &str = "HOME USER LOGNAME TMPDIR TZ LANG LANGUAGE LD_LIBRARY_PATH PY
 /// Set to the step's `cpus`, unless its `env` says otherwise.
 const THREAD_COUNTS: &str = "cpus OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS \
     NUMEXPR_NUM_THREADS RAYON_NUM_THREADS";
+/// The MiB set aside for an attempt of a command.
+pub const MEMORY: &str = "memory";
 const GPUS: &str = "CUDA_VISIBLE_DEVICES";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const META_PREFIX: &str = "meta_";
@@ -90,12 +92,17 @@ impl Environment {
                 continue;
             } else if let Some(Some(text)) = in_env {
                 ("variable", Some(text.clone().into_bytes()))
+            } else if let Some(text) = step.spellings.get(name) {
+                ("param", Some(text.clone().into_bytes()))
             } else if let Some(value) = step.params.get(name) {
                 ("param", Some(value_text(value).into_owned().into_bytes()))
             } else if let Some(field) = name.strip_prefix(META_PREFIX) {
                 meta_fields.push(field.to_owned());
                 continue;
-            } else if name == "cpus" || (in_env.is_none() && is_given_to_all(name)) {
+            } else if name == "cpus"
+                || name == MEMORY
+                || (in_env.is_none() && is_given_to_all(name))
+            {
                 continue;
             } else {
                 ("variable", users(name))
@@ -170,7 +177,7 @@ impl Environment {
     }
 }
 
-fn is_base(name: &str) -> bool {
+pub fn is_base(name: &str) -> bool {
     name.starts_with("LC_") || BASE.split_whitespace().any(|base| base == name)
 }
 

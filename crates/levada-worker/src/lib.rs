@@ -6,6 +6,7 @@ pub mod environment;
 mod filter;
 pub mod log;
 pub mod project;
+mod shortage;
 pub mod slot;
 mod worker;
 

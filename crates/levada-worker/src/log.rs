@@ -98,12 +98,21 @@ impl<'a> Log<'a> {
     }
 
     /// Stores the log, if anything was printed.
-    pub fn finish(mut self) -> Result<Option<Box<Content>>> {
+    pub fn finish(self) -> Result<Option<Box<Content>>> {
+        self.finish_after(None)
+    }
+
+    /// Stores it as the continuation of an `earlier` log.
+    pub fn finish_after(mut self, earlier: Option<Box<Content>>) -> Result<Option<Box<Content>>> {
         self.keep(&redact(&self.pending, self.secrets));
         if self.head.is_empty() {
-            return Ok(None);
+            return Ok(earlier);
         }
-        Ok(Some(Box::new(self.context.store.put_lasting(self.text())?)))
+        let mut text = self.text();
+        if let Some(earlier) = earlier {
+            text = [self.context.store.reader().read(&earlier)?, &text].concat();
+        }
+        Ok(Some(Box::new(self.context.store.put_lasting(text)?)))
     }
 }
 

@@ -26,7 +26,7 @@ impl Snapshot {
                  link to it from there, or make it an input"
             );
             let own = [step.dir.join(".levada"), step.dir.join("results")];
-            let found = levada_inputs::find(&step.dir, pattern, &own)?;
+            let found = levada_inputs::find_all(&step.dir, pattern, &own)?;
             ensure!(
                 !found.is_empty(),
                 "`files:` names {pattern}, but {} has no such file",

@@ -1,8 +1,9 @@
 //! Hands each task to its slot's thread, and each step to what runs it.
 
 use crate::Context;
-use crate::command::{Command, Programs};
+use crate::command::{Check, Command, Programs};
 use crate::filter::{Filters, Processes};
+use crate::shortage::{MemoryWatch, explain_full_disk};
 use crate::slot::Slot;
 use anyhow::{Context as _, Result, anyhow};
 use levada_model::plan::Action;
@@ -23,11 +24,13 @@ pub struct Worker {
 }
 
 struct Shared {
+    plan: Arc<Plan>,
     context: Context,
     /// For tasks whose outputs are not kept.
     passing: Context,
     /// By step.
     commands: Vec<Option<Command>>,
+    checks: Vec<Option<Check>>,
     filters: Filters,
     on_report: Box<dyn Fn(Result<Report>) + Send + Sync>,
 }
@@ -49,26 +52,34 @@ impl Worker {
         context.scratch = fs_err::canonicalize(&context.scratch).unwrap_or(context.scratch);
         let filters = Filters::prepare(&plan, &context)?;
         let mut programs = Programs::default();
-        let (mut commands, mut identities) = (Vec::new(), Vec::new());
+        let (mut commands, mut checks, mut identities) = (Vec::new(), Vec::new(), Vec::new());
         for id in plan.step_ids() {
-            let (command, identity) = match &plan[id].action {
+            let in_step = || format!("in step `{}`", plan[id].name);
+            let (command, mut identity) = match &plan[id].action {
                 Action::Command { text, out } => {
                     let python_bin = filters.python_bin(id);
                     let command =
                         Command::prepare(&plan, id, text, out, python_bin, &context, &mut programs)
-                            .with_context(|| format!("in step `{}`", plan[id].name))?;
+                            .with_context(in_step)?;
                     let identity = command.identity();
                     (Some(command), identity)
                 }
                 Action::Python { .. } | Action::Filter { .. } => (None, filters.identity(id)),
                 Action::Workflow { .. } => (None, Identity::default()),
             };
+            let check = plan[id].settings.check.as_ref().map(|text| {
+                Check::prepare(id, &plan[id], text, filters.python_bin(id), &context, &mut programs)
+            });
+            let check = check.transpose().with_context(in_step)?;
+            check.iter().for_each(|check| check.add_to(&mut identity));
+            checks.push(check);
             commands.push(command);
             identities.push(identity);
         }
         let store = Arc::new(context.store.passing(&context.scratch));
         let passing = Context { store, ..context.clone() };
-        let shared = Arc::new(Shared { context, passing, commands, filters, on_report });
+        let shared =
+            Arc::new(Shared { plan, context, passing, commands, checks, filters, on_report });
         Ok(Worker { shared, identities, threads: BTreeMap::new() })
     }
 
@@ -147,12 +158,33 @@ impl Shared {
     fn serve(&self, slot: &Slot, inbox: Receiver<Task>) {
         let mut processes = Processes::default();
         for task in inbox {
-            let context = if task.keep { &self.context } else { &self.passing };
-            let done: Result<(Vec<Attempt>, Vec<Fact>)> = match &self.commands[task.step.index()] {
-                Some(command) => command.run(context, slot, &task).map(|a| (a, Vec::new())),
-                None => self.filters.run(context, slot, &mut processes, &task),
-            };
+            let done = self.run(slot, &mut processes, &task);
             (self.on_report)(done.map(|(attempts, observed)| Report { task, attempts, observed }));
         }
+    }
+
+    fn run(
+        &self,
+        slot: &Slot,
+        processes: &mut Processes,
+        task: &Task,
+    ) -> Result<(Vec<Attempt>, Vec<Fact>)> {
+        let context = if task.keep { &self.context } else { &self.passing };
+        let memory = MemoryWatch::start();
+        let (mut attempts, observed) = match &self.commands[task.step.index()] {
+            Some(command) => (command.run(context, slot, task)?, Vec::new()),
+            None => {
+                let (mut attempts, observed) = self.filters.run(context, slot, processes, task)?;
+                for failure in attempts.iter_mut().filter_map(|a| a.result.as_mut().err()) {
+                    explain_full_disk(failure, &context.scratch, &[]);
+                }
+                (attempts, observed)
+            }
+        };
+        if let Some(check) = &self.checks[task.step.index()] {
+            check.judge(context, slot, task, &mut attempts)?;
+        }
+        memory.explain(&self.plan[task.step], task.memory, &mut attempts);
+        Ok((attempts, observed))
     }
 }

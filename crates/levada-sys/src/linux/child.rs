@@ -2,23 +2,25 @@
 
 use super::reaper::Entry;
 use super::spawn::{self, Launch, Placement};
-use super::{check, memory, retry};
+use super::{check, memory, retry, strays};
+use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Killed processes may finish the system call that they are in. They are awaited only so long,
 /// since one that nobody reaps stays in its group.
 const STRAGGLER_MILLISECONDS: u32 = 20;
 
-/// Dropping it kills the process, and its whole group if it leads one. As a descriptor, it becomes
+/// Dropping it kills the process, and all that it started if it leads a group. As a descriptor, it becomes
 /// readable when the process ends.
 pub struct Child {
     pid: libc::pid_t,
     pidfd: OwnedFd,
     group: Group,
-    /// Held by a group's leader.
-    entry: Option<Entry>,
+    mark: CString,
+    /// Held by a group's leader, with the time of its start.
+    entry: Option<(Entry, Instant)>,
 }
 
 /// Names a process group for as long as the [`Child`] that leads it is not dropped.
@@ -42,15 +44,21 @@ pub struct Exit {
 impl Child {
     /// Starts a program in a process group of its own, which cannot outlive this process.
     pub fn spawn(launch: &Launch) -> io::Result<Child> {
-        let entry = Entry::new()?;
+        let (entry, began) = (Entry::new()?, Instant::now());
         let (pid, pidfd) = spawn::start(launch, Placement::NewGroup(&entry))?;
-        Ok(Child { pid, pidfd, group: Group(pid), entry: Some(entry) })
+        Ok(Child {
+            pid,
+            pidfd,
+            group: Group(pid),
+            mark: entry.mark.clone(),
+            entry: Some((entry, began)),
+        })
     }
 
     /// Starts a program in this one's group, which works even after this one has ended.
     pub fn spawn_beside(&self, launch: &Launch) -> io::Result<Child> {
-        let (pid, pidfd) = spawn::start(launch, Placement::InGroup(self.group.0))?;
-        Ok(Child { pid, pidfd, group: self.group, entry: None })
+        let (pid, pidfd) = spawn::start(launch, Placement::InGroup(self.group.0, &self.mark))?;
+        Ok(Child { pid, pidfd, group: self.group, mark: self.mark.clone(), entry: None })
     }
 
     pub fn id(&self) -> u32 {
@@ -97,8 +105,9 @@ impl AsFd for Child {
 impl Drop for Child {
     fn drop(&mut self) {
         kill(self.pid);
-        let Some(entry) = self.entry.take() else { return reap(self.pid) };
+        let Some((entry, began)) = self.entry.take() else { return reap(self.pid) };
         self.group.kill();
+        strays::end(self.pid, began, &self.mark);
         drop(entry);
         reap(self.pid);
         for _ in (0..STRAGGLER_MILLISECONDS).take_while(|_| self.group.has_members()) {

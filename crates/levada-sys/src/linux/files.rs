@@ -18,6 +18,17 @@ pub fn sync_file_system(file: &File) -> std::io::Result<()> {
     }
 }
 
+/// The bytes that an ordinary user can still write to the file system that holds `path`.
+pub fn free_space(path: &std::path::Path) -> std::io::Result<u64> {
+    let folder = File::open(path)?;
+    // SAFETY: the structure is plain numbers, and the call fills it in.
+    unsafe {
+        let mut disk: libc::statvfs = std::mem::zeroed();
+        super::check(libc::fstatvfs(folder.as_raw_fd(), &mut disk))?;
+        Ok((disk.f_bavail as u64).saturating_mul(disk.f_frsize as u64))
+    }
+}
+
 /// A file with no name, which lives in memory.
 pub fn memory_file() -> std::io::Result<std::fs::File> {
     // SAFETY: the name ends in a null, and the descriptor is new, so it is ours to close.

@@ -1,6 +1,7 @@
 //! What this machine offers a run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// In bytes: the machine's memory, or the limit of our control group if that is lower.
 pub fn total_memory() -> u64 {
@@ -12,21 +13,47 @@ pub fn total_memory() -> u64 {
     (pages as u64).saturating_mul(page_size as u64).min(limit.unwrap_or(u64::MAX))
 }
 
-/// The lowest limit on any of our groups or their ancestors, in either version of the interface.
+/// The lowest limit on any of our groups or their ancestors.
 fn group_limit(groups: &str, mount: &Path) -> Option<u64> {
-    let limit = |line: &str| {
+    let files = group_files(groups, mount, ["memory.limit_in_bytes", "memory.max"]);
+    files.iter().filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
+}
+
+/// How many processes the kernel has killed for lack of memory: in our control group, or if that
+/// keeps no count, on the machine.
+pub fn out_of_memory_kills() -> u64 {
+    static COUNTER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        kill_counter(&groups, Path::new("/sys/fs/cgroup"))
+    });
+    kills_in(&COUNTER).unwrap_or(0)
+}
+
+fn kill_counter(groups: &str, mount: &Path) -> PathBuf {
+    let files = group_files(groups, mount, ["memory.oom_control", "memory.events"]);
+    files.into_iter().find(|file| kills_in(file).is_some()).unwrap_or("/proc/vmstat".into())
+}
+
+fn kills_in(file: &Path) -> Option<u64> {
+    let text = std::fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
+}
+
+/// Where a file of the memory controller would lie, for our group and then for its ancestors. It
+/// has one name in each version of the interface.
+fn group_files(groups: &str, mount: &Path, [first, second]: [&str; 2]) -> Vec<PathBuf> {
+    let files = |line: &str| {
         let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
         let (mount, file) = match controllers {
-            "" => (mount.to_owned(), "memory.max"),
+            "" => (mount.to_owned(), second),
             _ if controllers.split(',').any(|name| name == "memory") => {
-                (mount.join("memory"), "memory.limit_in_bytes")
+                (mount.join("memory"), first)
             }
             _ => return None,
         };
-        let read = |group: &Path| std::fs::read_to_string(mount.join(group).join(file)).ok();
-        Path::new(group).ancestors().filter_map(|group| read(group)?.trim().parse().ok()).min()
+        Some(Vec::from_iter(Path::new(group).ancestors().map(|at| mount.join(at).join(file))))
     };
-    groups.lines().filter_map(limit).min()
+    groups.lines().filter_map(files).flatten().collect()
 }
 
 /// The GPUs that we may use, by the ids that `CUDA_VISIBLE_DEVICES` takes.
@@ -70,6 +97,16 @@ mod tests {
         assert_eq!(group_limit("0::/job/step\n", mount.path()), Some(2048));
         assert_eq!(group_limit("3:cpu:/job\n2:memory:/old\n", mount.path()), Some(512));
         assert_eq!(group_limit("0::/\n", mount.path()), None);
+    }
+
+    #[test]
+    fn kills_are_counted_by_the_nearest_group_that_can() {
+        let mount = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(mount.path().join("job/step")).unwrap();
+        let events = "oom 5\noom_kill 3\noom_group_kill 1\n";
+        std::fs::write(mount.path().join("job/memory.events"), events).unwrap();
+        assert_eq!(kills_in(&kill_counter("0::/job/step\n", mount.path())), Some(3));
+        assert_eq!(kill_counter("0::/\n", mount.path()), Path::new("/proc/vmstat"));
     }
 
     #[test]

@@ -6,15 +6,22 @@
 
 use super::files::memory_file;
 use super::spawn::{self, Launch, Placement};
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-const SCRIPT: &CStr =
-    c"read end; while read group; do [ \"$group\" ] && kill -s KILL -- -$group; done <&3";
+/// `$1` is how all our marks begin. It looks again, since a stray may have forked meanwhile.
+const SCRIPT: &CStr = cr#"
+read end
+while read group; do [ "$group" ] && busy=1 && kill -s KILL -- -$group; done <&3
+[ "$busy" ] && cd /proc && for round in 1 2 3; do
+    for file in $(grep -lsF "$1" [0-9]*/environ); do
+        kill -s KILL -- -${file%/*} || kill -s KILL ${file%/*}
+    done
+done"#;
 const MAX_GROUPS: usize = 1 << 16;
 /// Process ids have at most seven digits.
 const BLANK_LINE: [u8; 8] = *b"       \n";
@@ -26,31 +33,33 @@ struct Reaper {
     table: File,
     lines: &'static [AtomicU64],
     used: usize,
+    start_of_marks: String,
+    /// How many there have been.
+    entries: u64,
     free: Vec<&'static AtomicU64>,
 }
 
 /// One line of the table, cleared when this is dropped.
-pub(super) struct Entry(&'static AtomicU64);
+pub(super) struct Entry {
+    line: &'static AtomicU64,
+    /// A variable for the group's processes, by which those that leave it are known.
+    pub mark: CString,
+}
 
 impl Entry {
     pub fn new() -> io::Result<Self> {
         let mut reaper = REAPER.lock().unwrap_or_else(PoisonError::into_inner);
-        match &mut *reaper {
-            Some(reaper) => reaper.take_line(),
-            None => reaper.insert(Reaper::start()?).take_line(),
-        }
-        .map(Self)
+        let reaper = match &mut *reaper {
+            Some(reaper) => reaper,
+            None => reaper.insert(Reaper::start()?),
+        };
+        reaper.entries += 1;
+        let mark = CString::new(format!("{}{}", reaper.start_of_marks, reaper.entries))?;
+        Ok(Self { line: reaper.take_line()?, mark })
     }
 
-    pub fn set(&self, mut group: libc::pid_t) {
-        let mut line = BLANK_LINE;
-        for digit in line.iter_mut().rev().skip(1) {
-            if group > 0 {
-                *digit = b'0' + (group % 10) as u8;
-                group /= 10;
-            }
-        }
-        self.0.store(u64::from_ne_bytes(line), Ordering::SeqCst);
+    pub fn set(&self, group: libc::pid_t) {
+        self.line.store(line_for(group), Ordering::SeqCst);
     }
 }
 
@@ -58,9 +67,28 @@ impl Drop for Entry {
     fn drop(&mut self) {
         self.set(0);
         if let Some(reaper) = &mut *REAPER.lock().unwrap_or_else(PoisonError::into_inner) {
-            reaper.free.push(self.0);
+            reaper.free.push(self.line);
         }
     }
+}
+
+/// Whether the group is in the table.
+pub(super) fn has(group: libc::pid_t) -> bool {
+    let reaper = REAPER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut lines = reaper.iter().flat_map(|reaper| &reaper.lines[..reaper.used]);
+    let wanted = line_for(group);
+    lines.any(|line| line.load(Ordering::SeqCst) == wanted)
+}
+
+fn line_for(mut group: libc::pid_t) -> u64 {
+    let mut line = BLANK_LINE;
+    for digit in line.iter_mut().rev().skip(1) {
+        if group > 0 {
+            *digit = b'0' + (group % 10) as u8;
+            group /= 10;
+        }
+    }
+    u64::from_ne_bytes(line)
 }
 
 impl Reaper {
@@ -72,11 +100,14 @@ impl Reaper {
         let (end, lifeline) = io::pipe()?;
         let null = File::options().write(true).open("/dev/null")?;
         let descriptors = &[end.as_fd(), null.as_fd(), null.as_fd(), table.as_fd()];
-        let args = &[c"sh", c"-c", SCRIPT];
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let start_of_marks = format!("LEVADA_GROUP={}.{now:x}.", std::process::id());
+        let args = &[c"sh", c"-c", SCRIPT, c"sh", &CString::new(start_of_marks.as_str())?];
         let launch = Launch { program: c"/bin/sh", args, env: &[], dir: c"/", descriptors };
         spawn::start(&launch, Placement::NewSession)
             .map_err(|error| io::Error::other(format!("cannot start /bin/sh: {error}")))?;
-        Ok(Self { _lifeline: lifeline, lines: map(&table)?, table, used: 0, free: Vec::new() })
+        let (lines, free) = (map(&table)?, Vec::new());
+        Ok(Self { _lifeline: lifeline, lines, table, used: 0, start_of_marks, entries: 0, free })
     }
 
     /// The file grows line by line, so that the reaper has little to read.

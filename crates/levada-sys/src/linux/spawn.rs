@@ -21,7 +21,7 @@ pub struct Launch<'a> {
     pub program: &'a CStr,
     /// The first is the name that the program sees as its own.
     pub args: &'a [&'a CStr],
-    /// Each as `NAME=value`.
+    /// Each as `NAME=value`. `LEVADA_GROUP` is added, to find processes that leave the group.
     pub env: &'a [&'a CStr],
     pub dir: &'a CStr,
     /// They become descriptors 0, 1, 2 and so on, up to eight.
@@ -31,7 +31,7 @@ pub struct Launch<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Placement<'a> {
     NewGroup(&'a Entry),
-    InGroup(libc::pid_t),
+    InGroup(libc::pid_t, &'a CStr),
     NewSession,
 }
 
@@ -47,7 +47,12 @@ struct Handover<'a> {
 pub(super) fn start(launch: &Launch, placement: Placement) -> io::Result<(libc::pid_t, OwnedFd)> {
     assert!(launch.descriptors.len() <= MAX_DESCRIPTORS);
     let pointers = |list: &[&CStr]| list.iter().map(|s| s.as_ptr()).chain([null()]).collect();
-    let (args, env) = (pointers(launch.args), pointers(launch.env));
+    let mark = match placement {
+        Placement::NewGroup(entry) => Some(entry.mark.as_c_str()),
+        Placement::InGroup(_, mark) => Some(mark),
+        Placement::NewSession => None,
+    };
+    let (args, env) = (pointers(launch.args), pointers(&[launch.env, mark.as_slice()].concat()));
     let mut handover = Handover { launch, args, env, placement, error: None };
     let (pid, pidfd) = clone(&mut handover)?;
     match handover.error {
@@ -99,7 +104,7 @@ fn place(placement: Placement) -> io::Result<()> {
                 entry.set(libc::getpid());
                 libc::setpgid(0, 0)
             }
-            Placement::InGroup(group) => libc::setpgid(0, group),
+            Placement::InGroup(group, _) => libc::setpgid(0, group),
             Placement::NewSession => libc::setsid(),
         }
     })

@@ -44,6 +44,7 @@ impl Command {
         let (gpus, bins) = (Vec::from_iter(0..settings.gpus), Vec::from_iter(bins));
         let mut variables =
             self.environment.variables_without_secrets(context, settings.cpus, &gpus, &bins)?;
+        self.set_memory(settings.memory, &mut variables)?;
         let deliveries = identity::as_files(&self.deliveries);
         self.stage(activation, &deliveries, &mut reader, &work, &mut variables)?;
 

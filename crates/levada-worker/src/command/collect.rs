@@ -91,9 +91,11 @@ impl Collector<'_> {
     }
 
     fn matches(&mut self, part: &Collect, pattern: &str) -> Result<(), Stop> {
-        let found = levada_inputs::find(self.root, pattern, &[self.root.join(INPUTS)]);
+        let found = levada_inputs::find_all(self.root, pattern, &[self.root.join(INPUTS)]);
         let mut found = found.map_err(|error| self.refusal(error))?;
         found.retain(|found| !self.is_ours(&found.path));
+        let found = levada_inputs::with_distinct_keys(pattern, found);
+        let found = found.map_err(|error| self.refusal(error))?;
         if found.is_empty() && !part.optional {
             return Err(self.absent(format!("`out:` has {pattern}, which matches nothing new")));
         }

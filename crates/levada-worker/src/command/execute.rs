@@ -28,7 +28,7 @@ pub struct Execution<'a, 'r> {
     pub variables: &'a mut Variables,
     pub reader: &'a mut Reader<'r>,
     pub fed: &'a [(&'a str, &'a Content)],
-    pub null: &'a File,
+    pub stdin: &'a File,
     pub family: Family<'a>,
 }
 
@@ -62,9 +62,9 @@ impl Execution<'_, '_> {
         let status = match self.command.script.as_ref().filter(|s| s.variables().all(is_set)) {
             Some(script) => self.script(script, &mut monitor),
             None => {
-                let streams = [self.null.as_fd(), monitor.stdout(), monitor.stderr()];
+                let streams = [self.stdin.as_fd(), monitor.stdout(), monitor.stderr()];
                 self.start_bash(&self.command.text, streams)?;
-                monitor.wait(&self.family.children)
+                monitor.wait(&self.family.children, self.slot)
             }
         };
         drop(self.family);
@@ -100,7 +100,7 @@ impl Execution<'_, '_> {
         for (at, call) in pipeline.iter().enumerate() {
             let pipe = (at + 1 < pipeline.len()).then(io::pipe).transpose()?;
             let streams = [
-                input.as_ref().map_or(self.null.as_fd(), AsFd::as_fd),
+                input.as_ref().map_or(self.stdin.as_fd(), AsFd::as_fd),
                 pipe.as_ref().map_or(monitor.stdout(), |pipe| pipe.1.as_fd()),
                 monitor.stderr(),
             ];
@@ -114,7 +114,7 @@ impl Execution<'_, '_> {
                 return Err(Stop::Cancelled);
             }
         }
-        monitor.wait(&self.family.children[first..])
+        monitor.wait(&self.family.children[first..], self.slot)
     }
 
     fn start_directly(&mut self, call: &Call, streams: Streams) -> Result<bool, Stop> {

@@ -9,6 +9,7 @@ use crate::project::Snapshot;
 use anyhow::Result;
 use levada_model::plan::{Action, Binding, Collect, Collected, Producer, Source, Step};
 use levada_model::{Digest, Identity, MetaSight, Plan, Sight, StepId, StreamId};
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -22,27 +23,36 @@ impl Command {
         context: &Context,
         programs: &mut Programs,
     ) -> Result<Self> {
-        let step = &plan[id];
-        let settings = &step.settings;
-        let env = settings.env.iter().flat_map(|(name, value)| [Some(name), value.as_ref()]);
-        let texts: Vec<&str> =
-            [text].into_iter().chain(env.flatten().map(String::as_str)).collect();
-        let files = Snapshot::of_files(step)?;
+        let mut command = Self::new(id, plan[id].clone(), text, python_bin, programs)?;
+        command.out = match out {
+            [] => vec![Collect { port: String::new(), what: Collected::Stdout, optional: false }],
+            _ => out.to_owned(),
+        };
+        command.choose_deliveries(plan, &texts(&plan[id], text));
+        command.locate_programs("bin", context, programs)?;
+        Ok(command)
+    }
+
+    /// As yet with no outputs, deliveries or located programs.
+    pub(super) fn new(
+        id: StepId,
+        step: Step,
+        text: &str,
+        python_bin: Option<PathBuf>,
+        programs: &mut Programs,
+    ) -> Result<Self> {
+        let (settings, texts) = (&step.settings, texts(&step, text));
+        let files = Snapshot::of_files(&step)?;
         let bin = programs::reached_in(&step.dir.join("bin"), &texts, &files)?;
-        let environment = Environment::new(step, &named_variables(step, text));
+        let environment = Environment::new(&step, &named_variables(&step, text));
         let mut given = settings.env.keys().chain(&settings.secrets);
         let steers_bash = given.any(|name| mentions::is_shell_variable(name));
         let script = Script::parse(text).filter(|_| !steers_bash);
-        let mut command = Self {
+        Ok(Self {
             id,
-            step: step.clone(),
+            step,
             text: text.to_owned(),
-            out: match out {
-                [] => {
-                    vec![Collect { port: String::new(), what: Collected::Stdout, optional: false }]
-                }
-                _ => out.to_owned(),
-            },
+            out: Vec::new(),
             script,
             located: BTreeMap::new(),
             deliveries: Vec::new(),
@@ -53,18 +63,16 @@ impl Command {
             bin,
             bin_folder: None,
             python_bin,
-        };
-        command.choose_deliveries(plan, &texts);
-        if !context.look_only {
-            command.locate_programs(context, programs)?;
-        }
-        Ok(command)
+        })
     }
 
-    /// `texts` are that of the command, then those of its `env`.
-    fn choose_deliveries(&mut self, plan: &Plan, texts: &[&str]) {
+    pub(super) fn scripts(&self) -> Vec<Cow<'_, str>> {
         let scripts = self.files.texts().chain(self.bin.texts());
-        let scripts: Vec<_> = scripts.map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect();
+        scripts.map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect()
+    }
+
+    fn choose_deliveries(&mut self, plan: &Plan, texts: &[&str]) {
+        let scripts = self.scripts();
         let all = || texts.iter().copied().chain(scripts.iter().map(|script| &**script));
         let names: BTreeSet<&str> = all().flat_map(mentions::names).collect();
         let reaches_into_inputs = all().any(mentions::reaches_into_inputs);
@@ -100,9 +108,18 @@ impl Command {
         self.deliveries = deliveries;
     }
 
-    fn locate_programs(&mut self, context: &Context, programs: &mut Programs) -> Result<()> {
+    /// The folder for its part of `bin/` is named after `label`.
+    pub(super) fn locate_programs(
+        &mut self,
+        label: &str,
+        context: &Context,
+        programs: &mut Programs,
+    ) -> Result<()> {
+        if context.look_only {
+            return Ok(());
+        }
         if !self.bin.is_empty() {
-            let folder = context.scratch.join(format!("bin-{}", self.id.0));
+            let folder = context.scratch.join(format!("{label}-{}", self.id.0));
             self.bin.place(&mut context.store.reader(), self.bin_folder.insert(folder))?;
         }
         let called = self.script.iter().flat_map(Script::calls).map(|call| call.program.as_str());
@@ -121,24 +138,31 @@ impl Command {
         Ok(())
     }
 
-    pub fn identity(&self) -> Identity {
-        let Step { bindings, extension, settings, .. } = &self.step;
-        let inputs = bindings.iter().zip(&self.deliveries).map(|(binding, delivery)| {
-            let Binding { name, mode, placed_as, .. } = binding;
-            serde_json::json!([name, mode, placed_as, *delivery as u8])
-        });
-        let digest = |value: serde_json::Value| Digest::of(value.to_string().as_bytes());
-        let mut ingredients = self.environment.ingredients.clone();
-        ingredients.extend([
-            ("command".into(), Digest::of(self.text.as_bytes())),
-            ("inputs".into(), digest(inputs.collect())),
-            ("out".into(), digest(serde_json::json!([self.out, extension]))),
-        ]);
+    /// The ingredients that the text brings with it.
+    pub(super) fn reach(&self) -> BTreeMap<String, Digest> {
+        let (settings, mut ingredients) =
+            (&self.step.settings, self.environment.ingredients.clone());
         if !settings.pip.is_empty() {
             ingredients.insert("pip".into(), Digest::of_parts(BTreeSet::from_iter(&settings.pip)));
         }
         ingredients.extend(self.files.ingredients("").chain(self.bin.ingredients("bin/")));
         ingredients.extend(self.programs.iter().map(|(name, d)| (format!("program {name}"), *d)));
+        ingredients
+    }
+
+    pub fn identity(&self) -> Identity {
+        let Step { bindings, extension, .. } = &self.step;
+        let inputs = bindings.iter().zip(&self.deliveries).map(|(binding, delivery)| {
+            let Binding { name, mode, placed_as, .. } = binding;
+            serde_json::json!([name, mode, placed_as, *delivery as u8])
+        });
+        let digest = |value: serde_json::Value| Digest::of(value.to_string().as_bytes());
+        let mut ingredients = self.reach();
+        ingredients.extend([
+            ("command".into(), Digest::of(self.text.as_bytes())),
+            ("inputs".into(), digest(inputs.collect())),
+            ("out".into(), digest(serde_json::json!([self.out, extension]))),
+        ]);
         let sight = |&delivery| Sight {
             content: delivery != Delivery::Withheld,
             key: delivery == Delivery::Files,
@@ -155,6 +179,12 @@ impl Command {
             stateful: false,
         }
     }
+}
+
+/// The command's text, then those of its `env`.
+pub(super) fn texts<'a>(step: &'a Step, text: &'a str) -> Vec<&'a str> {
+    let env = step.settings.env.iter().flat_map(|(name, value)| [Some(name), value.as_ref()]);
+    [text].into_iter().chain(env.flatten().map(String::as_str)).collect()
 }
 
 /// The same, with a file for each document that would come as standard input.

@@ -1,22 +1,25 @@
 //! `run:` steps.
 
 mod by_hand;
+mod check;
 mod collect;
 mod execute;
 mod folder;
 mod identity;
 mod mentions;
 mod monitor;
-mod plain;
+pub mod plain;
 mod programs;
 mod stage;
 
+pub use check::Check;
 pub use programs::Programs;
 
 use crate::Context;
-use crate::environment::{Environment, Variables};
+use crate::environment::{Environment, MEMORY, Variables};
 use crate::log::{Log, redact};
 use crate::project::Snapshot;
+use crate::shortage::explain_full_disk;
 use crate::slot::Slot;
 use anyhow::Result;
 use execute::Execution;
@@ -63,6 +66,7 @@ enum Delivery {
     StandardInput,
     /// Rows of which it reads only the meta.
     Withheld,
+    FileAndStandardInput,
 }
 
 /// Why an activation has no outputs.
@@ -103,7 +107,8 @@ struct Bench<'a> {
     slot: &'a Slot,
     reader: Reader<'a>,
     folder: WorkFolder,
-    variables: Variables,
+    /// A failure here is that of every activation.
+    variables: Result<Variables, Box<Failure>>,
     null: File,
     buffer: Vec<u8>,
 }
@@ -111,18 +116,7 @@ struct Bench<'a> {
 impl Command {
     pub fn run(&self, context: &Context, slot: &Slot, task: &Task) -> Result<Vec<Attempt>> {
         let began = Instant::now();
-        let bins = Vec::from_iter(self.bin_folder.iter().chain(&self.python_bin).cloned());
-        let variables = self.environment.variables(context, task.cpus, &task.gpus, &bins);
-        let refusal = variables.as_ref().err().cloned();
-        let mut bench = Bench {
-            context,
-            slot,
-            reader: context.store.reader(),
-            folder: WorkFolder::new(slot.folder.join("work"))?,
-            variables: variables.unwrap_or_default(),
-            null: File::open("/dev/null")?,
-            buffer: vec![0; monitor::READ_BYTES],
-        };
+        let mut bench = self.bench(context, slot, task)?;
         let mut attempts = Vec::new();
         for (at, activation) in task.activations.iter().enumerate() {
             if slot.is_cancelled() || (!attempts.is_empty() && began.elapsed() >= task.budget) {
@@ -132,19 +126,13 @@ impl Command {
             let secrets = &self.environment.secret_values;
             let mut log = Log::new(context, self.id, &activation.key, secrets);
             let mut peak_memory = 0;
-            let outcome = match &refusal {
-                Some(failure) => Err(Stop::Failed(failure.clone())),
-                None => self.attempt(&mut bench, activation, &mut log, &mut peak_memory),
-            };
+            let outcome = self.attempt(&mut bench, activation, &mut log, &mut peak_memory);
             let next = task.activations.get(at + 1);
             let spared = next.map(|next| self.input_folders(next, &bench.folder.path));
             let emptied = bench.folder.empty(&spared.unwrap_or_default());
             let result = match outcome {
                 Ok(outputs) => Ok(outputs),
-                Err(Stop::Failed(failure)) => {
-                    let message = redact(failure.message.as_bytes(), secrets);
-                    Err(Failure::new(failure.cause, String::from_utf8_lossy(&message)))
-                }
+                Err(Stop::Failed(failure)) => Err(failure),
                 Err(Stop::Cancelled) => break,
                 Err(Stop::Fatal(error)) => return Err(error),
             };
@@ -163,6 +151,36 @@ impl Command {
         Ok(attempts)
     }
 
+    fn bench<'a>(&self, context: &'a Context, slot: &'a Slot, task: &Task) -> Result<Bench<'a>> {
+        let bins = Vec::from_iter(self.bin_folder.iter().chain(&self.python_bin).cloned());
+        let variables = self.environment.variables(context, task.cpus, &task.gpus, &bins);
+        Ok(Bench {
+            context,
+            slot,
+            reader: context.store.reader(),
+            folder: WorkFolder::new(slot.folder.join("work"))?,
+            variables: variables.and_then(|mut variables| {
+                self.set_memory(task.memory, &mut variables).map(|()| variables)
+            }),
+            null: File::open("/dev/null")?,
+            buffer: vec![0; monitor::READ_BYTES],
+        })
+    }
+
+    /// Unless the workflow has its own use for the name.
+    fn set_memory(
+        &self,
+        bytes: Option<u64>,
+        variables: &mut Variables,
+    ) -> Result<(), Box<Failure>> {
+        let is_taken = self.step.params.contains_key(MEMORY) || variables.get(MEMORY).is_some();
+        match bytes.filter(|_| !is_taken) {
+            Some(bytes) => variables.set(MEMORY, (bytes >> 20).max(1).to_string()),
+            None => Ok(()),
+        }
+    }
+
+    /// Leaves the folder as the command did. A failure's message is fit to show.
     fn attempt(
         &self,
         bench: &mut Bench,
@@ -170,16 +188,35 @@ impl Command {
         log: &mut Log,
         peak_memory: &mut u64,
     ) -> Result<Outputs, Stop> {
+        let mut outcome = self.stage_and_run(bench, activation, log, peak_memory);
+        if let Err(Stop::Failed(failure)) = &mut outcome {
+            explain_full_disk(failure, &bench.context.scratch, &log.text());
+            let clean = redact(failure.message.as_bytes(), &self.environment.secret_values);
+            failure.message = String::from_utf8_lossy(&clean).into_owned();
+        }
+        outcome
+    }
+
+    fn stage_and_run(
+        &self,
+        bench: &mut Bench,
+        activation: &Activation,
+        log: &mut Log,
+        peak_memory: &mut u64,
+    ) -> Result<Outputs, Stop> {
         let Bench { context, slot, reader, folder, variables, null, buffer } = bench;
+        let variables = variables.as_mut().map_err(|failure| failure.clone())?;
         let staged = self.stage(activation, &self.deliveries, reader, &folder.path, variables)?;
         let keeps_stdout = self.out.iter().any(|part| part.what == Collected::Stdout);
         let spill = keeps_stdout.then(|| slot.folder.join("stdout"));
         let monitor = Monitor::new(log, buffer, spill, self.step.settings.timeout, peak_memory)?;
         let (fed, family) = (&staged.fed[..], Default::default());
+        let stdin = staged.stdin.as_ref().unwrap_or(null);
         let execution =
-            Execution { command: self, slot, folder, variables, reader, fed, null, family };
+            Execution { command: self, slot, folder, variables, reader, fed, stdin, family };
         let (status, stdout) = execution.run(monitor, &context.store)?;
         let outputs = match status {
+            0 if self.out.is_empty() => Ok(Outputs::new()),
             0 => self.collect(context, &folder.path, &staged.paths, stdout),
             _ => Err(Stop::Failed(failure_of(status))),
         };

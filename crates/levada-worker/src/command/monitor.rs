@@ -2,6 +2,7 @@
 
 use super::Stop;
 use crate::log::{LIVE_PERIOD, Log};
+use crate::slot::Slot;
 use anyhow::Result;
 use levada_model::Content;
 use levada_model::record::{Cause, Failure};
@@ -70,13 +71,17 @@ impl<'a, 'l> Monitor<'a, 'l> {
     }
 
     /// Waits for all of a pipeline, and returns its status as bash does with `pipefail`.
-    pub fn wait(&mut self, pipeline: &[Child]) -> Result<i32, Stop> {
+    pub fn wait(&mut self, pipeline: &[Child], slot: &Slot) -> Result<i32, Stop> {
         let mut status = 0;
         for (at, child) in pipeline.iter().enumerate() {
             loop {
                 let patience = self.tick(&pipeline[at..])?;
                 if self.pump(Interest::Read(child.as_fd()), patience)?.0 {
                     break;
+                }
+                // The kill did not reach one that has left the group.
+                if slot.is_cancelled() {
+                    return Err(Stop::Cancelled);
                 }
             }
             let exit = child.wait()?;

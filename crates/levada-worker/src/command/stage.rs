@@ -6,6 +6,7 @@ use levada_model::plan::Binding;
 use levada_model::{Activation, Arg, Collection, Content, Document};
 use levada_store::Reader;
 use rustc_hash::FxHashSet;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,8 @@ pub struct Staged<'a> {
     pub paths: FxHashSet<PathBuf>,
     /// What comes as standard input, by its binding's name.
     pub fed: Vec<(&'a str, &'a Content)>,
+    /// The standard input of the whole command.
+    pub stdin: Option<File>,
 }
 
 struct Stager<'a, 'r> {
@@ -32,7 +35,7 @@ impl Command {
     pub(super) fn input_folders(&self, activation: &Activation, root: &Path) -> Vec<PathBuf> {
         let bindings = self.step.bindings.iter().zip(&activation.args).zip(&self.deliveries);
         let staged = bindings.filter(|((binding, arg), delivery)| {
-            **delivery == Delivery::Files
+            matches!(delivery, Delivery::Files | Delivery::FileAndStandardInput)
                 && binding.placed_as.is_none()
                 && matches!(arg, Arg::Document(document) if !document.is_value)
         });
@@ -54,7 +57,7 @@ impl Command {
         self.files.place(reader, root)?;
         let paths = self.files.paths().map(|path| root.join(path)).collect();
         let mut stager = Stager { reader, root, paths, folders: FxHashSet::default() };
-        let mut fed = Vec::new();
+        let (mut fed, mut stdin) = (Vec::new(), None);
         for ((binding, arg), delivery) in
             self.step.bindings.iter().zip(&activation.args).zip(deliveries)
         {
@@ -73,14 +76,20 @@ impl Command {
                     fed.push((name, &document.content));
                 }
                 (Arg::Document(document), _) => {
-                    variables.set(name, stager.document(binding, document)?)?;
+                    let path = stager.document(binding, document)?;
+                    if *delivery == Delivery::FileAndStandardInput
+                        && !document.content.is_directory()
+                    {
+                        stdin = Some(fs_err::File::open(root.join(&path))?.into());
+                    }
+                    variables.set(name, path)?;
                 }
                 (Arg::Collection(collection), _) => {
                     variables.set(name, stager.collection(binding, collection)?)?;
                 }
             }
         }
-        Ok(Staged { paths: stager.paths, fed })
+        Ok(Staged { paths: stager.paths, fed, stdin })
     }
 }
 

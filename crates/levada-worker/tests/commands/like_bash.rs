@@ -31,7 +31,7 @@ sh -c 'kill -TERM $$' 2>/dev/null
 no-shebang one; no-shebang two > f
 /bin/cat
 mkfifo p; sh -c 'cat p > got; touch done' | /bin/echo a > p
-/usr/bin/env | grep -v -e ^PWD= -e ^PATH= | sort
+/usr/bin/env | grep -v -e ^PWD= -e ^PATH= -e ^LEVADA_GROUP= | sort
 /usr/bin/printenv SHLVL _
 /usr/bin/printenv SHLVL _ > f
 sh -c 'test "$PWD" = "$(pwd -P)"'

@@ -78,3 +78,28 @@ fn a_secret_is_redacted_even_when_printed_in_pieces() {
     project.step().settings.secrets.push("CARGO_PKG_NAME".into());
     assert_eq!(project.log(&project.attempt(&[])), "a [secret] lev");
 }
+
+#[test]
+fn equal_stems_matter_only_among_outputs() {
+    let matching = |text| {
+        let mut project = Project::new(text).out("", Collected::Matches("s/*".into()), false);
+        project.write("s/plot.R", "");
+        project.write("s/plot.py", "");
+        project.step().settings.files = vec!["s/*".into()];
+        project
+    };
+    assert_eq!(matching("cp s/plot.R s/plot.png").outputs(&[]).len(), 1);
+    assert!(matching("touch s/a.png s/a.svg").failure(&[]).message.contains("two files"));
+}
+
+#[test]
+fn what_is_not_kept_is_only_passed_on_but_its_log_lasts() {
+    use levada_model::{Place, Task};
+    let project = Project::new("seq 100; seq 100 >&2");
+    let (mut worker, reports) = project.worker();
+    worker.start(Task { keep: false, ..task(vec![activation(&[])]) });
+    let attempt = reports.recv().unwrap().unwrap().attempts.remove(0);
+    let (output, log) = (&attempt.result.unwrap()[0].content, attempt.log.unwrap());
+    assert!(matches!((&output.place, &log.place), (Place::Passing { .. }, Place::Packed { .. })));
+    assert_eq!(project.text(output), project.text(&log));
+}
