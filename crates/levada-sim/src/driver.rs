@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-const MOST_TURNS: u64 = 2_000_000;
+const MOST_TURNS: u64 = 300_000;
 const MOST_PASSES: u32 = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

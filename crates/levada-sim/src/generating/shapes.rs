@@ -137,12 +137,21 @@ impl Generator<'_> {
     }
 
     fn group(&mut self, scope: &mut Scope, from: Source) -> Source {
+        let groups = Source { family: self.new_family(), size: 3, itemised: false, ..from };
+        // By a field that a step adds, so that its failures belong to no known group.
+        if self.random.one_in(3) {
+            let (labeller, stream) = self.add_step(scope, vec![each(from)]);
+            self.behaviours[labeller.index()].labels = true;
+            let labelled = Source { stream, ..from };
+            let (step, stream) = self.add_step(scope, vec![bind(Mode::Group, &[labelled])]);
+            self.plan.steps[step.index()].by = Some("v".into());
+            return Source { stream, ..groups };
+        }
         let mut bindings = vec![bind(Mode::Group, &[from])];
         if self.random.one_in(4) {
             let other = self.random.pick(&scope.sources);
             bindings.push(self.optional(bind(Mode::Group, &[other])));
         }
-        let groups = Source { family: self.new_family(), size: 3, itemised: false, ..from };
         self.dress(scope, bindings, groups)
     }
 
@@ -165,7 +174,11 @@ impl Generator<'_> {
             _ => (self.new_family(), from.size + 3),
         };
         self.plan.steps[step.index()].by = by;
-        Source { stream, family, size, itemised: false }
+        let made = Source { stream, family, size, itemised: false };
+        match family == from.family && self.random.one_in(2) {
+            true => self.dress(scope, vec![each(from), each(made)], made),
+            false => made,
+        }
     }
 
     /// For steps whose gathers run before all their failures are counted.

@@ -2,7 +2,7 @@
 
 use super::{Absence, Frame, Interpreter, Item, Stream};
 use levada_model::plan::{Binding, Mode, Step};
-use levada_model::{Activation, Arg, Collection, Key, Meta, StepId, StreamId};
+use levada_model::{Activation, Arg, Collection, Key, Meta, StepId, StreamId, value_text};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -21,7 +21,8 @@ pub struct Firing {
     pub obstacle: Option<Held>,
 }
 
-type Offers = BTreeMap<Key, (Meta, Held)>;
+type Offer = (Meta, Held);
+type Offers = BTreeMap<Key, Offer>;
 
 pub fn agreed<'a>(metas: impl Iterator<Item = &'a Meta>) -> Meta {
     let mut fields = BTreeMap::new();
@@ -33,7 +34,7 @@ pub fn agreed<'a>(metas: impl Iterator<Item = &'a Meta>) -> Meta {
 }
 
 pub fn field_key(meta: &Meta, field: &str) -> Option<Key> {
-    meta.get(field)?.as_str().map(Key::new)
+    meta.get(field).map(|value| Key::new(value_text(value)))
 }
 
 fn held(item: &Item) -> Held {
@@ -45,7 +46,7 @@ fn culprits<'a>(items: impl IntoIterator<Item = &'a Item>) -> Absence {
 }
 
 /// An absent key stands for all the keys that would have extended it.
-fn absent_above<'a>(offers: &'a Offers, key: &Key) -> Option<(&'a Key, &'a (Meta, Held))> {
+fn absent_above<'a>(offers: &'a Offers, key: &Key) -> Option<(&'a Key, &'a Offer)> {
     let mut above = key.prefixes().filter_map(|prefix| offers.get_key_value(&prefix));
     above.find(|(_, (_, held))| matches!(held, Held::Absent(_)))
 }
@@ -253,7 +254,7 @@ impl Interpreter<'_> {
             };
             combinations = combinations.into_iter().flat_map(extend).collect();
         }
-        let fire = |chosen: Vec<(usize, (&Key, &(Meta, Held)))>| {
+        let fire = |chosen: Vec<(usize, (&Key, &Offer))>| {
             let mut meta = agreed(chosen.iter().map(|(_, (_, (meta, _)))| meta));
             let (mut key, mut holdings) = (frame.key.clone(), Vec::new());
             for (at, (part, (_, held))) in chosen {
