@@ -67,3 +67,15 @@ pub enum Error {
     /// The machine let the run down, as with a full disk: exit status 1.
     Fault(anyhow::Error),
 }
+
+impl Error {
+    /// A full disk is the machine's fault, even where it shows while something is being checked.
+    pub fn full_disk(&self) -> Option<&anyhow::Error> {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        let (Self::Invalid(error) | Self::Fault(error)) = self;
+        let is_full = |cause: &std::io::Error| matches!(cause.kind(), StorageFull | QuotaExceeded);
+        (error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full)
+            || levada_journal::is_out_of_room(error))
+        .then_some(error)
+    }
+}

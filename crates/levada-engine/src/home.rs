@@ -47,12 +47,16 @@ impl Home {
         self.root.join("work")
     }
 
-    /// Clears what a killed run left. The new folder has a name of its own, since that run's steps
-    /// may not all be dead yet.
-    pub(crate) fn fresh_scratch(&self) -> Result<tempfile::TempDir> {
+    /// Removes what a killed run left.
+    pub(crate) fn clear_scratch(&self) {
         for leftover in std::fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
             let _ = std::fs::remove_dir_all(leftover.path());
         }
+    }
+
+    /// The new folder has a name of its own, since a killed run's steps may not all be dead yet.
+    pub(crate) fn fresh_scratch(&self) -> Result<tempfile::TempDir> {
+        self.clear_scratch();
         fs_err::create_dir_all(self.scratch())?;
         Ok(tempfile::Builder::new().prefix("").tempdir_in(self.scratch())?)
     }

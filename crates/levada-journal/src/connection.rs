@@ -68,3 +68,10 @@ impl Journal {
         Ok((Self { db, cache: RefCell::default() }, version))
     }
 }
+
+/// SQLite reports a full disk as a plain I/O error when it cannot grow the log's index.
+pub fn is_out_of_room(error: &anyhow::Error) -> bool {
+    use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
+    let cause = error.downcast_ref().and_then(rusqlite::Error::sqlite_error);
+    cause.is_some_and(|cause| matches!(cause.extended_code, SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+}

@@ -8,7 +8,7 @@ mod index;
 mod upkeep;
 mod writing;
 
-pub use connection::Journal;
+pub use connection::{Journal, is_out_of_room};
 pub use history::{Bookmark, Progress, Run, RunSummary};
 pub use index::Index;
 pub use upkeep::BatchHead;

@@ -78,6 +78,10 @@ impl<'s> Reader<'s> {
         let intact = bytes.filter(|bytes| window.trusted || Digest::of(bytes) == content.digest);
         intact.ok_or_else(|| match &window.origin {
             Origin::Source(file) => source::changed(&file.path),
+            // What an inner workflow hands over is recorded with a place that `gc` does not revise.
+            Origin::Pack(_) if window.bytes.is_empty() => anyhow!(
+                "the document was not kept, or was lost; a run rebuilds it when a step needs it"
+            ),
             stored => damaged(&self.path(stored)),
         })
     }

@@ -61,11 +61,11 @@ impl Store {
             return Ok(swept);
         }
         let files = walkdir::WalkDir::new(&self.layout.root).max_depth(2).into_iter();
+        let mut to_compact = Vec::new();
         for file in files.collect::<Result<Vec<_>, _>>()? {
             let stored = Layout::recognise(file.file_name()).filter(|_| file.file_type().is_file());
-            // A whole pack and its compacted twin meet only after a crash; then one may be gone by now.
-            let (Some(stored), Ok(metadata)) = (stored, file.metadata()) else { continue };
-            let size = metadata.len();
+            let Some(stored) = stored else { continue };
+            let size = file.metadata()?.len();
             let remains = match stored {
                 StoredFile::Pack(pack)
                     if live.is_some_and(|live| pack >= Layout::first_pack(live.id)) =>
@@ -75,10 +75,7 @@ impl Store {
                 StoredFile::Pack(pack) if let Some(ranges) = wanted.packs.get_mut(&pack) => {
                     pack::tidy(ranges);
                     let compacted = pack::compacted_size(ranges);
-                    if compacted < size && !dry_run {
-                        pack::compact(&self.layout, pack, ranges)?;
-                    }
-                    swept.packs_compacted += u64::from(compacted < size);
+                    to_compact.extend((compacted < size).then_some((compacted, pack)));
                     compacted.min(size)
                 }
                 StoredFile::Object(digest) if wanted.objects.contains(&digest) => size,
@@ -94,6 +91,14 @@ impl Store {
             };
             swept.bytes_before += size;
             swept.bytes_after += remains;
+        }
+        // Compacting takes room before it gives any, so it comes last, and the smallest first.
+        to_compact.sort_unstable();
+        // A crash can leave a pack beside its compacted twin.
+        to_compact.dedup();
+        swept.packs_compacted = to_compact.len() as u64;
+        for (_, pack) in to_compact.into_iter().filter(|_| !dry_run) {
+            pack::compact(&self.layout, pack, &wanted.packs[&pack])?;
         }
         Ok(swept)
     }

@@ -26,6 +26,11 @@ pub fn invalid(message: impl Into<String>) -> anyhow::Error {
 
 pub fn from_engine(error: levada_engine::Error) -> anyhow::Error {
     match error {
+        _ if let Some(error) = error.full_disk() => {
+            anyhow::anyhow!(
+                "{error:#}\nthe disk is full; free some space, then give the same command again"
+            )
+        }
         levada_engine::Error::Invalid(error) => invalid(format!("{error:#}")),
         // Flattened, so that a filter's closed pipe is not taken for that of our own output.
         levada_engine::Error::Fault(error) => anyhow::anyhow!("{error:#}"),

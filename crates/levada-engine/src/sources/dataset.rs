@@ -34,7 +34,8 @@ pub fn documents(
         if wanted.map_err(|why| anyhow!("`where`, for the key `{}`: {why}", document.key))? {
             if !store.has(&document.content) {
                 bail!(
-                    "`{workflow}/{name}` no longer has the bytes of `{}`; run `{workflow}` again",
+                    "`{workflow}/{name}` no longer has the bytes of `{}`\n\
+                     run `{workflow}` again with `--force` for that step, and without `keep: needed`",
                     document.key
                 );
             }

@@ -60,6 +60,13 @@ pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
             "no run has a step `{unknown}`; `levada status` lists the steps"
         )));
     }
+    // The first run of a home has no turn to take, and may be just starting.
+    if runs.is_empty() {
+        return Ok(Collected::default());
+    }
+    if survey.live.is_none() && !options.dry_run {
+        home.clear_scratch();
+    }
     collect(home, &mut journal, &survey).map_err(Error::Fault)
 }
 
@@ -77,7 +84,8 @@ impl<'a> Survey<'a> {
     fn take(journal: &Journal, runs: &[RunSummary], options: &'a GcOptions) -> Result<Self> {
         let live = runs.first().filter(|run| run.progress.status == RunStatus::Running);
         let live_run = live.map(|run| journal.run(run.id)).transpose()?.flatten();
-        let borrowed: Vec<_> = live_run.iter().flat_map(|run| datasets(&run.plan)).collect();
+        let borrowed = live_run.iter().flat_map(|run| datasets(&run.plan));
+        let borrowed: Vec<_> = borrowed.map(|(workflow, _)| workflow).collect();
         let (mut standings, mut steps_found) =
             (ByRecord::<Standing>::default(), FxHashSet::default());
         each_use(journal, runs, |usage, record, _| {
@@ -88,8 +96,7 @@ impl<'a> Survey<'a> {
             };
             standing.last_run.get_or_insert(usage.run.id);
             standing.is_current |= usage.is_current;
-            standing.is_precious |=
-                usage.is_precious || borrowed.contains(&usage.plan.name.as_str());
+            standing.is_precious |= usage.is_precious || borrowed.contains(&usage.plan.name);
             for chosen in options.steps.iter().filter(is_named) {
                 standing.of_chosen_step = true;
                 if !steps_found.contains(chosen) {

@@ -13,19 +13,31 @@ pub fn each_use(
     runs: &[RunSummary],
     mut each: impl FnMut(&Use, RecordId, &Key),
 ) -> Result<()> {
-    let (mut seen, mut seen_done) = (FxHashSet::default(), FxHashSet::default());
+    let (mut current, mut borrowed) = (FxHashSet::default(), FxHashSet::default());
+    let (mut seen_whole, mut seen_done) = (FxHashSet::default(), FxHashSet::default());
     for summary in runs {
         let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
         let workflow = (plan.name.clone(), plan.file.file_name().map(ToOwned::to_owned));
-        // A run of only some steps does not take the place of the last whole one.
-        let is_whole = summary.progress.status == RunStatus::Done
-            && summary.progress.tallies.iter().all(|t| t.complete);
-        let is_current =
-            !seen_done.contains(&workflow) && (is_whole | seen.insert(workflow.clone()));
-        seen_done.extend(is_whole.then_some(workflow));
+        // A run that was cut short has not looked up all that the next one will reuse.
+        let is_whole = summary.progress.tallies.iter().all(|tally| tally.complete);
+        let is_done = is_whole && summary.progress.status == RunStatus::Done;
+        if !seen_done.contains(&workflow) && (is_done || !seen_whole.contains(&workflow)) {
+            current.insert(summary.id);
+            borrowed.extend(datasets(&plan));
+        }
+        seen_whole.extend(is_whole.then(|| workflow.clone()));
+        seen_done.extend(is_done.then_some(workflow));
+    }
+    for summary in runs {
+        let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
+        let is_current = current.contains(&summary.id);
+        let lent = borrowed.iter().filter(|(workflow, _)| *workflow == plan.name);
+        let results = plan.outputs.iter().map(|output| output.stream);
+        let ends: Vec<_> =
+            lent.filter_map(|(_, stream)| plan.stream_named(stream)).chain(results).collect();
         for step in plan.step_ids() {
             let is_precious = !plan[step].settings.cache
-                || plan[step].streams.iter().any(|&s| is_result(&plan, s));
+                || plan[step].streams.iter().any(|&stream| is_among(&plan, &ends, stream));
             let usage = Use {
                 run: summary,
                 plan: &plan,
@@ -53,25 +65,28 @@ pub struct Use<'a> {
     pub run: &'a RunSummary,
     pub plan: &'a Plan,
     pub step: StepId,
-    /// The run is its workflow's latest, or its latest that was whole and successful.
+    /// The run is its workflow's latest success, its latest whole run, or later than that.
     pub is_current: bool,
-    /// In such a run, the step yields results or cannot be repeated.
+    /// In such a run, the step yields results or a dataset in use, or cannot be repeated.
     pub is_precious: bool,
 }
 
-fn is_result(plan: &Plan, stream: StreamId) -> bool {
+/// Under its own name, or one that an inner workflow exports it as.
+fn is_among(plan: &Plan, ends: &[StreamId], stream: StreamId) -> bool {
     let exports = plan.steps.iter().flat_map(|step| match &step.action {
         Action::Workflow { exports } => &exports[..],
         _ => &[],
     });
-    plan.outputs.iter().any(|output| output.stream == stream)
-        || exports.filter(|(inner, _)| *inner == stream).any(|&(_, outer)| is_result(plan, outer))
+    ends.contains(&stream)
+        || exports
+            .filter(|(inner, _)| *inner == stream)
+            .any(|&(_, outer)| is_among(plan, ends, outer))
 }
 
-/// The workflows whose stored documents this plan takes as inputs.
-pub fn datasets(plan: &Plan) -> impl Iterator<Item = &str> {
+/// The workflows and streams that this plan takes as inputs.
+pub fn datasets(plan: &Plan) -> impl Iterator<Item = (String, String)> {
     plan.inputs.iter().filter_map(|input| match &input.source {
-        Source::Dataset { workflow, .. } => Some(workflow.as_str()),
+        Source::Dataset { workflow, stream, .. } => Some((workflow.clone(), stream.clone())),
         _ => None,
     })
 }

@@ -47,7 +47,7 @@ impl View {
             let home = text::path(home.root());
             invalid(format!("{home} has no runs; start one with `levada run`, or give --home"))
         };
-        let journal = home.journal()?.ok_or_else(no_runs)?;
+        let journal = journal_of(&home)?.ok_or_else(no_runs)?;
         let mut runs = home.runs(&journal)?;
         let latest = runs.first().ok_or_else(no_runs)?.id;
         let wanted = choice.id.unwrap_or(latest.0);
@@ -129,4 +129,9 @@ impl View {
             nearest.suggestion().unwrap_or_else(list),
         ))
     }
+}
+
+/// A home that cannot be read gives the same exit status as it does for `run`.
+fn journal_of(home: &Home) -> Result<Option<Journal>> {
+    home.journal().map_err(levada_engine::Error::Invalid).map_err(crate::exit::from_engine)
 }

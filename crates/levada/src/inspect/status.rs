@@ -69,7 +69,8 @@ fn describe(view: &View) -> Result<String> {
 
 pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
     let home = home.locate()?;
-    let mut runs = home.journal()?.map_or(Ok(Vec::new()), |journal| home.runs(&journal))?;
+    let mut runs =
+        super::journal_of(&home)?.map_or(Ok(Vec::new()), |journal| home.runs(&journal))?;
     runs.iter_mut().for_each(bring_up_to_date);
     if format.json {
         let item = |run: &RunSummary| {
