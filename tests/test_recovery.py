@@ -1,6 +1,7 @@
 """Signals, lost bytes, a full disk and a rival run."""
 
 import hashlib
+import json
 import random
 import shutil
 import signal
@@ -10,6 +11,7 @@ import time
 import pytest
 
 from harness import wait_until
+from storage import add_step
 
 HELD = """
     steps:
@@ -225,3 +227,59 @@ def test_a_full_disk_is_a_clear_error_and_the_same_command_resumes(project, acti
     assert (project.outside / "status").read_text() == "1\n", complaint
     assert "No space left" in complaint or "disk is full" in complaint
     assert project.results() == {"total.txt": "3600000\n"}
+
+
+LONG = """
+    inputs: {xs: <source>}
+    steps:
+      echo: {each: {x: xs}, python: "f.py:echo"}
+    outputs: {all.jsonl: echo}
+"""
+LONG_FILTERS = """
+    import os, time
+    def echo(x: str):
+        while x and int(x) > 31_000 and not os.path.exists("<outside>/resumed"):
+            time.sleep(0.05)
+        return {"text": x}
+    def first(x, key):
+        if not hasattr(os, "noted"):
+            os.noted = os.system(f"note {key}")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["lines", "windows lines", "edited lines", "files"])
+def test_a_run_killed_far_into_a_long_input_resumes_there(project, source):
+    texts = ["" if n % 1024 == 0 and n < 31_000 else str(n) for n in range(1, 60_001)]
+    project.write("f.py", LONG_FILTERS)
+    if source == "files":
+        (project.root / "xs").mkdir()
+        for number, text in enumerate(texts, 1):
+            (project.root / f"xs/{number}.txt").write_text(text)
+    elif source == "windows lines":
+        project.write("xs.txt", "\r\n".join(texts).encode("utf-8-sig"))
+    else:
+        project.write("xs.txt", "\n".join([*texts, ""]))
+    project.workflow(LONG, source="xs/*.txt" if source == "files" else "{lines: xs.txt}")
+
+    def recorded():
+        status = project.levada("status", "--json", code=None)
+        return 0 if status.code else status.counts("echo")[0]
+
+    running = project.start("-j", 2)
+    wait_until(lambda: time.sleep(0.1) or recorded() > 28_000, "most of the work is recorded")
+    running.signal(signal.SIGKILL)
+    running.wait(-9)
+    done = recorded()
+    (project.outside / "resumed").touch()
+    if source == "edited lines":
+        texts.insert(0, "0")
+        project.write("xs.txt", "\n".join(texts))
+    # A new step shows where the reading starts.
+    add_step(project, "first: {each: {x: xs}, python: 'f.py:first'}")
+    executed, reused, _, _ = project.run("-j", 1).counts("echo")
+    assert (executed + reused, reused >= done) == (len(texts), True)
+    assert (int(project.ledger()[0]) >= 20_000) == (source != "edited lines")
+    rows = [json.loads(line) for line in project.results()["all.jsonl"].splitlines()]
+    assert rows == [{"key": str(key), "text": text} for key, text in enumerate(texts, 1)]
+    assert project.run().executed == {}
