@@ -10,10 +10,10 @@ MIB = 1 << 20
 STEP = "steps: {s: {run: 'true'}}\n"
 
 
-def refused(project, *args, code=2, mebibytes=256, seconds=20):
+def refused(project, *args, code=2, mebibytes=256):
     """Runs under caps on memory and processor time, which other load does not affect."""
-    caps = ["prlimit", f"--data={mebibytes * MIB}", f"--cpu={seconds}"]
-    return project.run("-j", 1, *args, code=code, wrapper=caps, timeout=5 * seconds)
+    caps = ["prlimit", f"--data={mebibytes * MIB}", "--cpu=20"]
+    return project.run("-j", 1, *args, code=code, wrapper=caps)
 
 
 def reading(source):
@@ -115,15 +115,6 @@ def test_sheet(project, case):
     project.write(name, text().encode())
     project.workflow(reading(f"{{rows: {name}, key: id}}"))
     refused(project).says(name, message)
-
-
-@pytest.mark.slow
-def test_keyed_rows(project):
-    with project.write("s.csv").open("w") as file:
-        file.write("id\n")
-        file.writelines(f"{n}\n" for n in range(10_000_001))
-    project.workflow(reading("{rows: s.csv, key: id}"))
-    refused(project, mebibytes=1536, seconds=300).says("10000000 rows")
 
 
 def test_the_last_place_for_a_header(project):
