@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import sys
 
-from . import _signatures
+from . import _mentions, _sharing, _signatures
 from ._annotations import decoding
-from ._imports import Importer
+from ._imports import Importer, is_installed, location
 from ._inputs import FORM_OF_EXTENSION
 from ._modules import Mistake, Project
 from ._observe import Observer
 from ._packages import Packages
 from ._reach import Reach
+from ._uses import stamp_of
 from ._wire import VERSION
-from ._workdir import Workdir
+from ._workdir import Workdir, below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     from ._wire import Head
 
 
+_TIMES = {"getmtime", "st_mtime", "st_mtime_ns"}
+
+
 def describe(request: Head) -> Head:
     describer = Describer(request["python"])
     steps = []
@@ -34,11 +38,14 @@ def describe(request: Head) -> Head:
             steps.append(describer.step(step))
         except Mistake as mistake:
             steps.append({"error": str(mistake).encode(errors="replace").decode()})
+    for recipe, reach in describer.reaches:
+        others = [other for _, other in describer.reaches if other is not reach]
+        recipe["alone"] = _sharing.disturbs(reach, others)
     is_open_ended = any(step["python"]["open_ended"] for step in steps if "python" in step)
     python = {
         **describer.snapshot(),
         "version": "{}.{}".format(*sys.version_info),
-        "packages": describer.packages.all() if is_open_ended else {},
+        "packages": describer.packages.versions(also_by_module=is_open_ended),
         "imported": describer.importer is not None,
     }
     return {
@@ -57,6 +64,7 @@ class Describer:
         self._project = Project(python["folder"], python["roots"])
         self.packages = Packages()
         self.importer: Importer | None = None
+        self.reaches: list[tuple[Head, Reach]] = []
 
     def snapshot(self) -> Head:
         modules = self._project.modules()
@@ -76,18 +84,49 @@ class Describer:
             for part, signature in self._signatures(module, name, step).items()
         }
         outside = sorted(top for top in reach.outside if not self._project.is_standard(top))
-        versions = {top: self.packages.version(top) for top in outside}
+        versions, extras, are_all_known = self._versions(outside)
+        needs = {part: _needs(arguments) for part, arguments in parts.items()}
+        taken = {param for need in needs.values() for param in need["params"]}
+        params = {param: step["python"]["params"][param] for param in taken}
+        # The standard library tells of the files that it opens.
+        opens_unseen = outside or reach.imports_dynamically or "ctypes" in reach.outside
         python = {
             "module": module.name,
             "file": module.path,
             "name": name,
             "parts": parts,
             "lines": reach.lines(),
-            "open_ended": reach.imports_dynamically or None in versions.values(),
+            "open_ended": reach.imports_dynamically or not are_all_known,
             "code": reach.code(),
-            "packages": {top: version or "" for top, version in versions.items()},
+            "packages": versions,
+            "versioned": sorted(versions),
+            "extras": sorted(extras),
+            "paths": _mentions.paths(reach, params, self._python["folder"]) if opens_unseen else [],
+            "variables": _mentions.variables(reach),
+            "reads_times": bool(reach.words() & _TIMES),
         }
-        return {**{part: _needs(arguments) for part, arguments in parts.items()}, "python": python}
+        self.reaches.append((python, reach))
+        return {**needs, "python": python}
+
+    def _versions(self, modules: list[str]) -> tuple[dict[str, str], set[str], bool]:
+        """Also gives the packages that they might use, and whether each module has a version."""
+        versions: dict[str, str] = {}
+        providers: list[str] = []
+        are_all_known = True
+        for module in modules:
+            path = location(module) or ""
+            found = self.packages.providers(module) if is_installed(path) else []
+            providers += found
+            are_all_known &= bool(found)
+            # Without a version its files are observed, which says nothing of another copy.
+            place = below(path, self._python["folder"]) or path
+            if not found and is_installed(path) and os.path.isfile(path):
+                place = str(stamp_of(path))
+            versions[module] = self.packages.version(found) or place
+        needed, extras = self.packages.requirements(providers)
+        for name in needed.difference(providers):
+            versions.setdefault(name, self.packages.version([name]))
+        return versions, extras, are_all_known
 
     def _signatures(self, module: Module, name: str, step: Head) -> Signatures:
         may_import = self._python["may_import"]

@@ -32,6 +32,13 @@ def is_installed(path: str) -> bool:
     return path.startswith((STANDARD_LIBRARY, _RUNTIME)) or _is_site(path)
 
 
+def location(name: str) -> str | None:
+    """Where `import` would find a top-level module that is not the project's."""
+    finders: list[Any] = [finder for finder in sys.meta_path if not isinstance(finder, Importer)]
+    spec = next(filter(None, (finder.find_spec(name, None) for finder in finders)), None)
+    return spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+
+
 class _Loader(external.SourceFileLoader):
     def __init__(self, name: str, path: str, source: str | None) -> None:
         super().__init__(name, path)
@@ -67,7 +74,8 @@ class Importer:
             file = spec.origin if spec and spec.has_location else None
             if file is None or is_installed(file):
                 if path is None and not (file and is_standard(file)):
-                    self._imported(name, None)
+                    # A namespace package has no file.
+                    self._imported(name, "" if spec and not file else file)
                 return spec
             if not file.endswith(".py"):
                 self._imported(name, file)

@@ -8,7 +8,7 @@ import os
 import sys
 
 from ._imports import is_standard
-from ._observe import stamp_of
+from ._uses import stamp_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

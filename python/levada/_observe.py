@@ -1,15 +1,18 @@
-"""Notes which project files and modules the steps use, and keeps their writes private."""
+"""Notes which files, programs and modules the steps use, and keeps their writes private."""
 
 from __future__ import annotations
 
 import os
 import sys
 
-from ._imports import is_installed
+from ._imports import is_installed, is_standard
+from ._packages import Packages, plain_name
+from ._uses import Uses
 from ._workdir import below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
     from types import FrameType
     from typing import Any
 
@@ -29,26 +32,67 @@ _CHANGES = {
     "os.utime": ((0, 3),),
     "shutil.rmtree": ((0, None),),
 }
-#: What these do to files is not seen.
-_STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
-_EVENTS = frozenset({"open", "os.listdir", "os.scandir", *_CHANGES, *_STARTS})
+#: The events that start a process, and the position of its command.
+_STARTS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.fork": None}
+_READS = {
+    "os.listdir": "folder",
+    "os.scandir": "folder",
+    "sqlite3.connect": "file",
+    "ctypes.dlopen": "file",
+}
+_EVENTS = frozenset({"open", *_READS, *_CHANGES, *_STARTS})
 #: These read code to run or quote it, which the analysis and the importer account for.
 _CODE_READERS = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "tokenize", "linecache")
+#: These ask for a file's status only to learn whether it is there.
+_TESTS = frozenset({"exists", "lexists", "isfile", "isdir", "is_file", "is_dir"})
+#: And these only to follow links.
+_RESOLVERS = frozenset({"realpath", "_joinrealpath", "resolve", "islink", "is_symlink", "samefile"})
+_SYSTEM = (
+    *("/bin/", "/dev/", "/etc/", "/lib/", "/lib64/", "/proc/", "/run/", "/sbin/", "/sys/"),
+    *("/usr/bin/", "/usr/lib/", "/usr/lib64/", "/usr/sbin/", "/var/cache/", "/var/run/"),
+    *("/usr/share/fonts/", "/usr/share/locale/", "/usr/share/zoneinfo/"),
+    *(f"{prefix}/lib/" for prefix in (sys.prefix, sys.base_prefix)),
+)
+
+
+class _Watched:
+    """Stands in for a function of `os` that raises no audit event, and binds as little as it."""
+
+    def __init__(self, name: str, notice: Callable[[str, Any, FrameType], None]) -> None:
+        self.__name__, self._notice = name, notice
+        self._function = getattr(os, name)
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if self._function in able:
+                able.add(self)
+        setattr(os, name, self)
+
+    def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
+        if options.get("dir_fd") is None and isinstance(path, (str, bytes, os.PathLike)):
+            self._notice(self.__name__, path, sys._getframe(1))
+        return self._function(path, *arguments, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._function.__reduce__()  # type: ignore[no-any-return]
 
 
 class Observer:
     def __init__(self, python: Head, steps: list[Head], workdir: Workdir) -> None:
-        #: The step whose function is being called.
-        self.running: int | None = None
+        self._running: int | None = None
         self._workdir = workdir
+        self._uses = Uses(workdir.project)
+        self.news = self._uses.news
         self._folders = (workdir.project, os.path.realpath(workdir.project))
-        self._hidden: list[str] = python["hidden"]
+        self._hidden: list[str] = [os.path.dirname(workdir.path), *python["hidden"]]
+        self._roots: list[str] = python["roots"]
         self._analysed: dict[str, list[int]] = python["stamps"]
-        self._lines = {step["step"]: step["python"]["lines"] for step in steps}
+        self._recipes: dict[int, Head] = {step["step"]: step["python"] for step in steps}
         # What they reach is not known beforehand, so all that the process uses counts for them.
-        self._open_ended = {step["step"] for step in steps if step["python"]["open_ended"]}
-        self._known: dict[tuple[object, ...], set[int]] = {}
-        self._news: list[Head] = []
+        self._open_ended = {step for step, recipe in self._recipes.items() if recipe["open_ended"]}
+        self._mentioned = {
+            step: [(kind, path) for kind, path in recipe["paths"] if self._source(path, kind)]
+            for step, recipe in self._recipes.items()
+        }
+        self._packages: Packages | None = None
         notice, unobserved = self._notice, workdir.unobserved
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -57,99 +101,204 @@ class Observer:
                     notice(event, arguments, sys._getframe().f_back)
 
         sys.addaudithook(hook)
+        for name in ("stat", "lstat", "access"):
+            _Watched(name, self._before_status)
 
-    def news(self) -> list[Head]:
-        news, self._news = self._news, []
-        return news
+    @property
+    def running(self) -> int | None:
+        """The step whose function is being called."""
+        return self._running
 
-    def imported(self, name: str, own_file: str | None) -> None:
+    @running.setter
+    def running(self, step: int | None) -> None:
+        self._running = step
+        if step is not None:
+            for kind, path in self._mentioned[step]:
+                self._uses.add_path(kind, path, {step})
+
+    def imported(self, name: str, file: str | None) -> None:
         """Takes note of an import, for the steps whose analysis did not provide for it."""
-        if own_file is None:
-            self._record("package", name, None, self._open_ended)
+        with self._workdir.unobserved:
+            if file in self._analysed:
+                recipes = self._recipes
+                users = {step for step in self._open_ended if file not in recipes[step]["lines"]}
+                self._uses.add("file", file, tuple(self._analysed[file]), users)
+            elif file and not is_installed(file):
+                self._uses.add_path("file", file, self._users(sys._getframe()))
+            else:
+                self._imported_package(name, is_missing=file is None)
+
+    def _imported_package(self, name: str, is_missing: bool) -> None:
+        self._uses.add("package", name, None, self._open_ended)
+        for root in self._roots if is_missing and self._open_ended else ():
+            for end in (".py", "/__init__.py"):
+                self._uses.add_path("path", os.path.join(root, name + end), self._open_ended)
+        if is_missing and _is_standard_import(sys._getframe()):
             return
-        if own_file in self._analysed:
-            stamp = tuple(self._analysed[own_file])
-            users = {step for step in self._open_ended if own_file not in self._lines[step]}
-            self._record("file", os.path.relpath(own_file, self._workdir.project), stamp, users)
-        else:
-            self._record_use(
-                "file", os.path.relpath(own_file, self._workdir.project), sys._getframe()
-            )
+        importers = {
+            str(frame.f_globals.get("__name__")).partition(".")[0]
+            for frame in _stack(sys._getframe())
+        }
+        users = self._users(sys._getframe()) | {
+            step
+            for step, recipe in self._recipes.items()
+            if importers.intersection(recipe["versioned"]) or plain_name(name) in recipe["extras"]
+        }
+        users = {step for step in users if name not in self._recipes[step]["versioned"]}
+        if users := users - self._open_ended:
+            self._packages = self._packages or Packages()
+            found = [] if is_missing else self._packages.providers(name)
+            for provider in found or [plain_name(name)]:
+                unaware = {
+                    step for step in users if provider not in self._recipes[step]["versioned"]
+                }
+                self._uses.add("package", provider, None, unaware)
 
     def _notice(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
         if event in _STARTS:
             self._workdir.touch()
-            return
-        if event in _CHANGES:
+            if (at := _STARTS[event]) is not None:
+                folder = arguments[2] if event == "subprocess.Popen" else None
+                self._before_start(arguments[at], folder, frame)
+        elif event in _CHANGES:
             for path, folder in _CHANGES[event]:
                 if folder is None or arguments[folder] in (None, -1):
-                    self._before_write(arguments[path], keep_content=event != "os.remove")
-            return
+                    self._before_change(event, arguments[path])
+        else:
+            self._before_open(event, arguments, frame)
+
+    def _before_open(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
         caller = str(frame.f_globals.get("__name__")) if frame else ""
-        if caller.startswith(_CODE_READERS):
+        path = "." if arguments[0] is None and _READS.get(event) == "folder" else arguments[0]
+        if caller.startswith(_CODE_READERS) or not isinstance(path, (str, bytes, os.PathLike)):
             return
+        path = os.fsdecode(path)
+        if event == "sqlite3.connect":
+            path = path.removeprefix("file:").partition("?")[0]
+            self._workdir.touch()
+            self._uses.may_be_written(os.path.abspath(path))
+            if os.path.exists(path + "-wal") and os.path.getsize(path + "-wal"):
+                self._before_read("file", path + "-wal", frame)
         if event != "open":
-            self._before_read("folder", "." if arguments[0] is None else arguments[0], frame)
+            if path and (event != "ctypes.dlopen" or os.sep in path):
+                self._before_read(_READS[event], path, frame)
             return
-        path, mode, flags = arguments
+        _, mode, flags = arguments
         if mode is None and caller == "shutil":  # Relative to a descriptor that is not shown.
             return
         keeps_content = not flags & (os.O_TRUNC | os.O_EXCL)
         if keeps_content:
             self._before_read("file", path, frame)
         if flags & (os.O_WRONLY | os.O_RDWR):
-            self._before_write(path, keeps_content)
+            self._before_write(path, keeps_content, keeps_content and bool(flags & os.O_RDWR))
 
-    def _before_write(self, path: Any, keep_content: bool) -> None:
+    def _before_change(self, event: str, path: Any) -> None:
         if not isinstance(path, int):
-            relative = below(os.path.abspath(os.fsdecode(path)), self._workdir.path)
-            if relative:
-                self._workdir.prepare_write(relative, keep_content)
+            path = os.path.abspath(os.fsdecode(path))
+            # These leave the content of what exists as it is.
+            is_idle = event in ("os.mkdir", "os.chmod", "os.utime") and os.path.exists(path)
+            if not is_idle or below(path, self._workdir.path):
+                self._before_write(path, keep_content=event != "os.remove")
 
-    def _before_read(self, kind: str, path: Any, frame: FrameType | None) -> None:
-        relative = None if isinstance(path, int) else self._in_project(os.fsdecode(path), kind)
-        if relative:
-            self._record_use(kind, relative, frame)
-
-    def _in_project(self, path: str, kind: str) -> str | None:
+    def _before_write(self, path: str, keep_content: bool, is_in_doubt: bool = False) -> None:
         path = os.path.abspath(path)
-        relative = below(path, self._workdir.path)
-        if relative:
-            is_own = kind == "file" and os.path.exists(path) and self._workdir.is_private(path)
-            return None if is_own else relative
-        if any(below(path, hidden) for hidden in self._hidden) or is_installed(path):
+        if relative := below(path, self._workdir.path):
+            self._workdir.prepare_write(relative, keep_content)
+        elif source := self._source(path, "file"):
+            (self._uses.may_be_written if is_in_doubt else self._uses.written)(source)
+
+    def _before_start(self, command: Any, folder: Any, frame: FrameType | None) -> None:
+        from . import _children
+
+        words = command if isinstance(command, (list, tuple)) else ["sh", command]
+        arguments, users = list(map(os.fsdecode, words)), self._users(frame)
+        program = arguments[0] if arguments else ""
+        if program.startswith(_SYSTEM) and program not in ("/bin/sh", sys.executable):
+            self._uses.add_path("file", program, users)
+        for kind, name in list(
+            _children.uses(arguments, os.path.abspath(os.fsdecode(folder or ".")))
+        ):
+            if kind == "program":
+                self._uses.add(kind, name, None, users)
+            elif kind == "output":
+                self._before_write(name, keep_content=True, is_in_doubt=True)
+            elif name != sys.executable and (source := self._source(name, kind)):
+                self._uses.add_path(kind, source, users)
+
+    def _before_status(self, function: str, path: Any, frame: FrameType) -> None:
+        if self._workdir.unobserved.depth or frame.f_globals.get("__name__") == "linecache":
+            return
+        callers = {caller.f_code.co_name for caller in (frame, frame.f_back or frame)}
+        if callers & _RESOLVERS:
+            return
+        with self._workdir.unobserved:
+            source = self._source(os.fsdecode(path), "path")
+            if source and (below(source, self._workdir.project) or _is_users_call(frame)):
+                users = self._users(frame)
+                is_test = function == "access" or callers & _TESTS
+                self._uses.add_path("path" if is_test else "size", source, users)
+                timed = {step for step in users if self._recipes[step]["reads_times"]}
+                if timed and not is_test:
+                    self._uses.add_path("time", source, timed)
+
+    def _before_read(self, kind: str, path: str, frame: FrameType | None) -> None:
+        source = self._source(path, kind)
+        if source is None:
+            return
+        if not below(source, self._workdir.project) and not _is_users_call(frame):
+            # Libraries search folders, and keep settings and tokens in hidden files.
+            is_setting = "/." in source.replace("/.cache/", "/") or source.startswith("/usr/")
+            if is_setting or source in sys.path or not os.path.exists(source):
+                return
+        self._uses.add_path(kind, source, self._users(frame))
+
+    def _source(self, path: str, kind: str) -> str | None:
+        """Where the path leads, unless that belongs to the run, to Python or to the system."""
+        path, project = os.path.abspath(path), self._workdir.project
+        if relative := below(path, self._workdir.path):
+            if kind != "folder" and os.path.exists(path) and self._workdir.is_private(path):
+                return None
+        elif any(below(path, hidden) for hidden in self._hidden) or is_installed(path):
             return None
-        return below(path, self._folders[0]) or below(path, self._folders[1])
+        else:
+            relative = below(path, self._folders[0]) or below(path, self._folders[1])
+        if relative is None:
+            is_above = kind != "folder" and below(project, path)
+            return None if is_above or f"{path}/".startswith(_SYSTEM) else path
+        # The run itself makes the folder of results, and changes the project's.
+        if relative in (".", "results") and kind != "folder":
+            return None
+        return os.path.normpath(os.path.join(project, relative))
 
     def _users(self, frame: FrameType | None) -> set[int]:
         """The steps that can reach any code on the stack: they may share what it keeps."""
         users = set(self._open_ended)
-        if self.running is not None:
-            users.add(self.running)
-        while frame:
-            file, line = frame.f_code.co_filename, frame.f_lineno or 0
-            for step, lines in self._lines.items():
-                if any(first <= line <= last for first, last in lines.get(file, ())):
+        if self._running is not None:
+            users.add(self._running)
+        for caller in _stack(frame):
+            file, line = caller.f_code.co_filename, caller.f_lineno or 0
+            for step, recipe in self._recipes.items():
+                if any(first <= line <= last for first, last in recipe["lines"].get(file, ())):
                     users.add(step)
-            frame = frame.f_back
         return users
 
-    def _record_use(self, kind: str, relative: str, frame: FrameType | None) -> None:
-        stamp = stamp_of(os.path.join(self._workdir.project, relative))
-        self._record(kind, relative, stamp, self._users(frame))
 
-    def _record(self, kind: str, name: str, stamp: tuple[int, ...] | None, users: set[int]) -> None:
-        known = self._known.setdefault((kind, name, stamp), set())
-        if not users <= known:
-            name = name.encode(errors="replace").decode()
-            self._news.append({"kind": kind, "name": name, "stamp": stamp, "steps": [*users]})
-            known |= users
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
 
 
-def stamp_of(path: str) -> tuple[int, int, int, int] | None:
-    """Lets the worker tell whether what it hashes later is what was opened."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _is_standard_import(frame: FrameType) -> bool:
+    """Whether the standard library is trying a module, as it does those of other systems."""
+    machinery = ("levada.", "importlib", "_frozen_importlib")
+    scopes = (caller.f_globals for caller in _stack(frame))
+    asker = next((s for s in scopes if not str(s.get("__name__")).startswith(machinery)), {})
+    return is_standard(str(asker.get("__file__")))
+
+
+def _is_users_call(frame: FrameType | None) -> bool:
+    """Whether the standard library acts for the user's code, and not for an installed package."""
+    files = (caller.f_code.co_filename for caller in _stack(frame))
+    asker = next((file for file in files if not is_standard(file) and file[:1] != "<"), None)
+    return asker is not None and not is_installed(asker)

@@ -78,6 +78,14 @@ def _declared_global(node: ast.AST) -> Iterator[str]:
             yield from part.names
 
 
+def _name_of(statement: ast.stmt) -> str | None:
+    if isinstance(statement, ast.Assign):
+        return getattr(statement.targets[0], "id", None)
+    if isinstance(statement, ast.AnnAssign):
+        return getattr(statement.target, "id", None)
+    return statement.name if isinstance(statement, DEFINITIONS) else None
+
+
 def _is_text(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
@@ -142,13 +150,30 @@ class Reach:
         return reach
 
     def code(self) -> dict[str, str]:
-        """For each file, its reached statements without comments, layout or line numbers."""
-        code = {}
+        """The reached statements without comments or layout: by name, and each file's in order."""
+        code: dict[str, str] = {}
         for module in sorted(self._loaded, key=lambda module: module.shown):
-            reached = [_dump(node) for node in module.statements if node in self.statements]
-            if reached:
-                code[module.shown] = "\n".join(reached)
+            for node in filter(self.statements.__contains__, module.statements):
+                name, text = _name_of(node), _dump(node)
+                if name:
+                    place = f"{module.shown}:{name}"
+                    code[place] = code.get(place, "") + text
+                code[module.shown] = f"{code.get(module.shown, '')}{name or text}\n"
         return code
+
+    def words(self) -> set[str]:
+        return {word for statement in self.statements for word in _words(statement)}
+
+    def binders_of(
+        self, module: Module, statement: ast.stmt, chain: tuple[str, ...]
+    ) -> list[ast.stmt]:
+        """The project's statements that make what a dotted name in the statement stands for."""
+        is_global = chain[0] in _declared_global(statement)
+        if not is_global and all(read[0] != chain[0] for read in _reads(statement)):
+            return []
+        found = _Touched(self._project)
+        found._use(module, chain)
+        return [node for node in found.statements if not isinstance(node, IMPORTS)]
 
     def lines(self) -> dict[str, list[tuple[int, int]]]:
         lines: dict[str, list[tuple[int, int]]] = {}

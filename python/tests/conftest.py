@@ -17,7 +17,8 @@ def described(tmp_path):
         offered = [
             {"name": given, "collection": given in collections, "shared": False} for given in inputs
         ]
-        step = {"inputs": offered, "params": params, "python": {"file": "filters.py", "name": name}}
+        entry = {"file": "filters.py", "name": name, "params": dict.fromkeys(params)}
+        step = {"inputs": offered, "params": params, "python": entry}
         python = {"folder": str(tmp_path), "roots": [str(tmp_path)], "may_import": False}
         return describe({"python": python, "steps": [step]})["steps"][0]
 

@@ -92,11 +92,12 @@ def test_edit(described, case):
 def test_only_reached_packages_count(described):
     code = "import json, pytest, absent\ndef f(x): return json, pytest\ndef g(x): return absent"
     found = described(code)["python"]
-    assert found["packages"] == {"pytest": f"pytest-{pytest.__version__}"}
+    assert found["packages"]["pytest"] == f"pytest-{pytest.__version__}"
+    assert "pluggy" in found["packages"] and "absent" not in found["packages"]
     assert not found["open_ended"]
     assert described(code, name="g")["python"]["open_ended"]
 
 
 def test_a_module_is_traced_to_a_distribution_of_another_name(described):
     found = described("import _pytest\ndef f(x): return _pytest")["python"]
-    assert found["packages"] == {"_pytest": f"pytest-{pytest.__version__}"}
+    assert found["packages"]["_pytest"] == f"pytest-{pytest.__version__}"

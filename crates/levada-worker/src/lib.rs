@@ -1,5 +1,6 @@
 //! Runs and measures commands and filters.
 
+mod by_hand;
 mod command;
 mod context;
 pub mod environment;
@@ -8,6 +9,7 @@ pub mod log;
 pub mod project;
 mod shortage;
 pub mod slot;
+mod staging;
 mod worker;
 
 #[doc(hidden)]

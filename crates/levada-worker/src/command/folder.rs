@@ -1,11 +1,12 @@
 //! The directory that a slot's commands run in, one after another.
 
 use crate::environment::c_path;
+use crate::staging::remove_by_force;
 use anyhow::Result;
 use std::ffi::CString;
-use std::fs::{Metadata, Permissions};
+use std::fs::Metadata;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub struct WorkFolder {
@@ -57,21 +58,4 @@ impl WorkFolder {
 fn create(path: &Path) -> io::Result<Metadata> {
     fs_err::create_dir_all(path)?;
     fs_err::symlink_metadata(path)
-}
-
-fn remove_by_force(path: &Path) -> io::Result<()> {
-    match std::fs::symlink_metadata(path) {
-        Err(_) => Ok(()),
-        Ok(file) if !file.is_dir() => fs_err::remove_file(path),
-        Ok(_) => {
-            let mut folders = vec![path.to_owned()];
-            while let Some(folder) = folders.pop() {
-                let _ = std::fs::set_permissions(&folder, Permissions::from_mode(0o700));
-                let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-                let inner = entries.filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()));
-                folders.extend(inner.map(|entry| entry.path()));
-            }
-            fs_err::remove_dir_all(path)
-        }
-    }
 }

@@ -43,6 +43,7 @@ impl Command {
     ) -> Result<Self> {
         let (settings, texts) = (&step.settings, texts(&step, text));
         let files = Snapshot::of_files(&step)?;
+        let pip = crate::filter::pip::ingredient(&step)?;
         let bin = programs::reached_in(&step.dir.join("bin"), &texts, &files)?;
         let environment = Environment::new(&step, &named_variables(&step, text));
         let mut given = settings.env.keys().chain(&settings.secrets);
@@ -63,6 +64,7 @@ impl Command {
             bin,
             bin_folder: None,
             python_bin,
+            pip,
         })
     }
 
@@ -140,11 +142,8 @@ impl Command {
 
     /// The ingredients that the text brings with it.
     pub(super) fn reach(&self) -> BTreeMap<String, Digest> {
-        let (settings, mut ingredients) =
-            (&self.step.settings, self.environment.ingredients.clone());
-        if !settings.pip.is_empty() {
-            ingredients.insert("pip".into(), Digest::of_parts(BTreeSet::from_iter(&settings.pip)));
-        }
+        let mut ingredients = self.environment.ingredients.clone();
+        ingredients.extend(self.pip.clone());
         ingredients.extend(self.files.ingredients("").chain(self.bin.ingredients("bin/")));
         ingredients.extend(self.programs.iter().map(|(name, d)| (format!("program {name}"), *d)));
         ingredients

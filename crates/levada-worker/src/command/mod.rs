@@ -55,6 +55,7 @@ pub struct Command {
     /// Where that part lies during the run.
     bin_folder: Option<PathBuf>,
     python_bin: Option<PathBuf>,
+    pip: Option<(String, levada_model::Digest)>,
     /// The installed programs that it names.
     programs: BTreeMap<String, Digest>,
 }

@@ -2,12 +2,13 @@
 
 use super::{Command, Delivery, Stop};
 use crate::environment::Variables;
+use crate::staging::{fault_of_workflow, place_of};
 use levada_model::plan::Binding;
 use levada_model::{Activation, Arg, Collection, Content, Document};
 use levada_store::Reader;
 use rustc_hash::FxHashSet;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 pub const INPUTS: &str = "in";
@@ -96,17 +97,9 @@ impl Command {
 impl Stager<'_, '_> {
     /// Returns its relative path.
     fn document(&mut self, binding: &Binding, document: &Document) -> Result<String, Stop> {
-        let (name, key, extension) = (&binding.name, &document.key, document.extension.as_str());
-        let path = match &binding.placed_as {
-            None => format!("{INPUTS}/{name}/{}", key.to_path(name, extension)),
-            Some(template) => {
-                let template = template.replace(".{ext}", "{ext}");
-                let pieces = template.split("{key}").map(|text| text.replace("{ext}", extension));
-                let path = pieces.collect::<Vec<_>>().join(&key.to_path(name, ""));
-                // Or a program would take it for an option.
-                if path.starts_with('-') { format!("./{path}") } else { path }
-            }
-        };
+        let path = place_of(binding, &format!("{INPUTS}/"), &document.key, &document.extension);
+        // Or a program would take it for an option.
+        let path = if path.starts_with('-') { format!("./{path}") } else { path };
         self.file(&path, &document.content)?;
         Ok(path)
     }
@@ -155,15 +148,6 @@ impl Stager<'_, '_> {
     }
 }
 
-/// A path that is taken or impossible is the workflow's fault, and anything else the machine's.
 fn blame(path: &str, error: anyhow::Error) -> Stop {
-    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
-        Some(ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => Stop::invalid(format!(
-            "two inputs need the path {path}; give each a place of its own with `as:` and `{{key}}`"
-        )),
-        Some(ErrorKind::InvalidFilename) => {
-            Stop::invalid(format!("an input's path is too long for the file system: {path}"))
-        }
-        _ => Stop::Fatal(error),
-    }
+    fault_of_workflow(path, &error).map_or(Stop::Fatal(error), Stop::Failed)
 }

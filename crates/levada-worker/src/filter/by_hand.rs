@@ -1,13 +1,13 @@
 //! A folder and a script with which a person can repeat one activation.
 
-use super::host::WORK;
+use super::host::{Host, WORK};
 use super::request::{HeldOutputs, Stager};
 use super::{Job, Stop};
+use crate::by_hand::{quote, write_script};
 use anyhow::Result;
 use levada_model::Activation;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,13 +30,9 @@ pub fn stage(job: Job, activation: &Activation, folder: &Path) -> Result<PathBuf
 
     let gpus = Vec::from_iter(0..step.settings.gpus);
     let variables = host.variables(context, step.settings.cpus, &gpus, false)?;
-    let mut words =
-        vec![b"#!/bin/sh\ncd -- \"$(dirname -- \"$0\")/work\" || exit\nexec env -i".into()];
-    words.extend(variables.entries().iter().map(|entry| quote(entry.to_bytes())));
-    let secret = |name| format!("{name}=\"${{{name}:?export this secret first}}\"").into();
-    words.extend(step.settings.secrets.iter().map(secret));
+    let mut words = Vec::new();
     for word in &host.command {
-        words.push(quote(outliving_the_run(word, &context.scratch, folder)?.as_bytes()));
+        words.push(quote(outliving_the_run(word, host, &context.scratch, folder)?.as_bytes()));
     }
     for entry in fs_err::read_dir(folder.join(WORK))? {
         let link = entry?.path();
@@ -45,24 +41,23 @@ pub fn stage(job: Job, activation: &Activation, folder: &Path) -> Result<PathBuf
         copy(&original, &link)?;
     }
     words.push(b"3< ../requests 4> ../replies\n".into());
-    let script = folder.join("run.sh");
-    fs_err::write(&script, words.join(&b" \\\n  "[..]))?;
-    fs_err::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
-    Ok(script)
-}
-
-/// One word of a shell script.
-fn quote(text: &[u8]) -> Vec<u8> {
-    let pieces = Vec::from_iter(text.split(|&byte| byte == b'\''));
-    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+    Ok(write_script(folder, &variables, &step.settings.secrets, words)?)
 }
 
 /// Copies into the folder a program or runtime that lies in the run's scratch.
-fn outliving_the_run(word: &OsString, scratch: &Path, folder: &Path) -> Result<OsString> {
+fn outliving_the_run(
+    word: &OsString,
+    host: &Host,
+    scratch: &Path,
+    folder: &Path,
+) -> Result<OsString> {
     let path = Path::new(word);
     let Some(name) = path.file_name().filter(|_| path.starts_with(scratch)) else {
         return Ok(word.clone());
     };
+    if let Some(among_files) = host.files.as_ref().and_then(|files| path.strip_prefix(files).ok()) {
+        return Ok(folder.join(WORK).join(among_files).into());
+    }
     let target = folder.join("bin").join(name);
     copy(path, &target)?;
     Ok(target.into())

@@ -1,54 +1,112 @@
 //! What filters were seen to use, and whether it is still as it was.
 
 use super::host::Host;
+use super::scripts;
+use crate::command::Programs;
 use levada_filter::protocol::Observed;
 use levada_model::{Digest, Fact, Place, Stamp};
 use parking_lot::Mutex;
-use std::collections::{BTreeSet, HashMap};
-use std::os::unix::ffi::OsStringExt;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::Metadata;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 const ABSENT: &str = "absent";
 /// No later look gives this, so what depends on it runs again.
 const UNSTEADY: &str = "changed while in use";
+/// A larger file is known by its size and times, so that a run starts at once. The project's own
+/// get more room, because a copy of the project has other times.
+const HASHED_BYTES: u64 = 4 << 20;
+const HASHED_PROJECT_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
 pub struct Facts {
     digests: Mutex<HashMap<(PathBuf, Stamp), Digest>>,
+    programs: Mutex<Programs>,
 }
 
 impl Facts {
-    pub fn of(&self, host: &Host, observed: &Observed) -> Fact {
+    pub fn of(&self, host: &Host, observed: &Observed) -> Vec<Fact> {
         let Observed { kind, name, stamp, .. } = observed;
-        let (value, now) = self.look(host, kind, name);
-        let now = now.map(|now| (now.inode, now.size, now.modified_ns, now.changed_ns));
-        let value = if now == *stamp { value } else { UNSTEADY.into() };
-        Fact { name: format!("{kind} {name}"), value }
+        let is_script = kind == "script";
+        let kind = if is_script { "file" } else { kind };
+        let mut value = self.look(host, kind, name);
+        if !matches!(kind, "package" | "program") {
+            // Taken afterwards: if it is the one from before the use, nothing changed in between.
+            let now = std::fs::metadata(host.dir.join(name)).ok().map(|file| Stamp::from(&file));
+            let now = now.map(|now| (now.inode, now.size, now.modified_ns, now.changed_ns));
+            let only_exists = kind == "path" || (kind == "size" && value == "a folder");
+            if now != *stamp && !(only_exists && now.is_some() == stamp.is_some()) {
+                value = UNSTEADY.into();
+            }
+        }
+        let mut facts = vec![Fact { name: format!("{kind} {name}"), value }];
+        if is_script {
+            facts.extend(self.behind_script(host, &host.dir.join(name)));
+        }
+        facts
     }
 
     pub fn holds(&self, host: &Host, fact: &Fact) -> bool {
         let named = fact.name.split_once(' ');
-        named.is_some_and(|(kind, name)| self.look(host, kind, name).0 == fact.value)
+        named.is_some_and(|(kind, name)| self.look(host, kind, name) == fact.value)
     }
 
-    /// The value now, and the stamp of the file that gave it.
-    fn look(&self, host: &Host, kind: &str, name: &str) -> (String, Option<Stamp>) {
+    /// The files and programs that a script names.
+    fn behind_script(&self, host: &Host, script: &Path) -> Vec<Fact> {
+        let mut facts = Vec::new();
+        for file in scripts::reached_from(script, &host.dir) {
+            let name = file.strip_prefix(&host.dir).unwrap_or(&file).to_string_lossy();
+            let value = self.look(host, "file", &name);
+            facts.push(Fact { name: format!("file {name}"), value });
+            let text = scripts::text_of(&file).unwrap_or_default();
+            let programs = self.programs_in(host, "", Some((&name, text.as_bytes())));
+            facts.extend(programs.into_iter().map(|(name, digest)| Fact {
+                name: format!("program {name}"),
+                value: digest.to_string(),
+            }));
+        }
+        facts
+    }
+
+    fn programs_in(
+        &self,
+        host: &Host,
+        text: &str,
+        script: Option<(&str, &[u8])>,
+    ) -> BTreeMap<String, Digest> {
+        let path = [&host.bins[..], &host.environment.path].concat();
+        self.programs.lock().named_by(text, script.into_iter(), &path)
+    }
+
+    fn look(&self, host: &Host, kind: &str, name: &str) -> String {
         if kind == "package" {
-            return (host.packages.get(name).map_or(ABSENT, String::as_str).into(), None);
+            return host.packages.get(name).map_or(ABSENT, String::as_str).into();
+        }
+        if kind == "program" {
+            let found = self.programs_in(host, name, None);
+            return found.get(name).map_or(ABSENT.into(), Digest::to_string);
         }
         let path = host.dir.join(name);
-        let Ok(file) = std::fs::metadata(&path) else { return (ABSENT.into(), None) };
+        let Ok(file) = std::fs::metadata(&path) else { return ABSENT.into() };
         let found = match kind {
+            "path" | "size" if file.is_dir() => return "a folder".into(),
+            "path" => return "a file".into(),
+            "size" => return format!("{} bytes", file.len()),
+            "time" => return Stamp::from(&file).modified_ns.to_string(),
             "folder" => listing(host, &path),
-            _ => self.digest(&path, Stamp::from(&file)),
+            "tree" => Some(tree(host, &path)),
+            _ => self.digest(host, &path, &file),
         };
-        // Taken afterwards: if it is the one from before the open, nothing changed in between.
-        let stamp = std::fs::metadata(&path).ok().map(|file| Stamp::from(&file));
-        (found.map_or("unreadable".into(), |digest| digest.to_string()), stamp)
+        found.map_or("unreadable".into(), |digest| digest.to_string())
     }
 
-    fn digest(&self, path: &Path, stamp: Stamp) -> Option<Digest> {
-        if let Some(&digest) = self.digests.lock().get(&(path.to_owned(), stamp)) {
+    fn digest(&self, host: &Host, path: &Path, file: &Metadata) -> Option<Digest> {
+        let limit = if path.starts_with(&host.dir) { HASHED_PROJECT_BYTES } else { HASHED_BYTES };
+        if file.len() > limit {
+            return Some(by_stamp(file));
+        }
+        if let Some(&digest) = self.digests.lock().get(&(path.to_owned(), Stamp::from(file))) {
             return Some(digest);
         }
         let content = levada_store::hash_file(path.to_owned(), |_| None).ok()?;
@@ -59,11 +117,32 @@ impl Facts {
     }
 }
 
-/// Covers the names in a folder, less those that a run itself adds.
+fn by_stamp(file: &Metadata) -> Digest {
+    let Stamp { size, modified_ns, changed_ns, .. } = Stamp::from(file);
+    Digest::of_parts([size.to_le_bytes(), modified_ns.to_le_bytes(), changed_ns.to_le_bytes()])
+}
+
+/// Whether a run itself adds it.
+fn is_ours(host: &Host, path: &Path) -> bool {
+    path == host.dir.join("results")
+        || path.ends_with("__pycache__")
+        || host.hidden.iter().any(|hidden| hidden == path)
+}
+
+/// Covers the names in a folder.
 fn listing(host: &Host, folder: &Path) -> Option<Digest> {
-    let results = host.dir.join("results");
     let entries = std::fs::read_dir(folder).ok()?.flatten();
-    let own =
-        entries.filter(|entry| entry.path() != results && !host.hidden.contains(&entry.path()));
+    let own = entries.filter(|entry| !is_ours(host, &entry.path()));
     Some(Digest::of_parts(BTreeSet::from_iter(own.map(|entry| entry.file_name().into_vec()))))
+}
+
+/// Covers the names and stamps of all the files below a folder.
+fn tree(host: &Host, folder: &Path) -> Digest {
+    let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let entries = walk.filter_entry(|entry| !is_ours(host, entry.path())).flatten();
+    Digest::of_parts(entries.filter_map(|entry| {
+        let file = entry.metadata().ok().filter(Metadata::is_file)?;
+        let name = entry.path().strip_prefix(folder).ok()?.as_os_str();
+        Some([name.as_bytes(), &by_stamp(&file).0].concat())
+    }))
 }

@@ -6,7 +6,7 @@ mod copies;
 mod facts;
 mod host;
 mod identity;
-mod pip;
+pub mod pip;
 mod prepare;
 mod prints;
 mod process;
@@ -14,6 +14,7 @@ mod program;
 mod python;
 mod request;
 mod run;
+mod scripts;
 
 use crate::Context;
 use crate::slot::Slot;

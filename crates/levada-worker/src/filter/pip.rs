@@ -1,5 +1,6 @@
 //! `pip:` environments, each built once and kept in the cache.
 
+use super::scripts::plain;
 use crate::Context;
 use crate::environment::c_path;
 use anyhow::{Context as _, Result, bail};
@@ -20,14 +21,62 @@ const READY: &str = "levada-ready";
 const QUOTED_LINES: usize = 30;
 /// These would let pip take a package for installed, or put it elsewhere.
 const WITHHELD: [&str; 5] = ["PYTHONPATH", "PYTHONHOME", "PIP_USER", "PIP_TARGET", "PIP_PREFIX"];
+const SOURCES: [&str; 9] = ["py", "pyx", "c", "cpp", "h", "hpp", "rs", "toml", "cfg"];
 
 /// Covers the step's requirements in any order, and the files that they name.
 pub fn ingredient(step: &Step) -> Result<Option<(String, Digest)>> {
     let mut parts = BTreeSet::from_iter(step.settings.pip.iter().cloned());
-    for word in arguments(step).filter(|word| step.dir.join(word).is_file()) {
-        parts.insert(levada_store::hash_file(step.dir.join(word), |_| None)?.digest.to_string());
+    let mut files = BTreeSet::new();
+    find_sources(arguments(step), &step.dir, &step.dir, &mut files)?;
+    for file in files {
+        parts.insert(levada_store::hash_file(file, |_| None)?.digest.to_string());
     }
     Ok((!parts.is_empty()).then(|| ("pip".into(), Digest::of_parts(parts))))
+}
+
+/// Adds the wheels, lists of requirements and packages' sources that the words name.
+fn find_sources<'a>(
+    words: impl Iterator<Item = &'a str>,
+    beside: &Path,
+    dir: &Path,
+    files: &mut BTreeSet<PathBuf>,
+) -> Result<()> {
+    let mut previous = "";
+    for word in words {
+        let option = std::mem::replace(&mut previous, word);
+        let is_list = matches!(option, "-r" | "--requirement" | "-c" | "--constraint");
+        let name = word.split('[').next().unwrap_or(word);
+        let path = plain(&if is_list { beside } else { dir }.join(name));
+        if path.is_file() {
+            if files.insert(path.clone()) && is_list {
+                let text = String::from_utf8_lossy(&fs_err::read(&path)?).into_owned();
+                let lines = text.lines().filter_map(|line| line.split('#').next());
+                let words = Vec::from_iter(lines.flat_map(str::split_whitespace));
+                find_sources(words.into_iter(), path.parent().unwrap_or(dir), dir, files)?;
+            }
+        } else if name.contains(['.', '/']) && !matches!(option, "-e" | "--editable") {
+            files.extend(sources_of_package(&path));
+        }
+    }
+    Ok(())
+}
+
+/// None unless the folder holds a package. What a build or a run leaves there is passed over.
+fn sources_of_package(folder: &Path) -> Vec<PathBuf> {
+    if !["pyproject.toml", "setup.py"].iter().any(|name| folder.join(name).is_file()) {
+        return Vec::new();
+    }
+    let is_made = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_output = name.starts_with('.') || matches!(&*name, "build" | "results" | "target");
+        entry.depth() == 1 && (is_output || entry.path().join("pyvenv.cfg").exists())
+    };
+    let is_source = |path: &PathBuf| {
+        path.extension().is_some_and(|own| SOURCES.iter().any(|known| own == *known))
+    };
+    let entries = walkdir::WalkDir::new(folder).into_iter().filter_entry(|entry| !is_made(entry));
+    let paths = entries.flatten().map(walkdir::DirEntry::into_path);
+    paths.filter(|path| is_source(path) && path.is_file()).collect()
 }
 
 /// An option such as `-r requirements.txt` is two words; a requirement is one, spaces and all.

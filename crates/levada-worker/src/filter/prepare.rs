@@ -12,7 +12,7 @@ use levada_model::plan::{Action, Step};
 use levada_model::record::Cause;
 use levada_model::{Activation, Plan, StepId};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,22 +45,37 @@ impl Filters {
                 None => groups.push((kind, vec![id])),
             }
         }
-        for (_, ids) in groups {
+        let mut groups = VecDeque::from_iter(groups.into_iter().map(|(_, ids)| ids));
+        while let Some(ids) = groups.pop_front() {
             let (step, bin) = (&plan[ids[0]], filters.python_bin(ids[0]));
             let host = match &step.action {
                 Action::Python { file, .. } => pythons.host(step, file, bin),
                 Action::Filter { command } => program::host(context, step, command, bin),
                 _ => continue,
             };
-            filters.add(context, host.with_context(|| in_step(step))?, &ids)?;
+            groups.extend(filters.add(context, host.with_context(|| in_step(step))?, &ids)?);
         }
         Ok(filters)
     }
 
-    fn add(&mut self, context: &Context, mut host: Host, ids: &[StepId]) -> Result<()> {
+    /// If the steps turn out to need separate processes, returns their groups instead.
+    fn add(
+        &mut self,
+        context: &Context,
+        mut host: Host,
+        ids: &[StepId],
+    ) -> Result<Vec<Vec<StepId>>> {
         let (plan, first) = (&self.plan, &self.plan[ids[0]]);
         let (description, process) =
             describe(context, plan, &host, ids).with_context(|| in_step(first))?;
+        let steps = || ids.iter().copied().zip(&description.steps);
+        let (alone, rest): (Vec<_>, Vec<_>) =
+            steps().partition(|(_, step)| step.python["alone"] == true);
+        if !alone.is_empty() {
+            let rest = Vec::from_iter(rest.into_iter().map(|(id, _)| id));
+            let groups = alone.into_iter().map(|(id, _)| vec![id]).chain([rest]);
+            return Ok(groups.filter(|ids| !ids.is_empty()).collect());
+        }
         (host.takes_originals, host.holds_outputs) = (description.originals, description.holds);
         let is_python = !host.python.is_null();
         let is_unused = !is_python || python::learn_of_host(&mut host, description.python)?;
@@ -69,7 +84,10 @@ impl Filters {
             let found = identity::described(&plan[id], (self.hosts.len(), &host), description);
             let (mut described, params) = found.with_context(|| in_step(&plan[id]))?;
             if is_python {
-                described.identity.ingredients.extend(python::take_ingredients(&mut recipe)?);
+                described
+                    .identity
+                    .ingredients
+                    .extend(python::take_ingredients(&plan[id], &mut recipe)?);
             }
             host.steps.push(LoadedStep { step: id.0, params, python: recipe });
             self.steps.insert(id, described);
@@ -77,7 +95,7 @@ impl Filters {
         let spare = process.filter(|_| is_unused && !context.look_only);
         *host.spare.get_mut() = spare.map(|process| (first.settings.cpus, process));
         self.hosts.push(host);
-        Ok(())
+        Ok(Vec::new())
     }
 }
 

@@ -1,14 +1,16 @@
 //! `filter:` programs, as they were when the run began.
 
 use super::host::Host;
+use super::scripts::{plain, reached_from};
 use crate::Context;
 use crate::environment::{find_program, is_program};
 use crate::project::Snapshot;
 use anyhow::{Context as _, Result, ensure};
 use levada_model::Digest;
 use levada_model::plan::Step;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 pub fn host(
     context: &Context,
@@ -20,23 +22,36 @@ pub fn host(
     let mut host = Host::new(step, Vec::new(), Vec::from_iter(python_bin));
     let folder = tempfile::Builder::new().prefix("program-").tempdir_in(&context.scratch)?.keep();
 
+    let mut program = locate(step, name, &host)?;
+    // An installed program may look for its libraries beside itself, so it stays where it is.
+    let is_own = Path::new(name).is_relative()
+        && plain(&program).starts_with(&step.dir)
+        && !is_in(&program, &host);
+
     // The script of `filter: python3 count.py` is as much its code as the program is.
     let mut files = Snapshot::of_files(step)?;
-    for argument in arguments.iter().map(Path::new) {
-        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if argument.components().all(stays_inside) && step.dir.join(argument).is_file() {
-            files.add(&step.dir, &step.dir.join(argument))?;
+    let by_path = (is_own || name.contains('/')).then(|| program.clone());
+    let paths = arguments.iter().map(|argument| step.dir.join(argument)).chain(by_path);
+    let reached =
+        paths.filter(|path| path.is_file()).flat_map(|path| reached_from(&path, &step.dir));
+    for path in BTreeSet::from_iter(reached) {
+        if path == plain(&program) {
+            continue;
+        } else if path.starts_with(&step.dir) {
+            files.add(&step.dir, &path)?;
+        } else {
+            let digest = levada_store::hash_file(path.clone(), |_| None)?.digest;
+            host.ingredients.insert(format!("file {}", path.display()), digest);
         }
     }
     let placed = host.files.insert(folder.join("files"));
     fs_err::create_dir(&placed)?;
     files.place(&mut context.store.reader(), placed)?;
-
-    let mut program = locate(step, name, &host)?;
-    // An installed program may look for its libraries beside itself, so it stays where it is.
-    if Path::new(name).is_relative() && program.starts_with(&step.dir) && !is_in(&program, &host) {
-        let copy = folder.join("bin").join(program.file_name().unwrap_or_default());
-        fs_err::create_dir(folder.join("bin"))?;
+    if is_own {
+        // Among its siblings, which a script finds by its own path.
+        let copy = placed.join(plain(&program).strip_prefix(&step.dir)?);
+        fs_err::create_dir_all(copy.parent().unwrap_or(placed))?;
+        super::copies::remove(&copy)?;
         fs_err::copy(std::mem::replace(&mut program, copy), &program)?;
     }
     let digest = levada_store::hash_file(program.clone(), |_| None)?.digest;

@@ -1,9 +1,9 @@
 //! Finds a Python, gives it the runtime that is embedded here, and reads what only it reports.
 
 use super::host::Host;
-use super::{path_text, pip};
+use super::{path_text, pip, scripts};
 use crate::Context;
-use crate::environment::find_program;
+use crate::environment::{find_program, is_base};
 use anyhow::{Context as _, Result, ensure};
 use levada_model::Digest;
 use levada_model::plan::{Action, Step};
@@ -22,9 +22,9 @@ macro_rules! embed {
 }
 
 const RUNTIME: &[(&str, &str)] = &embed!(
-    "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_describe" "_imports" "_inputs"
-    "_json_text" "_main" "_modules" "_observe" "_packages" "_reach" "_results" "_signatures"
-    "_tracebacks" "_wire" "_workdir"
+    "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_children" "_describe" "_imports"
+    "_inputs" "_json_text" "_main" "_mentions" "_modules" "_observe" "_packages" "_reach" "_results"
+    "_sharing" "_signatures" "_tracebacks" "_uses" "_wire" "_workdir"
 );
 
 /// The runtime goes first on the path, so that no installed copy shadows it.
@@ -144,20 +144,16 @@ fn hidden(context: &Context, project: &Path) -> Result<Vec<PathBuf>> {
 
 /// The folder from which a file is imported: its own, or the one that holds its package.
 pub fn root(file: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in file.components() {
-        match part {
-            std::path::Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
+    let plain = scripts::plain(file);
     let root = plain.ancestors().skip(1).find(|folder| !folder.join("__init__.py").is_file());
     root.unwrap_or(&plain).to_owned()
 }
 
 pub fn entry(step: &Step) -> Value {
     match &step.action {
-        Action::Python { file, name } => json!({"file": file.to_string_lossy(), "name": name}),
+        Action::Python { file, name } => {
+            json!({"file": file.to_string_lossy(), "name": name, "params": step.params})
+        }
         _ => Value::Null,
     }
 }
@@ -173,13 +169,21 @@ pub fn learn_of_host(host: &mut Host, mut found: Value) -> Result<bool> {
 }
 
 /// Takes from a step's recipe what makes its identity, and leaves what a process needs to run it.
-pub fn take_ingredients(recipe: &mut Value) -> Result<Vec<(String, Digest)>> {
+pub fn take_ingredients(step: &Step, recipe: &mut Value) -> Result<Vec<(String, Digest)>> {
     let signature = json!([recipe["module"], recipe["name"], recipe["parts"]]);
     let mut ingredients = vec![("signature".into(), digest(&signature))];
     for (field, kind) in [("code", "code"), ("packages", "package")] {
         let parts: BTreeMap<String, Value> = serde_json::from_value(recipe[field].take())?;
         ingredients
             .extend(parts.iter().map(|(name, part)| (format!("{kind} {name}"), digest(part))));
+    }
+    let settings = &step.settings;
+    for name in serde_json::from_value::<Vec<String>>(recipe["variables"].take())? {
+        let is_declared = settings.env.contains_key(&name) || settings.secrets.contains(&name);
+        if is_base(&name) && !is_declared {
+            let value = std::env::var_os(&name).map(OsString::into_vec);
+            ingredients.push((format!("variable {name}"), Digest::of_parts(value)));
+        }
     }
     Ok(ingredients)
 }

@@ -221,9 +221,9 @@ impl<'a, 'p> Session<'a, 'p> {
                 Reply::Description(_) => return Err(Stop::breach("it described itself unasked")),
             };
             for observed in results.observed.drain(..) {
-                let fact = self.facts.of(host, &observed);
+                let facts = self.facts.of(host, &observed);
                 for step in observed.steps {
-                    link.process.facts.entry(step).or_default().insert(fact.clone());
+                    link.process.facts.entry(step).or_default().extend(facts.iter().cloned());
                 }
             }
             let is_last = results.last;

@@ -21,7 +21,8 @@ fn a_step_depends_only_on_what_it_takes_and_reaches() {
     assert_eq!(first, identity("# note\ndef f(x, p):\n  return g(x)\ndef g(x): return 1", 2));
     assert_ne!(first, identity("def f(x, p): return g(x)\ndef g(x): return 2", 1));
     let ingredients = Vec::from_iter(first.ingredients.keys());
-    assert_eq!(ingredients, ["code filters.py", "inputs", "param p", "python", "signature"]);
+    assert_eq!(ingredients[..3], ["code filters.py", "code filters.py:f", "code filters.py:g"]);
+    assert_eq!(ingredients[3..], ["inputs", "param p", "python", "signature"]);
     assert_eq!(
         first.bindings,
         [Sight { content: true, key: false, meta: false }, Sight::default()]
@@ -86,7 +87,8 @@ fn modules_that_are_imported_by_a_computed_name_are_observed() {
     let mut bench = project.bench(vec![project.each("f"), project.each("other.py:g")]);
     assert_eq!(bench.observe(1, calls(".txt", [""])).1, []);
     let (_, facts) = bench.observe(0, calls(".txt", ["plugin", "other", "not_installed"]));
-    assert_eq!(names(&facts), ["file other.py", "file plugin.py", "package not_installed"]);
+    assert_eq!(names(&facts)[..3], ["file other.py", "file plugin.py", "package not_installed"]);
+    assert!(names(&facts).contains(&"path not_installed.py"));
     assert!(facts.iter().all(|fact| bench.worker.holds(StepId(0), fact)));
     assert!(!project.dir().join("__pycache__").exists());
 }

@@ -1,0 +1,83 @@
+//! The files that a script's text names, and those that they name in turn.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+/// A larger file is not taken for a script.
+const SCRIPT_BYTES: u64 = 1 << 20;
+const EXTENSIONS: [&str; 10] = ["py", "sh", "R", "r", "pl", "pm", "rb", "js", "jl", "lua"];
+/// On a line with one of these, a name may leave out its extension.
+const IMPORTS: [&str; 4] = ["import", "require", "use", "include"];
+
+/// Names are looked up beside the script and in `dir`. The result has the script too.
+pub fn reached_from(script: &Path, dir: &Path) -> BTreeSet<PathBuf> {
+    let mut reached = BTreeSet::new();
+    let mut pending = vec![plain(script)];
+    while let Some(file) = pending.pop() {
+        if !reached.insert(file.clone()) {
+            continue;
+        }
+        let Some(text) = text_of(&file) else { continue };
+        let names = BTreeSet::from_iter(text.lines().flat_map(names_in));
+        for folder in BTreeSet::from([file.parent().unwrap_or(dir), dir]) {
+            let paths = names.iter().map(|name| plain(&folder.join(name)));
+            pending.extend(paths.filter(|path| path.is_file()));
+        }
+    }
+    reached
+}
+
+/// None if the file is not a script.
+pub fn text_of(file: &Path) -> Option<String> {
+    std::fs::metadata(file).ok().filter(|file| file.len() <= SCRIPT_BYTES)?;
+    let text = String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned();
+    let is_code = file.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known));
+    (is_code || text.starts_with("#!")).then_some(text)
+}
+
+/// The relative paths that a line may stand for.
+fn names_in(line: &str) -> Vec<String> {
+    if line.trim_start().starts_with('#') {
+        return Vec::new();
+    }
+    let words = line.split(|c: char| !c.is_alphanumeric() && !"_-+./@".contains(c));
+    // What is left of `$(dirname "$0")/lib.sh` starts with a slash.
+    let words = words.map(|word| word.trim_start_matches('/')).filter(|word| !word.is_empty());
+    let words = Vec::from_iter(words);
+    let mut names = Vec::from_iter(words.iter().map(|&word| word.to_owned()));
+    if words.iter().any(|word| IMPORTS.contains(word)) {
+        let package = words.get(1).filter(|_| words[0] == "from").map(|word| module_path(word));
+        for word in &words {
+            let inner = package.iter().map(|package| package.join(word));
+            for module in inner.chain([module_path(word)]) {
+                for part in module.ancestors().filter_map(Path::to_str) {
+                    names.extend(EXTENSIONS.map(|extension| format!("{part}.{extension}")));
+                    names.push(format!("./{part}/__init__.py"));
+                }
+            }
+        }
+    }
+    names
+}
+
+/// `..a.b` is `../a/b`.
+fn module_path(name: &str) -> PathBuf {
+    if name.contains('/') {
+        return name.into();
+    }
+    let bare = name.trim_start_matches('.');
+    let ups = std::iter::repeat_n("..", (name.len() - bare.len()).saturating_sub(1));
+    ups.chain(bare.split('.')).collect()
+}
+
+/// Without `.` and `..`.
+pub fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain
+}
