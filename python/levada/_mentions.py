@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+from functools import cache
 from itertools import islice
 
 from ._modules import dotted
@@ -54,12 +55,19 @@ def paths(reach: Reach, params: Head, project: str) -> list[tuple[str, str]]:
     texts = {(project, text) for text in _texts(list(params.values()))}
     for statement, module in reach.statements.items():
         speller = _Speller(module, statement, params)
-        for node in ast.walk(statement):
-            if isinstance(node, (ast.Constant, ast.JoinedStr, ast.BinOp, ast.Call)):
-                text = speller.spell(node, _DEEPEST)
+        for node in _survey(statement)[0]:
+            if (text := speller.spell(node, _DEEPEST))[:1] != _UNKNOWN:
                 texts |= {(project, text), (os.path.dirname(module.path), text)}
     found = {use for folder, text in texts for use in _existing(folder, text)}
     return sorted(use for use in found if use[1].isprintable())
+
+
+@cache
+def _survey(statement: ast.stmt) -> tuple[list[ast.AST], dict[str, ast.expr]]:
+    """The expressions in it that might be paths, and the values that it gives to names."""
+    nodes = list(ast.walk(statement))
+    kinds = (ast.Constant, ast.JoinedStr, ast.BinOp, ast.Call)
+    return [node for node in nodes if isinstance(node, kinds)], dict(_assignments(nodes))
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -100,7 +108,7 @@ class _Speller:
     def __init__(self, module: Module, statement: ast.stmt, params: Head) -> None:
         self._module = module
         self._params = params
-        self._locals = dict(_assignments(ast.walk(statement)))
+        self._locals = _survey(statement)[1]
 
     def spell(self, node: ast.AST, depth: int) -> str:
         def part(inner: ast.AST) -> str:
