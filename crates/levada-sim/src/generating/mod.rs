@@ -67,7 +67,7 @@ struct Generator<'a> {
 }
 
 pub fn workflow(random: &mut Random) -> Workflow {
-    let is_crowded = random.one_in(250);
+    let is_crowded = random.one_in(1000);
     let mut odds = |often| random.pick(&[usize::MAX, usize::MAX, often * 3, often]);
     let odds = Odds {
         noisy: odds(2),
