@@ -8,7 +8,7 @@ use anyhow::Result;
 use levada_core::{Core, Effect, Event};
 use levada_journal::{Group, Journal, LineageWriter, Progress};
 use levada_model::record::{Problem, RunId};
-use levada_model::{Document, InputId, Key, Report, StepId};
+use levada_model::{Arg, Document, InputId, Key, Report, StepId};
 use levada_store::Store;
 use levada_worker::Worker;
 use std::sync::Arc;
@@ -143,10 +143,24 @@ impl Driver<'_> {
                 self.core.handle(Event::Read { input, items, last });
             }
             Message::Read(_, Err(error)) => self.abort(Error::Invalid(error)),
-            Message::Reported(Ok(report)) => self.core.handle(Event::Reported(report)),
+            Message::Reported(Ok(report)) => {
+                self.release_inputs(&report);
+                self.core.handle(Event::Reported(report));
+            }
             Message::Reported(Err(error)) => {
                 self.abort(Error::Fault(error));
                 self.core.handle(Event::WorkerLost);
+            }
+        }
+    }
+
+    /// A document that only an ended activation still refers to has had its last use.
+    fn release_inputs(&self, report: &Report) {
+        let ended = &report.task.activations[..report.attempts.len().min(report.task.activations.len())];
+        for arg in ended.iter().flat_map(|activation| &activation.args) {
+            match arg {
+                Arg::Document(document) if Arc::strong_count(document) == 1 => self.store.release(&document.content),
+                _ => {}
             }
         }
     }

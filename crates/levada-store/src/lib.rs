@@ -143,7 +143,9 @@ impl Store {
             file.read_to_end(&mut bytes)?;
             return Ok(Content { executable, ..self.put(bytes)? });
         }
-        let (digest, size) = source::hash_stream(&mut file)?;
+        // Mapped, which is safe only because nothing else can shorten it.
+        let mut hasher = blake3::Hasher::new();
+        let (digest, size) = (hasher.update_mmap(path)?.finalize().into(), hasher.count());
         if let Some(passage) = &self.passage {
             let place = Place::Passing { hold: passage.take_file(path, size)?, offset: 0 };
             return Ok(Content { digest, size, executable, place });
@@ -176,6 +178,13 @@ impl Store {
         let copy = folder.path().join("copy");
         reflink_copy::reflink_or_copy(path, &copy)?;
         self.adopt(&copy)
+    }
+
+    /// Says that this run will not read a document again, so that it need not stay in memory.
+    pub fn release(&self, content: &Content) {
+        let Some(tier) = &self.tier else { return };
+        let objects = content.files().filter(|file| file.place == Place::Object);
+        objects.for_each(|file| tier.release(file.digest));
     }
 
     /// Returns once everything that was put before the call would survive a power cut.

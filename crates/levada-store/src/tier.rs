@@ -32,6 +32,8 @@ struct State {
     batches: BTreeMap<Position, Arc<Vec<u8>>>,
     /// Large files that are as yet only in the system's cache.
     objects: Vec<(Digest, u64)>,
+    /// Large files that this run is done with.
+    consumed: Vec<Digest>,
     held: u64,
     end: Position,
     syncs_asked: u64,
@@ -47,6 +49,7 @@ impl Tier {
         let state = State {
             batches: BTreeMap::new(),
             objects: Vec::new(),
+            consumed: Vec::new(),
             held: 0,
             end: (first_pack, 0),
             syncs_asked: 0,
@@ -84,6 +87,10 @@ impl Tier {
     pub fn sync_behind(&self, object: Digest, size: u64) -> Result<()> {
         self.admit(size)?.objects.push((object, size));
         Ok(())
+    }
+
+    pub fn release(&self, object: Digest) {
+        self.state.lock().consumed.push(object);
     }
 
     /// The batch that holds this position, with its own, unless it has been written.
@@ -140,6 +147,7 @@ impl Tier {
             }
             let batches: Vec<_> = state.batches.iter().map(|(at, b)| (*at, b.clone())).collect();
             let objects = std::mem::take(&mut state.objects);
+            let consumed = std::mem::take(&mut state.consumed);
             let (asked, done) = (state.syncs_asked, state.syncs_done);
             for (position, batch) in batches {
                 MutexGuard::unlocked(&mut state, || writer.append(position, &batch))?;
@@ -153,6 +161,7 @@ impl Tier {
                 state.held -= size;
                 self.progress.notify_all();
             }
+            MutexGuard::unlocked(&mut state, || writer.forget_objects(&consumed));
             if asked > done {
                 MutexGuard::unlocked(&mut state, || writer.sync())?;
                 state.syncs_done = asked;
@@ -195,6 +204,11 @@ impl Writer {
             levada_sys::start_writeback(fs_err::File::open(self.layout.object(*object))?.file());
         }
         Ok(())
+    }
+
+    fn forget_objects(&self, objects: &[Digest]) {
+        let files = objects.iter().flat_map(|object| std::fs::File::open(self.layout.object(*object)));
+        files.for_each(|file| levada_sys::forget_pages(&file));
     }
 
     fn sync_object(&mut self, object: Digest) -> Result<()> {

@@ -9,6 +9,12 @@ pub fn start_writeback(file: &File) {
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
+/// Lets the system reuse the memory of a file's synced pages now, rather than that of other files.
+pub fn forget_pages(file: &File) {
+    // SAFETY: the descriptor is open, and the call touches no memory. It is only a hint.
+    unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+}
+
 /// Makes all that was written to the file system that holds `file` durable.
 pub fn sync_file_system(file: &File) -> std::io::Result<()> {
     // SAFETY: the descriptor is open, and the call touches no memory.
