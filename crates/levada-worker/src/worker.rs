@@ -20,6 +20,7 @@ use std::thread::JoinHandle;
 pub struct Worker {
     shared: Arc<Shared>,
     identities: Vec<Identity>,
+    warnings: Vec<String>,
     threads: BTreeMap<usize, SlotThread>,
 }
 
@@ -80,12 +81,17 @@ impl Worker {
         let passing = Context { store, ..context.clone() };
         let shared =
             Arc::new(Shared { plan, context, passing, commands, checks, filters, on_report });
-        Ok(Worker { shared, identities, threads: BTreeMap::new() })
+        Ok(Worker { shared, identities, warnings: Vec::new(), threads: BTreeMap::new() })
     }
 
     /// By step.
     pub fn identities(&self) -> &[Identity] {
         &self.identities
+    }
+
+    /// What is likely a mistake in the workflow, though it can run.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Whether something that a step was seen to use is still as it was.
