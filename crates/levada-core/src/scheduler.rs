@@ -58,6 +58,8 @@ struct Queue {
     needs: Capacity,
     batch_size: usize,
     running: u64,
+    /// How many retries are not yet due.
+    delayed: usize,
 }
 
 pub struct Scheduler {
@@ -91,6 +93,7 @@ impl Scheduler {
             },
             batch_size: 1,
             running: 0,
+            delayed: 0,
         };
         let slots = capacity.cpus as usize;
         Self {
@@ -119,13 +122,17 @@ impl Scheduler {
     }
 
     pub fn delay(&mut self, job: Job, wait: Duration) {
+        self.queues[job.ticket.at.step.index()].delayed += 1;
         self.delayed.entry(self.now + wait).or_default().push(job);
     }
 
     pub fn set_time(&mut self, now: Duration) {
         self.now = now;
         while let Some(due) = self.delayed.first_entry().filter(|due| *due.key() <= now) {
-            due.remove().into_iter().for_each(|job| self.requeue(job));
+            for job in due.remove() {
+                self.queues[job.ticket.at.step.index()].delayed -= 1;
+                self.requeue(job);
+            }
         }
     }
 
@@ -216,7 +223,8 @@ impl Scheduler {
     }
 
     pub fn is_saturated(&self, step: StepId) -> bool {
-        self.queues[step.index()].jobs.len() >= self.window
+        let queue = &self.queues[step.index()];
+        queue.jobs.len() + queue.delayed >= self.window
     }
 
     pub fn is_idle(&self) -> bool {

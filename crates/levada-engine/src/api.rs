@@ -2,7 +2,7 @@
 
 use levada_journal::Progress;
 use levada_model::record::{Problem, RunId, Tally};
-use levada_model::{Key, StepId};
+use levada_model::{Fact, Identity, InputId, Key, StepId};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ impl Options {
 
 /// Called on the thread that called `run`.
 pub trait Observer {
+    /// Something that may be a mistake, or why the run has not started yet.
+    fn warn(&mut self, warning: &str);
     /// About ten times a second. One tally for each step.
     fn progress(&mut self, tallies: &[Tally]);
     /// The first few of each step, as they happen, with the end of the log.
@@ -38,6 +40,10 @@ pub struct Outcome {
     /// In a dry run, `queued` counts what is known to be due, and a tally that is not `complete`
     /// awaits the results of that.
     pub progress: Progress,
+    /// One for each step.
+    pub identities: Vec<Identity>,
+    /// What earlier attempts of a step observed that no longer holds.
+    pub stale_facts: Vec<(StepId, Fact)>,
     /// In a dry run, what is known to be due.
     pub due: Vec<(StepId, Key)>,
     /// The first keys of each step that failed within its `allow_failures`.
@@ -45,6 +51,13 @@ pub struct Outcome {
     /// The names of streams that something reads and that held no document.
     pub empty_streams: Vec<String>,
     pub results: ResultChanges,
+}
+
+#[derive(Debug)]
+pub struct Checked {
+    /// How many each input has.
+    pub documents: Vec<(InputId, u64)>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -56,6 +69,8 @@ pub struct ResultChanges {
     pub removed: Vec<PathBuf>,
     /// The same, but left in place because the user changed them.
     pub left: Vec<PathBuf>,
+    /// Results of an earlier run that this one, being failed or partial, neither wrote nor removed.
+    pub outdated: Vec<PathBuf>,
     /// The user's files that were in a result's way, and their new names.
     pub moved_aside: Vec<(PathBuf, PathBuf)>,
 }

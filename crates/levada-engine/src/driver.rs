@@ -8,9 +8,10 @@ use anyhow::Result;
 use levada_core::{Core, Effect, Event};
 use levada_journal::{Group, Journal, LineageWriter, Progress};
 use levada_model::record::{Problem, RunId};
-use levada_model::{Arg, Document, InputId, Key, Report, StepId};
+use levada_model::{Arg, Document, Fact, InputId, Key, Report, StepId};
 use levada_store::Store;
 use levada_worker::Worker;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Receiver;
@@ -55,6 +56,7 @@ pub struct Driver<'a> {
 pub struct Harvest {
     /// For each of the plan's outputs.
     pub delivered: Vec<Vec<Arc<Document>>>,
+    pub stale_facts: BTreeSet<(StepId, Fact)>,
     pub due: Vec<(StepId, Key)>,
     /// What stopped the run, other than its steps or the user.
     pub error: Option<Error>,
@@ -121,7 +123,8 @@ impl Driver<'_> {
     fn advance(&mut self, indexes: &mut Indexes) -> bool {
         let (journal, run, store, worker) =
             (self.past.as_ref(), self.first_unseen, self.store, &self.worker);
-        let mut recall = Recall { journal, run, store, worker, indexes, fault: None };
+        let stale_facts = &mut self.harvest.stale_facts;
+        let mut recall = Recall { journal, run, store, worker, indexes, stale_facts, fault: None };
         let has_more = self.core.advance(&mut recall);
         if let Some(fault) = recall.fault {
             self.abort(Error::Fault(fault));
@@ -156,10 +159,13 @@ impl Driver<'_> {
 
     /// A document that only an ended activation still refers to has had its last use.
     fn release_inputs(&self, report: &Report) {
-        let ended = &report.task.activations[..report.attempts.len().min(report.task.activations.len())];
+        let ended =
+            &report.task.activations[..report.attempts.len().min(report.task.activations.len())];
         for arg in ended.iter().flat_map(|activation| &activation.args) {
             match arg {
-                Arg::Document(document) if Arc::strong_count(document) == 1 => self.store.release(&document.content),
+                Arg::Document(document) if Arc::strong_count(document) == 1 => {
+                    self.store.release(&document.content)
+                }
                 _ => {}
             }
         }

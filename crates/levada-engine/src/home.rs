@@ -7,6 +7,7 @@ use levada_store::Store;
 use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Debug)]
@@ -15,7 +16,7 @@ pub struct Home {
 }
 
 /// The system releases it when the process ends, however that happens.
-pub(crate) struct Hold {
+pub(crate) struct Lock {
     _lock: File,
 }
 
@@ -40,6 +41,18 @@ impl Home {
 
     pub(crate) fn store_path(&self) -> PathBuf {
         self.root.join("store")
+    }
+
+    /// Its name also marks the folder as a home.
+    fn lock_path(&self) -> PathBuf {
+        self.root.join("levada.lock")
+    }
+
+    /// A workflow file as the journal names it: relative where it can be, so that a project that is
+    /// moved is still known.
+    pub(crate) fn name_of(&self, workflow: &Path) -> String {
+        let project = self.root.parent().unwrap_or(&self.root);
+        workflow.strip_prefix(project).unwrap_or(workflow).to_string_lossy().into_owned()
     }
 
     /// Where activations run. Emptied by each run.
@@ -82,7 +95,7 @@ impl Home {
 
     /// Newest first. A run that was killed shows as interrupted.
     pub fn runs(&self, journal: &Journal) -> Result<Vec<RunSummary>> {
-        let lock = File::open(self.root.join("lock"));
+        let lock = File::open(self.lock_path());
         let held =
             lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
         let mut runs = journal.runs()?;
@@ -98,35 +111,43 @@ impl Home {
 
     /// Held by `gc` and `verify`, and by a run until the journal shows it: so they either see a run
     /// or precede it.
-    pub(crate) fn upkeep_turn(&self) -> Result<Option<Hold>> {
+    pub(crate) fn upkeep_turn(&self) -> Result<Option<Lock>> {
+        self.upkeep_turn_or(|| {}, &AtomicBool::new(false))
+    }
+
+    /// Calls `on_wait` if it takes a while. Gives up when interrupted, for a run that will then stop.
+    pub(crate) fn upkeep_turn_or(
+        &self,
+        on_wait: impl FnOnce(),
+        interrupted: &AtomicBool,
+    ) -> Result<Option<Lock>> {
         if !self.root.exists() {
             return Ok(None);
         }
-        let folder = fs_err::File::open(&self.root)?;
-        folder.lock()?;
-        Ok(Some(Hold { _lock: folder.into_file() }))
+        let folder = fs_err::File::open(&self.root)?.into_file();
+        let mut on_wait = Some(on_wait);
+        while !lock_within(&folder, &self.root)? {
+            if interrupted.load(Ordering::Relaxed) {
+                return Ok(None);
+            }
+            on_wait.take().into_iter().for_each(|on_wait| on_wait());
+        }
+        Ok(Some(Lock { _lock: folder }))
     }
 
-    pub(crate) fn hold(&self, workflow: &Path) -> Result<Hold> {
-        let path = self.root.join("lock");
+    pub(crate) fn hold(&self, workflow: &Path) -> Result<Lock> {
+        let path = self.lock_path();
         if !path.exists() {
             self.create()?;
         }
         let mut lock =
             fs_err::OpenOptions::new().create(true).append(true).open(&path)?.into_file();
-        let asked = Instant::now();
-        while let Err(refusal) = lock.try_lock() {
-            if let TryLockError::Error(error) = refusal {
-                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
-            }
-            if asked.elapsed() > PATIENCE {
-                bail!(
-                    "another run holds {}: {}\nwait for it, or give this run another --home",
-                    self.root.display(),
-                    fs_err::read_to_string(&path)?
-                );
-            }
-            std::thread::sleep(Duration::from_millis(2));
+        if !lock_within(&lock, &path)? {
+            bail!(
+                "another run holds {}: {}\nwait for it, or give this run another --home",
+                self.root.display(),
+                fs_err::read_to_string(&path)?
+            );
         }
         if lock.metadata()?.len() > 0 {
             lock.set_len(0)?;
@@ -134,13 +155,14 @@ impl Home {
         lock.write_all(
             format!("process {}, running {}", std::process::id(), workflow.display()).as_bytes(),
         )?;
-        Ok(Hold { _lock: lock })
+        Ok(Lock { _lock: lock })
     }
 
     /// A run empties folders of the home, so it must not be a folder that has other uses.
     fn create(&self) -> Result<()> {
         fs_err::create_dir_all(&self.root)?;
-        let taken = [self.scratch(), self.store_path()].iter().any(|folder| folder.exists());
+        let taken =
+            [self.scratch(), self.store_path(), self.cache()].iter().any(|folder| folder.exists());
         if taken && !self.journal_path().exists() {
             bail!(
                 "{} has other files in it; choose an empty folder as the home",
@@ -151,5 +173,20 @@ impl Home {
             fs_err::write(self.root.join(".gitignore"), "*\n")?;
         }
         Ok(())
+    }
+}
+
+/// Says whether it got the lock before its patience ran out.
+fn lock_within(file: &File, path: &Path) -> Result<bool> {
+    let asked = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(true),
+            Err(TryLockError::WouldBlock) if asked.elapsed() > PATIENCE => return Ok(false),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+            Err(TryLockError::Error(error)) => {
+                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod driver;
 mod home;
+mod preparation;
 mod recall;
 mod results;
 mod scribe;
@@ -10,7 +11,8 @@ mod session;
 mod sources;
 mod upkeep;
 
-pub use api::{Error, Observer, Options, Outcome, ResultChanges};
+pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges};
 pub use home::Home;
-pub use session::{check, run, stage_by_hand};
+pub use preparation::{check, stage_by_hand};
+pub use session::run;
 pub use upkeep::{Collected, Damage, GcOptions, Verified, gc, verify};

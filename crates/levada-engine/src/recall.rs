@@ -4,10 +4,11 @@ use anyhow::Result;
 use levada_core::Past;
 use levada_journal::{Index, Journal};
 use levada_model::record::{Outputs, Record, RecordId, RunId};
-use levada_model::{Digest, Fingerprint, Key, StepId};
+use levada_model::{Digest, Fact, Fingerprint, Key, StepId};
 use levada_store::Store;
 use levada_worker::Worker;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
 /// Each is loaded when its step first asks.
@@ -20,6 +21,7 @@ pub struct Recall<'a> {
     pub store: &'a Store,
     pub worker: &'a Worker,
     pub indexes: &'a mut Indexes,
+    pub stale_facts: &'a mut BTreeSet<(StepId, Fact)>,
     pub fault: Option<anyhow::Error>,
 }
 
@@ -35,7 +37,9 @@ impl Recall<'_> {
         let index = match self.indexes.entry((step, signature)) {
             Entry::Occupied(loaded) => loaded.into_mut(),
             Entry::Vacant(new) => new.insert(Index::load(journal, signature, self.run, |fact| {
-                self.worker.holds(step, fact)
+                let holds = self.worker.holds(step, fact);
+                self.stale_facts.extend((!holds).then(|| (step, fact.clone())));
+                holds
             })?),
         };
         let is_stored = |record: &Record| {
@@ -46,7 +50,8 @@ impl Recall<'_> {
                 .flatten()
                 .all(|output| output.content.is_dropped() || self.store.has(&output.content))
         };
-        index.find(journal, fingerprint, key, is_stored)
+        // An older record is no stand-in for a lost one: it may be what `--force` replaced.
+        Ok(index.find(journal, fingerprint, key)?.filter(|(_, record)| is_stored(record)))
     }
 }
 

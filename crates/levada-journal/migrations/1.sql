@@ -3,6 +3,7 @@
 CREATE TABLE runs (
     id         INTEGER PRIMARY KEY,
     workflow   TEXT NOT NULL,
+    file       TEXT NOT NULL,    -- relative to the folder that holds the home, if it lies there
     started    INTEGER NOT NULL, -- microseconds since 1970
     plan       TEXT NOT NULL,    -- JSON
     identities TEXT NOT NULL     -- JSON, one for each step
@@ -49,6 +50,6 @@ CREATE INDEX stamps_by_input ON stamps (input);
 
 -- The files that each workflow has written to its results folder.
 CREATE TABLE results (
-    workflow TEXT PRIMARY KEY, -- its file, relative to the home
+    workflow TEXT PRIMARY KEY, -- as `runs.file`
     files    BLOB NOT NULL
 );

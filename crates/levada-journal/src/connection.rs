@@ -42,7 +42,8 @@ impl Journal {
         open().with_context(|| format!("cannot open the journal {}", path.display()))
     }
 
-    /// `None` if no run has been recorded there. Leaves the files as they are.
+    /// `None` if no run has been recorded there. Leaves the files as they are, unless their
+    /// format is an older one.
     pub fn open_to_read(path: &Path) -> Result<Option<Self>> {
         if !path.exists() {
             return Ok(None);
@@ -53,7 +54,11 @@ impl Journal {
             let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
             let (journal, version) = Self::connect(path, flags)?;
             journal.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log)?;
-            Ok((version > 0).then_some(journal))
+            match version {
+                0 => Ok(None),
+                current if current == MIGRATIONS.len() => Ok(Some(journal)),
+                _ => Self::open_to_write(path).map(Some),
+            }
         };
         open().with_context(|| format!("cannot read the journal {}", path.display()))
     }

@@ -4,7 +4,9 @@ use crate::Journal;
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
 use anyhow::Result;
 use levada_model::plan::{Action, Producer};
-use levada_model::record::{Arrival, Entry, Fate, Problem, Record, RecordId, RunId, RunStatus, Tally};
+use levada_model::record::{
+    Arrival, Entry, Fate, Problem, Record, RecordId, RunId, RunStatus, Tally,
+};
 use levada_model::{Document, Fact, Identity, Key, Plan, Stamp, StepId, StreamId};
 use rusqlite::{OptionalExtension, Params, params};
 use rustc_hash::FxHashMap;
@@ -33,6 +35,22 @@ pub struct Progress {
     pub bookmarks: BTreeMap<String, Bookmark>,
 }
 
+impl Progress {
+    pub fn new(tallies: Vec<Tally>, forced: Vec<StepId>) -> Self {
+        let (problems, running, bookmarks) = Default::default();
+        Self {
+            status: RunStatus::Running,
+            seconds: 0.0,
+            tallies,
+            problems,
+            running,
+            error: None,
+            forced,
+            bookmarks,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Bookmark {
     /// So many files come before.
@@ -45,6 +63,8 @@ pub enum Bookmark {
 pub struct RunSummary {
     pub id: RunId,
     pub workflow: String,
+    /// Tells workflows of one name apart, and stays the same when the project is moved.
+    pub file: String,
     /// Microseconds since 1970.
     pub started: u64,
     pub progress: Progress,
@@ -72,12 +92,12 @@ impl Journal {
     /// Newest first.
     pub fn runs(&self) -> Result<Vec<RunSummary>> {
         let mut statement = self.db.prepare(
-            "SELECT id, workflow, started, progress FROM runs JOIN progress ON run = id ORDER BY id DESC",
+            "SELECT id, workflow, started, progress, file FROM runs JOIN progress ON run = id ORDER BY id DESC",
         )?;
         let summary = |row: &rusqlite::Row| {
             let progress = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
             let (id, workflow, started) = (RunId(row.get(0)?), row.get(1)?, row.get(2)?);
-            Ok(RunSummary { id, workflow, started, progress })
+            Ok(RunSummary { id, workflow, file: row.get(4)?, started, progress })
         };
         statement.query_and_then([], summary)?.collect()
     }

@@ -28,8 +28,8 @@ struct Slot {
     position: u32,
 }
 
-/// Equal inputs under many keys share a fingerprint; if their bytes are gone, trying all of them
-/// for each key would be quadratic.
+/// Tags are short, so two fingerprints can share one. Trying all the records of the other, which
+/// equal inputs make many, would be quadratic.
 const MOST_TRIED: usize = 16;
 
 impl Index {
@@ -38,7 +38,7 @@ impl Index {
         journal: &Journal,
         signature: Digest,
         run: RunId,
-        holds: impl Fn(&Fact) -> bool,
+        mut holds: impl FnMut(&Fact) -> bool,
     ) -> Result<Self> {
         let mut index = Self::default();
         let mut verdicts = FxHashMap::default();
@@ -51,7 +51,7 @@ impl Index {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
                     let facts: Vec<Fact> = serde_json::from_str(new.key())?;
-                    *new.insert(facts.iter().all(&holds))
+                    *new.insert(facts.iter().all(&mut holds))
                 }
             };
             if valid {
@@ -84,14 +84,13 @@ impl Index {
         }
     }
 
-    /// The first usable record: the newest made for this key, or else one made for another. The
+    /// The newest record made for this key, or else one made for another. The
     /// preference keeps a rerun the same when equal inputs gave different outputs.
     pub fn find(
         &self,
         journal: &Journal,
         fingerprint: Fingerprint,
         key: &Key,
-        usable: impl Fn(&Record) -> bool,
     ) -> Result<Option<(RecordId, Record)>> {
         if self.slots.is_empty() {
             return Ok(None);
@@ -107,7 +106,7 @@ impl Index {
             let (run, batch) = self.batches[slot.batch as usize];
             let id = RecordId { run, batch, position: slot.position };
             let record = journal.record(id)?;
-            if record.fingerprint == fingerprint && usable(&record) {
+            if record.fingerprint == fingerprint {
                 return Ok(Some((id, record)));
             }
         }

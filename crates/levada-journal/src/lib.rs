@@ -3,13 +3,15 @@
 mod connection;
 #[doc(hidden)]
 pub mod encoding;
+mod files;
 mod history;
 mod index;
 mod upkeep;
 mod writing;
 
 pub use connection::{Journal, is_out_of_room};
+pub use files::{ResultFile, Sighting, StampUpdate};
 pub use history::{Bookmark, Progress, Run, RunSummary};
 pub use index::Index;
 pub use upkeep::BatchHead;
-pub use writing::{Group, LineageWriter, ResultFile, StampUpdate};
+pub use writing::{Group, LineageWriter};

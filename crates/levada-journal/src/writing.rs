@@ -1,13 +1,13 @@
 //! Adding to the journal, in groups that are durable as a whole or not at all.
 
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
-use crate::{Journal, Progress};
+use crate::{Journal, Progress, StampUpdate};
 use anyhow::Result;
 use levada_model::record::{Arrival, Batch, Entry, Fate, RunId};
-use levada_model::{Digest, Document, Identity, Plan, Stamp, StepId};
+use levada_model::{Digest, Document, Identity, Plan, StepId};
 use rusqlite::params;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::sync::Arc;
 
 /// What one commit adds. It holds encoded bytes, which take far less memory than the values.
@@ -46,21 +46,6 @@ impl Page {
         }
         Ok(())
     }
-}
-
-pub struct StampUpdate {
-    pub input: String,
-    pub stamps: Vec<(Stamp, Digest)>,
-    /// These are all that the input has now.
-    pub replace: bool,
-}
-
-/// A file in a results folder, as Levada left it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ResultFile {
-    pub path: String,
-    pub digest: Digest,
-    pub stamp: Option<Stamp>,
 }
 
 impl Group {
@@ -139,6 +124,7 @@ impl Journal {
         &mut self,
         run: RunId,
         started: u64,
+        file: &str,
         plan: &Plan,
         identities: &[Identity],
         progress: &Progress,
@@ -147,8 +133,8 @@ impl Journal {
         let (plan_json, identities) =
             (serde_json::to_string(plan)?, serde_json::to_string(identities)?);
         transaction.execute(
-            "INSERT INTO runs VALUES (?, ?, ?, ?, ?)",
-            params![run.0, plan.name, started, plan_json, identities],
+            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)",
+            params![run.0, plan.name, file, started, plan_json, identities],
         )?;
         let progress = serde_json::to_string(progress)?;
         transaction.execute("INSERT INTO progress VALUES (?, ?)", params![run.0, progress])?;
@@ -189,37 +175,5 @@ impl Journal {
             .prepare_cached("UPDATE progress SET progress = ? WHERE run = ?")?
             .execute(params![serde_json::to_string(progress)?, run.0])?;
         Ok(transaction.commit()?)
-    }
-
-    pub fn stamps(&self, input: &str) -> Result<FxHashMap<Stamp, Digest>> {
-        let mut known = FxHashMap::default();
-        self.decode_rows(
-            "SELECT stamps FROM stamps WHERE input = ?",
-            [input],
-            |(stamp, digest)| {
-                known.insert(stamp, digest);
-                Ok(())
-            },
-        )?;
-        Ok(known)
-    }
-
-    pub fn result_files(&self, workflow: &str) -> Result<Vec<ResultFile>> {
-        let mut files = Vec::new();
-        self.decode_rows("SELECT files FROM results WHERE workflow = ?", [workflow], |file| {
-            files.push(file);
-            Ok(())
-        })?;
-        Ok(files)
-    }
-
-    pub fn set_result_files<'a>(
-        &self,
-        workflow: &str,
-        files: impl IntoIterator<Item = &'a ResultFile>,
-    ) -> Result<()> {
-        let files = encoding::encode_all(files)?;
-        self.db.execute("REPLACE INTO results VALUES (?, ?)", params![workflow, files])?;
-        Ok(())
     }
 }

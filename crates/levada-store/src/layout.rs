@@ -47,12 +47,17 @@ impl Layout {
 
     /// Refuses a store that a newer version wrote.
     pub fn check_format(&self) -> Result<()> {
-        if !self.root.exists() || self.root.join(format!("{FORMAT_PREFIX}{FORMAT}")).exists() {
+        // Asked first, since listing a store of many packs takes a while.
+        let is_marked = |format: u32| self.root.join(format!("{FORMAT_PREFIX}{format}")).exists();
+        if !self.root.exists() || is_marked(FORMAT) && !is_marked(FORMAT + 1) {
             return Ok(());
         }
         for entry in fs_err::read_dir(&self.root)? {
             let name = entry?.file_name();
-            if let Some(format) = name.to_str().and_then(|name| name.strip_prefix(FORMAT_PREFIX)) {
+            let format = name
+                .to_str()
+                .and_then(|name| name.strip_prefix(FORMAT_PREFIX)?.parse::<u32>().ok());
+            if let Some(format) = format.filter(|&format| format > FORMAT) {
                 bail!(
                     "a newer Levada wrote the store {} (format {format}); upgrade, or use another home",
                     self.root.display()

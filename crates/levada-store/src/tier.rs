@@ -207,7 +207,8 @@ impl Writer {
     }
 
     fn forget_objects(&self, objects: &[Digest]) {
-        let files = objects.iter().flat_map(|object| std::fs::File::open(self.layout.object(*object)));
+        let files =
+            objects.iter().flat_map(|object| std::fs::File::open(self.layout.object(*object)));
         files.for_each(|file| levada_sys::forget_pages(&file));
     }
 

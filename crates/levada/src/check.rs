@@ -11,7 +11,7 @@ use serde_json::{Map, json};
 pub fn check(args: &CheckArgs, home: &HomeArg) -> Result<()> {
     let checked = workflow::compile(&args.workflow).and_then(|plan| {
         let inputs = levada_engine::check(plan.clone(), &home.locate()?);
-        Ok((plan, inputs.map_err(exit::from_engine)?))
+        Ok((plan, inputs.map_err(exit::from_engine)?.documents))
     });
     match (checked, args.format.json) {
         (Ok((plan, inputs)), false) => output::tell(&describe(&plan, &inputs)),

@@ -2,11 +2,11 @@
 
 use super::listing::FileItem;
 use anyhow::{Result, anyhow};
-use levada_journal::StampUpdate;
+use levada_journal::{Sighting, StampUpdate};
 use levada_model::{Content, Digest, Place, Stamp};
 use levada_store::{hash_file, walk_tree};
 use rustc_hash::FxHashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -14,16 +14,29 @@ use std::time::{Duration, Instant, SystemTime};
 const BATCH_TIME: Duration = Duration::from_millis(20);
 
 pub struct Hasher {
+    project: PathBuf,
     scope: String,
-    known: FxHashMap<Stamp, Digest>,
-    met: Vec<Stamp>,
-    news: Vec<(Stamp, Digest)>,
+    known: FxHashMap<Sighting, Digest>,
+    met: Vec<Sighting>,
+    news: Vec<(Sighting, Digest)>,
     threads: usize,
 }
 
 impl Hasher {
-    pub fn new(scope: String, known: FxHashMap<Stamp, Digest>, threads: usize) -> Self {
-        Self { scope, known, met: Vec::new(), news: Vec::new(), threads }
+    pub fn new(
+        project: &Path,
+        scope: String,
+        known: FxHashMap<Sighting, Digest>,
+        threads: usize,
+    ) -> Self {
+        Self {
+            project: project.to_owned(),
+            scope,
+            known,
+            met: Vec::new(),
+            news: Vec::new(),
+            threads,
+        }
     }
 
     /// Describes the first of these files: at least one, and as many as take a short while.
@@ -37,7 +50,9 @@ impl Hasher {
                 let position = next.fetch_add(1, Ordering::Relaxed);
                 let Some(FileItem { found, .. }) = files.get(position) else { break };
                 let hash = |path: &Path| {
-                    hash_file(path.to_owned(), |stamp| self.known.get(stamp).copied())
+                    hash_file(path.to_owned(), |stamp| {
+                        self.known.get(&self.sighting(path, *stamp)).copied()
+                    })
                 };
                 done.push((
                     position,
@@ -66,15 +81,24 @@ impl Hasher {
         Ok(contents)
     }
 
+    fn sighting(&self, path: &Path, stamp: Stamp) -> Sighting {
+        let path = path.as_os_str().as_encoded_bytes();
+        let name = Digest::of(
+            path.strip_prefix(self.project.as_os_str().as_encoded_bytes()).unwrap_or(path),
+        );
+        Sighting { name: std::array::from_fn(|at| name.0[at]), stamp }
+    }
+
     fn note(&mut self, content: &Content, hashed: Duration) {
         match &content.place {
             Place::Tree(entries) => {
                 entries.iter().flat_map(|e| &e.file).for_each(|file| self.note(file, hashed))
             }
             Place::Source { file, .. } if is_settled(&file.stamp, hashed) => {
-                self.met.push(file.stamp);
-                if self.known.insert(file.stamp, content.digest).is_none() {
-                    self.news.push((file.stamp, content.digest));
+                let sighting = self.sighting(&file.path, file.stamp);
+                self.met.push(sighting);
+                if self.known.insert(sighting, content.digest).is_none() {
+                    self.news.push((sighting, content.digest));
                 }
             }
             _ => {}

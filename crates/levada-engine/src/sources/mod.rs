@@ -50,7 +50,7 @@ impl Sources {
                 _ => format!("{}/{}", plan.name, plan[input].name),
             };
             let known = past.map(|journal| journal.stamps(&scope)).transpose()?.unwrap_or_default();
-            let hasher = Hasher::new(scope, known, threads as usize);
+            let hasher = Hasher::new(plan.dir(), scope, known, threads as usize);
             let (stream, name) = (plan[input].stream, plan[input].name.clone());
             let bookmark = bookmarks.get(&name).copied();
             let feed = Feed {

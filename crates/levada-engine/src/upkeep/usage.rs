@@ -17,7 +17,7 @@ pub fn each_use(
     let (mut seen_whole, mut seen_done) = (FxHashSet::default(), FxHashSet::default());
     for summary in runs {
         let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
-        let workflow = (plan.name.clone(), plan.file.file_name().map(ToOwned::to_owned));
+        let workflow = &summary.file;
         // A run that was cut short has not looked up all that the next one will reuse.
         let is_whole = summary.progress.tallies.iter().all(|tally| tally.complete);
         let is_done = is_whole && summary.progress.status == RunStatus::Done;
@@ -25,7 +25,7 @@ pub fn each_use(
             current.insert(summary.id);
             borrowed.extend(datasets(&plan));
         }
-        seen_whole.extend(is_whole.then(|| workflow.clone()));
+        seen_whole.extend(is_whole.then_some(workflow));
         seen_done.extend(is_done.then_some(workflow));
     }
     for summary in runs {

@@ -54,6 +54,10 @@ impl<'a> Display<'a> {
 }
 
 impl Observer for Display<'_> {
+    fn warn(&mut self, warning: &str) {
+        crate::output::tell(&format!("warning: {warning}\n"));
+    }
+
     fn progress(&mut self, tallies: &[Tally]) {
         let elapsed = text::seconds(self.started.elapsed().as_secs_f64());
         match &mut self.style {

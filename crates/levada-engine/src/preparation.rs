@@ -1,0 +1,88 @@
+//! Readying a plan's steps for this machine: for a run, for a check, or for trying one by hand.
+
+use crate::driver::Message;
+use crate::sources::{self, Listing};
+use crate::{Checked, Error, Home, Options};
+use anyhow::{Result, bail};
+use levada_core::Capacity;
+use levada_model::{Activation, Plan, StepId};
+use levada_store::Store;
+use levada_worker::{Context, Worker};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+/// Finds all that would stop a run before it starts.
+pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
+    home.journal().map_err(Error::Invalid)?;
+    let plan = Arc::new(plan);
+    let listings = sources::list(&plan, home).map_err(Error::Invalid)?;
+    let counts: Result<Vec<_>> = listings.iter().map(Listing::count).collect();
+    let scratch = tempfile::tempdir().map_err(|error| Error::Fault(error.into()))?;
+    let worker = prepare(&plan, home, Arc::new(home.store()), scratch.path(), true, channel().0)?;
+    Ok(Checked {
+        documents: plan.input_ids().zip(counts.map_err(Error::Invalid)?).collect(),
+        warnings: warnings(&plan, &worker, levada_sys::total_memory()),
+    })
+}
+
+/// Fills a folder with an activation's inputs and a script that repeats it, and returns the script.
+pub fn stage_by_hand(
+    plan: Plan,
+    home: &Home,
+    step: StepId,
+    activation: &Activation,
+    folder: &Path,
+) -> Result<PathBuf, Error> {
+    let scratch = tempfile::tempdir().map_err(|error| Error::Fault(error.into()))?;
+    let worker =
+        prepare(&Arc::new(plan), home, Arc::new(home.store()), scratch.path(), false, channel().0)?;
+    worker.stage_by_hand(step, activation, folder).map_err(Error::Fault)
+}
+
+pub fn capacity(plan: &Plan, options: &Options) -> Result<Capacity> {
+    let gpus = gpus_for(plan).len() as u32;
+    let runs_all = options.until.is_empty() && !options.dry_run;
+    if let Some(step) = plan.steps.iter().find(|step| runs_all && step.settings.gpus > gpus) {
+        bail!(
+            "step `{}` has `gpus: {}`, but this machine has {gpus}",
+            step.name,
+            step.settings.gpus
+        );
+    }
+    Ok(Capacity { cpus: options.jobs.max(1), memory: levada_sys::total_memory(), gpus })
+}
+
+fn gpus_for(plan: &Plan) -> Vec<String> {
+    if plan.steps.iter().any(|step| step.settings.gpus > 0) {
+        levada_sys::gpus()
+    } else {
+        Vec::new()
+    }
+}
+
+pub fn warnings(plan: &Plan, worker: &Worker, memory: u64) -> Vec<String> {
+    let too_large =
+        plan.steps.iter().filter(|step| step.settings.memory > Some(memory)).map(|step| {
+            format!(
+                "step `{}` asks for more memory than this machine's {} MiB; it gets all of that",
+                step.name,
+                memory >> 20
+            )
+        });
+    worker.warnings().iter().cloned().chain(too_large).collect()
+}
+
+pub fn prepare(
+    plan: &Arc<Plan>,
+    home: &Home,
+    store: Arc<Store>,
+    scratch: &Path,
+    look_only: bool,
+    outbox: Sender<Message>,
+) -> Result<Worker, Error> {
+    let (cache, live_logs, gpus) = (home.cache(), home.live_logs(), gpus_for(plan));
+    let context = Context { store, scratch: scratch.to_owned(), cache, live_logs, gpus, look_only };
+    let on_report = move |report| _ = outbox.send(Message::Reported(report));
+    Worker::prepare(plan.clone(), context, Box::new(on_report)).map_err(Error::Invalid)
+}
