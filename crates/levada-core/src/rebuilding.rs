@@ -10,7 +10,9 @@ use crate::scheduler::Job;
 use crate::settling::LastAttempt;
 use crate::token::Gap;
 use levada_model::record::{Failure, Fate, Output, Outputs, RecordId};
-use levada_model::{Activation, Arg, Collection, Content, Digest, Document, Hold, Place};
+use levada_model::{
+    Activation, Arg, Collection, Content, Digest, Document, Hold, Key, Place, StepId,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, OnceLock};
@@ -78,6 +80,15 @@ impl Core {
         self.rebuilds.agenda.push(job);
         self.work_through_agenda();
         None
+    }
+
+    /// The rebuilds that parked jobs await: after a dry run, all that are due.
+    pub fn awaited_rebuilds(&self) -> Vec<(StepId, Key)> {
+        let inputs = self.rebuilds.parked.values().flat_map(|(job, _)| job.activation.documents());
+        let recipes = inputs.filter_map(|document| recipe_of(&document.content));
+        let awaited: FxHashSet<_> =
+            recipes.map(|recipe| (recipe.at.step, recipe.activation.key.clone())).collect();
+        awaited.into_iter().collect()
     }
 
     fn work_through_agenda(&mut self) {

@@ -46,6 +46,8 @@ pub struct Outcome {
     pub stale_facts: Vec<(StepId, Fact)>,
     /// In a dry run, what is known to be due.
     pub due: Vec<(StepId, Key)>,
+    /// Those of `due` that would only bring back dropped bytes.
+    pub rebuilds: Vec<(StepId, Key)>,
     /// The first keys of each step that failed within its `allow_failures`.
     pub allowed_failures: Vec<(StepId, Vec<Key>)>,
     /// The names of streams that something reads and that held no document.

@@ -97,6 +97,7 @@ pub fn run(
         identities,
         stale_facts: harvest.stale_facts.into_iter().collect(),
         due: harvest.due,
+        rebuilds: core.awaited_rebuilds(),
         allowed_failures: core.allowed_failures(),
         empty_streams: empty_streams.map(|stream| plan[stream].name.clone()).collect(),
         results,

@@ -53,6 +53,10 @@ pub struct Plan {
     pub streams: Vec<Stream>,
     pub loops: Vec<Loop>,
     pub outputs: Vec<Deliverable>,
+    /// The words of the command line that chose its params, inputs and steps, for advice that
+    /// repeats the run.
+    #[serde(default)]
+    pub options: Vec<String>,
 }
 
 impl Plan {
