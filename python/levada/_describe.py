@@ -79,10 +79,15 @@ class Describer:
         if not {name, "*", "__getattr__"} & module.binders.keys():
             raise _no_such_function(module, name)
         reach = Reach.of(self._project, module, name)
-        parts = {
-            part: self._match(signature, step, part)
-            for part, signature in self._signatures(module, name, step).items()
+        signatures = self._signatures(module, name, step)
+        parts = {part: self._match(signature, step, part) for part, signature in signatures.items()}
+        declared = {
+            each.name
+            for signature in signatures.values()
+            for each in signature.parameters
+            if each.kind != "VAR_KEYWORD"
         }
+        given = {argument["name"] for arguments in parts.values() for argument in arguments}
         outside = sorted(top for top in reach.outside if not self._project.is_standard(top))
         versions, extras, are_all_known = self._versions(outside)
         needs = {part: _needs(arguments) for part, arguments in parts.items()}
@@ -95,6 +100,7 @@ class Describer:
             "file": module.path,
             "name": name,
             "parts": parts,
+            "defaulted": sorted(declared - given),
             "lines": reach.lines(),
             "open_ended": reach.imports_dynamically or not are_all_known,
             "code": reach.code(),

@@ -3,7 +3,7 @@
 use crate::action::ActionDraft;
 use crate::arrange::arrange;
 use crate::diagnostics::{Diagnostics, Result};
-use crate::input::{InputDraft, InputReader};
+use crate::input::{InputDraft, InputReader, param_named_by};
 use crate::node::{Entry, Node};
 use crate::outputs::{self, OutputDraft};
 use crate::params::ParamTable;
@@ -188,6 +188,7 @@ impl<'a> Compiler<'a> {
             Some(draft) => self.add_input(scope, &key.text, draft),
             None => scope.streams.mark_broken(&key.text),
         }
+        self.plan.swept_params.extend(value.get("values").and_then(param_named_by).map(Into::into));
         self.input_names.push(name);
     }
 

@@ -72,7 +72,7 @@ impl InputReader<'_> {
     }
 
     fn values(&self, node: &Node, optional: bool) -> Result<Source> {
-        let (list, value) = match node.written().and_then(|text| text.strip_prefix("params.")) {
+        let (list, value) = match param_named_by(node) {
             Some(name) => {
                 let unknown =
                     || errors::unknown_param(Some(&node.span), name, &self.params.names());
@@ -113,6 +113,11 @@ impl InputReader<'_> {
         let filter = filter.map(|node| condition::read(node, &[], self.params)).transpose()?;
         Ok(Source::Dataset { workflow: workflow.into(), stream: stream.into(), filter })
     }
+}
+
+/// The name in `values: params.NAME`.
+pub fn param_named_by(values: &Node) -> Option<&str> {
+    values.written()?.strip_prefix("params.")
 }
 
 /// The key that says what kind of input a mapping describes, and its value.

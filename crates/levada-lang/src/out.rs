@@ -49,7 +49,7 @@ fn collect(port: &str, node: &Node, report: &mut Diagnostics) -> Option<Collect>
 fn path(node: &Node) -> Result<(Word, String)> {
     let word = node.word("a path, a pattern, `{file: …}` or `{rows: …}`")?;
     let starts_variable = |rest: &str| rest.starts_with(|c: char| c.is_alphabetic() || c == '{');
-    if word.text.split('$').skip(1).any(starts_variable) {
+    if word.text.split('$').skip(1).any(starts_variable) || word.text.contains("{key}") {
         return Err(errors::variable_in_out(&word.span));
     }
     let path = word.path_inside("the command's directory")?;

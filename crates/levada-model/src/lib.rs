@@ -18,5 +18,5 @@ pub use digest::{Digest, Fingerprint};
 pub use document::{Document, split_extension};
 pub use identity::{Fact, Identity, MetaSight, Sight};
 pub use key::Key;
-pub use meta::{Meta, value_text};
+pub use meta::{Meta, column_name, value_text};
 pub use plan::{InputId, LoopId, Plan, StepId, StreamId};

@@ -19,9 +19,11 @@ impl Meta {
         self.0.is_none()
     }
 
+    /// The field of that name, or else the one that a column with that heading becomes.
     pub fn get(&self, field: &str) -> Option<&Value> {
         let fields = &self.0.as_ref()?.0;
-        Some(&fields[fields.binary_search_by(|(name, _)| name.as_str().cmp(field)).ok()?].1)
+        let find = |field: &str| fields.binary_search_by(|(name, _)| name.as_str().cmp(field)).ok();
+        Some(&fields[find(field).or_else(|| find(&column_name(field)))?].1)
     }
 
     /// The field of that name, or else the first that has it once every character that a
@@ -67,6 +69,11 @@ impl Meta {
     pub fn to_value(&self) -> Value {
         Value::Object(self.iter().map(|(k, v)| (k.clone(), v.clone())).collect())
     }
+}
+
+/// The name that a column goes by in meta: trimmed, and in lower case.
+pub fn column_name(written: &str) -> String {
+    written.trim().to_lowercase()
 }
 
 /// A value as a key, a variable or a cell shows it: text without quotes, null as nothing.

@@ -46,6 +46,9 @@ pub struct Plan {
     /// The workflow file, as an absolute path. `results/` lies beside it.
     pub file: PathBuf,
     pub params: Params,
+    /// The params, of any file, that an input's `values` come from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub swept_params: Vec<String>,
     pub inputs: Vec<Input>,
     /// Each comes after those that it reads, loops' feedback aside. The steps of an inner workflow
     /// directly follow the step that calls it.

@@ -1,7 +1,7 @@
 //! What commands and filters share: the store, and each slot's folder and stop switch.
 
 use levada_store::Store;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The same for all steps and slots of a run.
@@ -18,4 +18,13 @@ pub struct Context {
     pub gpus: Vec<String>,
     /// A dry run or a check: nothing may be built or written outside `scratch`.
     pub look_only: bool,
+}
+
+impl Context {
+    /// The home and whatever else of ours might lie in the project.
+    pub(crate) fn own_folders(&self, project: &Path) -> std::io::Result<Vec<PathBuf>> {
+        let cache = std::path::absolute(&self.cache)?;
+        let home = cache.parent().filter(|home| !project.starts_with(home)).unwrap_or(&cache);
+        Ok(vec![home.to_owned(), self.scratch.clone(), project.join(".levada")])
+    }
 }

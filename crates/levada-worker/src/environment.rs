@@ -10,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// The user's variables that every step is given and none depends on, with all `LC_*`.
+/// The user's variables that every step is given, with all `LC_*`.
 const BASE: &str = "HOME USER LOGNAME TMPDIR TZ LANG LANGUAGE LD_LIBRARY_PATH PYTHONPATH \
     PYTHONHOME VIRTUAL_ENV CONDA_PREFIX R_LIBS R_LIBS_USER R_LIBS_SITE PERL5LIB JAVA_HOME \
     CLASSPATH SSL_CERT_FILE SSL_CERT_DIR";
@@ -99,10 +99,7 @@ impl Environment {
             } else if let Some(field) = name.strip_prefix(META_PREFIX) {
                 meta_fields.push(field.to_owned());
                 continue;
-            } else if name == "cpus"
-                || name == MEMORY
-                || (in_env.is_none() && is_given_to_all(name))
-            {
+            } else if name == "cpus" || name == MEMORY || (in_env.is_none() && never_counts(name)) {
                 continue;
             } else {
                 ("variable", users(name))
@@ -118,6 +115,23 @@ impl Environment {
         let mut secret_values: Vec<_> = secrets.values().flatten().cloned().collect();
         secret_values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self { ingredients, meta_fields, secret_values, path, values, secrets }
+    }
+
+    /// The text of a variable that is the same for all activations.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.values.get(name)?).ok()
+    }
+
+    /// The texts of the params and variables that the step names.
+    pub fn named_values(&self) -> impl Iterator<Item = &str> {
+        self.ingredients.keys().filter_map(|name| self.value(name.split_once(' ')?.1))
+    }
+
+    pub fn gives(&self, name: &str) -> bool {
+        let field = name.strip_prefix(META_PREFIX);
+        self.values.contains_key(name)
+            || self.secrets.contains_key(name)
+            || self.meta_fields.iter().any(|own| Some(own.as_str()) == field)
     }
 
     /// What all activations of a task share. `bins` go first on `PATH`; `gpus` are the task's.
@@ -181,9 +195,10 @@ pub fn is_base(name: &str) -> bool {
     name.starts_with("LC_") || BASE.split_whitespace().any(|base| base == name)
 }
 
-fn is_given_to_all(name: &str) -> bool {
-    let mut others = THREAD_COUNTS.split_whitespace().chain(["PATH", GPUS]);
-    is_base(name) || others.any(|other| other == name)
+/// Given to all, and a matter of the machine alone, even where the text names it.
+fn never_counts(name: &str) -> bool {
+    let mut names = THREAD_COUNTS.split_whitespace().chain(["PATH", "HOME", "TMPDIR", GPUS]);
+    names.any(|other| other == name)
 }
 
 /// The first executable file of that name in any of the folders.

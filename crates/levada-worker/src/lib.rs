@@ -1,15 +1,19 @@
 //! Runs and measures commands and filters.
 
+mod advice;
 mod by_hand;
 mod command;
 mod context;
 pub mod environment;
+mod file_digests;
 mod filter;
 pub mod log;
 pub mod project;
+mod secrets;
 mod shortage;
 pub mod slot;
 mod staging;
+mod stop;
 mod worker;
 
 #[doc(hidden)]

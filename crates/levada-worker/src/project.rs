@@ -5,7 +5,7 @@ use levada_model::plan::Step;
 use levada_model::{Content, Digest, Place};
 use levada_store::{PACKED_BYTES, Reader};
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 /// Files by their relative paths. Small ones are held in memory. A large one stays where it is,
 /// and a change to it stops the run.
@@ -15,8 +15,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// What the step's `files:` names.
-    pub fn of_files(step: &Step) -> Result<Self> {
+    /// What the step's `files:` names, less Levada's own folders.
+    pub fn of_files(step: &Step, hidden: &[PathBuf]) -> Result<Self> {
         let mut snapshot = Self::default();
         for pattern in &step.settings.files {
             let leaves = |part| !matches!(part, Component::Normal(_) | Component::CurDir);
@@ -25,7 +25,7 @@ impl Snapshot {
                 "`files:` names {pattern}, which is outside the workflow's folder; \
                  link to it from there, or make it an input"
             );
-            let own = [step.dir.join(".levada"), step.dir.join("results")];
+            let own = [hidden, &[step.dir.join("results")]].concat();
             let found = levada_inputs::find_all(&step.dir, pattern, &own)?;
             ensure!(
                 !found.is_empty(),
@@ -33,7 +33,7 @@ impl Snapshot {
                 step.dir.display()
             );
             for found in found {
-                snapshot.add(&step.dir, &found.path)?;
+                snapshot.add_except(&step.dir, &found.path, &own)?;
             }
         }
         Ok(snapshot)
@@ -41,14 +41,19 @@ impl Snapshot {
 
     /// Adds a file, or all the files of a folder, under its path from `root`. Links are followed.
     pub fn add(&mut self, root: &Path, path: &Path) -> Result<()> {
+        self.add_except(root, path, &[])
+    }
+
+    fn add_except(&mut self, root: &Path, path: &Path, own: &[PathBuf]) -> Result<()> {
         let is_ours = |entry: &walkdir::DirEntry| {
             matches!(entry.file_name().to_str(), Some("__pycache__" | ".git" | ".levada"))
+                || (entry.depth() > 0 && own.iter().any(|folder| folder == entry.path()))
         };
         let walk = walkdir::WalkDir::new(path).follow_links(true).into_iter();
         for entry in walk.filter_entry(|entry| !is_ours(entry)) {
             let entry = entry?;
             if entry.file_type().is_file() {
-                let name: std::path::PathBuf = entry.path().strip_prefix(root)?.iter().collect();
+                let name: PathBuf = entry.path().strip_prefix(root)?.iter().collect();
                 let name =
                     name.to_str().with_context(|| format!("{name:?} is not a UTF-8 name"))?;
                 self.files.insert(name.to_owned(), capture(entry.path())?);

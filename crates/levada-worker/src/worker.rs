@@ -1,10 +1,13 @@
 //! Hands each task to its slot's thread, and each step to what runs it.
 
-use crate::Context;
+use crate::by_hand::write_script;
 use crate::command::{Check, Command, Programs};
+use crate::file_digests::FileDigests;
 use crate::filter::{Filters, Processes};
 use crate::shortage::{MemoryWatch, explain_full_disk};
 use crate::slot::Slot;
+use crate::stop::Stop;
+use crate::{Context, advice, secrets};
 use anyhow::{Context as _, Result, anyhow};
 use levada_model::plan::Action;
 use levada_model::record::Attempt;
@@ -33,6 +36,7 @@ struct Shared {
     commands: Vec<Option<Command>>,
     checks: Vec<Option<Check>>,
     filters: Filters,
+    digests: FileDigests,
     on_report: Box<dyn Fn(Result<Report>) + Send + Sync>,
 }
 
@@ -77,11 +81,22 @@ impl Worker {
             commands.push(command);
             identities.push(identity);
         }
+        let all = commands.iter().flatten().chain(checks.iter().flatten().map(|check| &check.0));
+        let warnings = advice::warnings(&plan, &identities, all, &filters);
+        let digests = FileDigests::default();
         let store = Arc::new(context.store.passing(&context.scratch));
         let passing = Context { store, ..context.clone() };
-        let shared =
-            Arc::new(Shared { plan, context, passing, commands, checks, filters, on_report });
-        Ok(Worker { shared, identities, warnings: Vec::new(), threads: BTreeMap::new() })
+        let shared = Arc::new(Shared {
+            plan,
+            context,
+            passing,
+            commands,
+            checks,
+            filters,
+            digests,
+            on_report,
+        });
+        Ok(Worker { shared, identities, warnings, threads: BTreeMap::new() })
     }
 
     /// By step.
@@ -96,7 +111,10 @@ impl Worker {
 
     /// Whether something that a step was seen to use is still as it was.
     pub fn holds(&self, step: StepId, fact: &Fact) -> bool {
-        self.shared.filters.holds(step, fact)
+        let Shared { filters, digests, .. } = &*self.shared;
+        let named =
+            self.shared.commands_of(step).find_map(|it| it.named_files.holds(fact, digests));
+        named.unwrap_or_else(|| filters.holds(step, fact))
     }
 
     /// The task's slot must be idle. Exactly one report follows.
@@ -130,11 +148,21 @@ impl Worker {
         activation: &Activation,
         folder: &Path,
     ) -> Result<PathBuf> {
-        let Shared { context, commands, filters, .. } = &*self.shared;
-        match &commands[step.index()] {
-            Some(command) => command.stage_by_hand(context, activation, folder),
-            None => filters.stage_by_hand(context, step, activation, folder),
+        let Shared { context, commands, checks, filters, .. } = &*self.shared;
+        let (path, folder) = (folder.join("run.sh"), &std::path::absolute(folder)?);
+        let mut script = match &commands[step.index()] {
+            Some(command) => {
+                command.stage_by_hand(context, activation, folder).map_err(Stop::into_error)?
+            }
+            None => filters.stage_by_hand(context, step, activation, folder)?,
+        };
+        if let Some(check) = &checks[step.index()] {
+            check
+                .stage_by_hand(context, activation, folder, &mut script)
+                .map_err(Stop::into_error)?;
         }
+        write_script(&path, "/bin/sh", &script.lines)?;
+        Ok(path)
     }
 }
 
@@ -161,6 +189,12 @@ impl SlotThread {
 }
 
 impl Shared {
+    /// Its `run:` and its `check:`.
+    fn commands_of(&self, step: StepId) -> impl Iterator<Item = &Command> {
+        let check = self.checks[step.index()].iter().map(|check| &check.0);
+        self.commands[step.index()].iter().chain(check)
+    }
+
     fn serve(&self, slot: &Slot, inbox: Receiver<Task>) {
         let mut processes = Processes::default();
         for task in inbox {
@@ -177,20 +211,25 @@ impl Shared {
     ) -> Result<(Vec<Attempt>, Vec<Fact>)> {
         let context = if task.keep { &self.context } else { &self.passing };
         let memory = MemoryWatch::start();
-        let (mut attempts, observed) = match &self.commands[task.step.index()] {
+        let step = &self.plan[task.step];
+        let named = Vec::from_iter(self.commands_of(task.step).map(|it| it.named_files.before()));
+        let (mut attempts, mut observed) = match &self.commands[task.step.index()] {
             Some(command) => (command.run(context, slot, task)?, Vec::new()),
             None => {
                 let (mut attempts, observed) = self.filters.run(context, slot, processes, task)?;
                 for failure in attempts.iter_mut().filter_map(|a| a.result.as_mut().err()) {
                     explain_full_disk(failure, &context.scratch, &[]);
+                    advice::explain_unset_variable(failure, step, &[]);
                 }
                 (attempts, observed)
             }
         };
+        secrets::refuse_in_meta(&step.settings.secrets, &mut attempts);
         if let Some(check) = &self.checks[task.step.index()] {
             check.judge(context, slot, task, &mut attempts)?;
         }
-        memory.explain(&self.plan[task.step], task.memory, &mut attempts);
+        observed.extend(named.into_iter().flat_map(|files| files.facts(&self.digests)));
+        memory.explain(step, task.memory, &mut attempts);
         Ok((attempts, observed))
     }
 }

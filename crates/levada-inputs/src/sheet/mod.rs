@@ -4,19 +4,22 @@ mod convert;
 mod delimited;
 mod header;
 mod json_lines;
+mod seen_keys;
 mod table;
 mod text;
 mod workbook;
 
+pub use levada_model::column_name;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use levada_model::plan::{ColumnType, Sheet};
 use levada_model::{Key, Meta, value_text};
+use seen_keys::SeenKeys;
 use serde_json::{Map, Value};
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-/// Each key is held in memory, to find repeats.
-const MAX_KEYED_ROWS: usize = 10_000_000;
+/// A digest of each key is held in memory, to find repeats.
+const MAX_KEYED_ROWS: u64 = 10_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
@@ -40,7 +43,7 @@ pub struct Rows {
     key_columns: Vec<String>,
     types: Vec<(String, ColumnType)>,
     count: u64,
-    line_of_key: HashMap<Key, u64>,
+    seen: SeenKeys,
 }
 
 /// Opens a CSV, TSV, xlsx or JSON Lines file. It must have the columns that `sheet` names, and
@@ -55,7 +58,7 @@ pub fn read_rows(path: &Path, sheet: &Sheet, needed_columns: &[String]) -> Resul
         key_columns: wanted[..sheet.key.len()].into(),
         types: sheet.types.iter().map(|(name, &to)| (column_name(name), to)).collect(),
         count: 0,
-        line_of_key: HashMap::new(),
+        seen: SeenKeys::new(),
     })
 }
 
@@ -81,11 +84,6 @@ fn open(path: &Path, sheet: &Sheet, wanted: &[String]) -> Result<Source> {
 
 fn in_file(path: &Path, error: anyhow::Error) -> anyhow::Error {
     anyhow!("{}: {error:#}", path.display())
-}
-
-/// The name that a column goes by in meta: trimmed, and in lower case.
-pub fn column_name(written: &str) -> String {
-    written.trim().to_lowercase()
 }
 
 fn unknown_column(name: &str, known: &[&str]) -> anyhow::Error {
@@ -160,10 +158,10 @@ impl Rows {
             Key::MAX_BYTES
         );
         ensure!(
-            self.line_of_key.len() < MAX_KEYED_ROWS,
+            self.count <= MAX_KEYED_ROWS,
             "line {line}: the limit for a sheet with `key:` is {MAX_KEYED_ROWS} rows; split it"
         );
-        if let Some(first) = self.line_of_key.insert(key.clone(), line) {
+        if let Some(first) = self.seen.insert(&key, line) {
             bail!(
                 "lines {first} and {line} both have the key {}; \
                  correct one, or add to `key:` a column in which they differ",

@@ -35,6 +35,19 @@ pub fn free_space(path: &std::path::Path) -> std::io::Result<u64> {
     }
 }
 
+/// Whether any process has the file open or mapped for writing, or the system cannot tell.
+pub fn may_be_open_for_writing(path: &std::path::Path) -> bool {
+    const F_SETSIG: i32 = 10;
+    let Ok(file) = File::open(path) else { return true };
+    // SAFETY: the descriptor is open, and these calls touch no memory.
+    let control = |command, value: i32| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
+    // A read lease is refused while there is a writer. One who came just now would send us a
+    // signal, so we ask for one that is ignored.
+    control(F_SETSIG, libc::SIGURG) != 0
+        || control(libc::F_SETLEASE, libc::F_RDLCK) != 0
+        || control(libc::F_SETLEASE, libc::F_UNLCK) != 0
+}
+
 /// A file with no name, which lives in memory.
 pub fn memory_file() -> std::io::Result<std::fs::File> {
     // SAFETY: the name ends in a null, and the descriptor is new, so it is ours to close.

@@ -1,12 +1,14 @@
 //! A folder and a script with which a person can repeat one activation.
 
 use super::execute::BASH_OPTIONS;
-use super::{Command, Stop, identity};
+use super::stage::INPUTS;
+use super::{Check, Command, Stop, identity};
 use crate::Context;
-use crate::by_hand::{quote, write_script};
-use anyhow::{Result, anyhow};
+use crate::by_hand::{Script, isolated, quote, write_script};
+use crate::environment::Variables;
 use levada_model::Activation;
-use std::path::{Path, PathBuf};
+use levada_model::plan::Collected;
+use std::path::Path;
 
 impl Command {
     /// The command runs in `work`, so that it meets nothing but its inputs.
@@ -15,21 +17,34 @@ impl Command {
         context: &Context,
         activation: &Activation,
         folder: &Path,
-    ) -> Result<PathBuf> {
-        let script = self.script_by_hand(context, activation, &std::path::absolute(folder)?);
-        script.map_err(|stop| match stop {
-            Stop::Failed(failure) => anyhow!(failure.message),
-            Stop::Cancelled => anyhow!("cancelled"),
-            Stop::Fatal(error) => error,
-        })
+    ) -> Result<Script, Stop> {
+        let variables = self.furnish(context, activation, folder)?;
+        let mut lines = isolated(&variables, &self.step.settings.secrets, vec![self.in_bash()]);
+        let extension = self.step.extension.as_deref().unwrap_or(".txt");
+        let stdout = quote(format!("../stdout{extension}").as_bytes());
+        let keeps_stdout = self.out.iter().any(|part| part.what == Collected::Stdout);
+        lines.extend(b" < /dev/null");
+        if keeps_stdout && self.step.settings.check.is_some() {
+            lines.extend([b" > ", &stdout[..], b"\nstatus=$?\ncat ", &stdout].concat());
+            lines.extend(b"\n[ $status = 0 ] || exit $status\n");
+        } else {
+            lines.extend(b" || exit\n");
+        }
+        let outputs = self.out.iter().filter_map(|part| match &part.what {
+            Collected::Stdout => Some(stdout.clone()),
+            Collected::Path(path) => Some(quote(path.as_bytes())),
+            Collected::Matches(pattern) => Some(as_glob(pattern)),
+            Collected::Rows { .. } => None,
+        });
+        Ok(Script { lines, outputs: outputs.collect() })
     }
 
-    fn script_by_hand(
+    fn furnish(
         &self,
         context: &Context,
         activation: &Activation,
         folder: &Path,
-    ) -> Result<PathBuf, Stop> {
+    ) -> Result<Variables, Stop> {
         let (work, bin) = (folder.join("work"), folder.join("bin"));
         let mut reader = context.store.reader();
         fs_err::create_dir_all(&work)?;
@@ -42,10 +57,69 @@ impl Command {
         self.set_memory(settings.memory, &mut variables)?;
         let deliveries = identity::as_files(&self.deliveries);
         self.stage(activation, &deliveries, &mut reader, &work, &mut variables)?;
-
-        let options = BASH_OPTIONS.map(|option| option.to_bytes()).join(&b' ');
-        let text = quote(self.text.as_bytes());
-        let command = [b"bash ", &options[..], b" -c -- ", &text, b" < /dev/null\n"].concat();
-        Ok(write_script(folder, &variables, &settings.secrets, vec![command])?)
+        Ok(variables)
     }
+
+    fn in_bash(&self) -> Vec<u8> {
+        let options = BASH_OPTIONS.map(|option| option.to_bytes()).join(&b' ');
+        [b"bash ", &options[..], b" -c -- ", &quote(self.text.as_bytes())].concat()
+    }
+}
+
+impl Check {
+    /// Writes `check.sh`, and has `script` end with it. Each output gets the activation's key and meta.
+    pub fn stage_by_hand(
+        &self,
+        context: &Context,
+        activation: &Activation,
+        folder: &Path,
+        script: &mut Script,
+    ) -> Result<(), Stop> {
+        let Self(command) = self;
+        let (key, meta) = (activation.key.clone(), activation.meta.clone());
+        let trial = Activation { key, meta, ..Activation::default() };
+        let variables = command.furnish(context, &trial, &folder.join("check"))?;
+        let words = vec![br#"out="$out""#.into(), command.in_bash()];
+        let start = format!(
+            r#"; do
+  [[ -e $output && $output != {INPUTS}/* ]] || continue
+  out={INPUTS}/out/$(basename -- "$output") copies=../check/work/{INPUTS}/out
+  rm -rf $copies && mkdir -p $copies && cp -RL -- "$output" "../check/work/$out" || exit
+  if [[ -d $output ]]; then input=/dev/null; else input=$out; fi
+  (cd ../check/work && "#
+        );
+        let end =
+            br#" < "$input") || { status=$?; echo "\`check:\` refused $output" >&2; exit $status; }
+  echo "\`check:\` accepted $output" >&2
+done
+"#;
+        let lines = [
+            &b"shopt -s globstar\nfor output in "[..],
+            &script.outputs.join(&b' '),
+            start.as_bytes(),
+            &isolated(&variables, &command.step.settings.secrets, words),
+            end,
+        ];
+        write_script(&folder.join("check.sh"), "/usr/bin/env bash", &lines.concat())?;
+        script.lines.extend(b"exec ../check.sh\n");
+        Ok(())
+    }
+}
+
+/// Bash has the same wildcards and lists, but no captures.
+fn as_glob(pattern: &str) -> Vec<u8> {
+    let (mut glob, mut rest) = (Vec::new(), pattern);
+    while let Some(at) = rest.find(|c| "*?[!]{,}".contains(c)) {
+        if at > 0 {
+            glob.extend(quote(&rest.as_bytes()[..at]));
+        }
+        let capture = rest[at..].strip_prefix('{').and_then(|inside| inside.split_once('}'));
+        let (wildcard, after) = match capture.filter(|(name, _)| !name.contains(',')) {
+            Some((_, after)) => ("?*", after),
+            None => rest[at..].split_at(1),
+        };
+        glob.extend(wildcard.as_bytes());
+        rest = after;
+    }
+    [glob, quote(rest.as_bytes())].concat()
 }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 /// A command whose one input, `out`, is the output in question.
-pub struct Check(Command);
+pub struct Check(pub Command);
 
 impl Check {
     pub fn prepare(
@@ -33,7 +33,7 @@ impl Check {
             optional: false,
         };
         let step = Step { bindings: vec![out], ..step.clone() };
-        let mut command = Command::new(id, step, text, python_bin, programs)?;
+        let mut command = Command::new(id, step, text, python_bin, context, programs)?;
         command.deliveries = vec![Delivery::FileAndStandardInput];
         let names_key = |text: &str| mentions::names(text).any(|name| name == "key");
         command.sees_key = super::identity::texts(&command.step, text).into_iter().any(names_key)

@@ -2,7 +2,7 @@
 
 use super::plain::Script;
 use super::programs::{self, Programs};
-use super::{Command, Delivery, mentions};
+use super::{Command, Delivery, NamedFiles, mentions, python_path};
 use crate::Context;
 use crate::environment::{Environment, c_path, find_program};
 use crate::project::Snapshot;
@@ -23,7 +23,7 @@ impl Command {
         context: &Context,
         programs: &mut Programs,
     ) -> Result<Self> {
-        let mut command = Self::new(id, plan[id].clone(), text, python_bin, programs)?;
+        let mut command = Self::new(id, plan[id].clone(), text, python_bin, context, programs)?;
         command.out = match out {
             [] => vec![Collect { port: String::new(), what: Collected::Stdout, optional: false }],
             _ => out.to_owned(),
@@ -39,10 +39,11 @@ impl Command {
         step: Step,
         text: &str,
         python_bin: Option<PathBuf>,
+        context: &Context,
         programs: &mut Programs,
     ) -> Result<Self> {
         let (settings, texts) = (&step.settings, texts(&step, text));
-        let files = Snapshot::of_files(&step)?;
+        let files = Snapshot::of_files(&step, &context.own_folders(&step.dir)?)?;
         let pip = crate::filter::pip::ingredient(&step)?;
         let bin = programs::reached_in(&step.dir.join("bin"), &texts, &files)?;
         let environment = Environment::new(&step, &named_variables(&step, text));
@@ -51,6 +52,7 @@ impl Command {
         let script = Script::parse(text).filter(|_| !steers_bash);
         Ok(Self {
             id,
+            named_files: NamedFiles::new(text, &environment, &step.dir),
             step,
             text: text.to_owned(),
             out: Vec::new(),
@@ -144,6 +146,11 @@ impl Command {
     pub(super) fn reach(&self) -> BTreeMap<String, Digest> {
         let mut ingredients = self.environment.ingredients.clone();
         ingredients.extend(self.pip.clone());
+        if let Some(folders) = self.environment.value("PYTHONPATH") {
+            let scripts = self.scripts();
+            let texts = scripts.iter().map(|script| &**script).chain([&*self.text]);
+            ingredients.extend(python_path::ingredients(folders, texts));
+        }
         ingredients.extend(self.files.ingredients("").chain(self.bin.ingredients("bin/")));
         ingredients.extend(self.programs.iter().map(|(name, d)| (format!("program {name}"), *d)));
         ingredients

@@ -8,19 +8,26 @@ mod folder;
 mod identity;
 mod mentions;
 mod monitor;
+mod named_files;
 pub mod plain;
 mod programs;
+mod python_path;
 mod stage;
+mod withheld;
 
 pub use check::Check;
+pub use mentions::leading_name;
+pub use named_files::NamedFiles;
 pub use programs::Programs;
 
 use crate::Context;
+use crate::advice::explain_unset_variable;
 use crate::environment::{Environment, MEMORY, Variables};
 use crate::log::{Log, redact};
 use crate::project::Snapshot;
 use crate::shortage::explain_full_disk;
 use crate::slot::Slot;
+use crate::stop::Stop;
 use anyhow::Result;
 use execute::Execution;
 use folder::WorkFolder;
@@ -58,6 +65,7 @@ pub struct Command {
     pip: Option<(String, levada_model::Digest)>,
     /// The installed programs that it names.
     programs: BTreeMap<String, Digest>,
+    pub named_files: NamedFiles,
 }
 
 /// How a binding's documents reach the command.
@@ -68,38 +76,6 @@ enum Delivery {
     /// Rows of which it reads only the meta.
     Withheld,
     FileAndStandardInput,
-}
-
-/// Why an activation has no outputs.
-enum Stop {
-    Failed(Box<Failure>),
-    Cancelled,
-    /// Not the step's fault: it ends the run.
-    Fatal(anyhow::Error),
-}
-
-impl Stop {
-    fn invalid(message: String) -> Self {
-        Stop::Failed(Failure::invalid(message))
-    }
-}
-
-impl From<Box<Failure>> for Stop {
-    fn from(failure: Box<Failure>) -> Self {
-        Stop::Failed(failure)
-    }
-}
-
-impl From<anyhow::Error> for Stop {
-    fn from(error: anyhow::Error) -> Self {
-        Stop::Fatal(error)
-    }
-}
-
-impl From<std::io::Error> for Stop {
-    fn from(error: std::io::Error) -> Self {
-        Stop::Fatal(error.into())
-    }
 }
 
 /// What the activations of one task share.
@@ -115,6 +91,10 @@ struct Bench<'a> {
 }
 
 impl Command {
+    pub fn step_name(&self) -> &str {
+        &self.step.name
+    }
+
     pub fn run(&self, context: &Context, slot: &Slot, task: &Task) -> Result<Vec<Attempt>> {
         let began = Instant::now();
         let mut bench = self.bench(context, slot, task)?;
@@ -191,7 +171,9 @@ impl Command {
     ) -> Result<Outputs, Stop> {
         let mut outcome = self.stage_and_run(bench, activation, log, peak_memory);
         if let Err(Stop::Failed(failure)) = &mut outcome {
-            explain_full_disk(failure, &bench.context.scratch, &log.text());
+            let printed = log.text();
+            explain_full_disk(failure, &bench.context.scratch, &printed);
+            explain_unset_variable(failure, &self.step, &printed);
             let clean = redact(failure.message.as_bytes(), &self.environment.secret_values);
             failure.message = String::from_utf8_lossy(&clean).into_owned();
         }
@@ -229,7 +211,7 @@ impl Command {
         })
     }
 
-    /// Points out a project file that the text names and the command was not given.
+    /// Points out a project file that the text or a param names and the command was not given.
     fn hint(&self, folder: &Path) -> Option<String> {
         let was_withheld = |path: &&str| {
             let original = self.step.dir.join(path);
@@ -237,7 +219,10 @@ impl Command {
                 && !folder.join(path).exists()
                 && !self.out.iter().any(|part| part.what == Collected::Path(path.to_string()))
         };
-        let path = mentions::relative_paths(&self.text).find(was_withheld)?;
+        let values = || self.environment.named_values();
+        let whole = values().filter(|value| Path::new(value).is_relative());
+        let words = values().chain([&*self.text]).flat_map(mentions::relative_paths);
+        let path = whole.chain(words).find(was_withheld)?;
         Some(format!(
             "hint: a command runs in a directory of its own; to bring {path} along, add \
              `files: [{path}]` to the step"

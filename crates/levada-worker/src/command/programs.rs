@@ -49,10 +49,16 @@ impl Programs {
 /// other.
 fn commands_of<'a>(name: &str, bytes: &'a [u8]) -> &'a str {
     let text = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    let shebang = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
-    let is_shell = name.ends_with(".sh")
-        || words(shebang).any(|word| matches!(word, "sh" | "bash" | "dash" | "zsh"));
-    if is_shell { text } else { shebang }
+    if is_shell(name, text) { text } else { shebang(text) }
+}
+
+fn shebang(text: &str) -> &str {
+    text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default()
+}
+
+pub fn is_shell(name: &str, text: &str) -> bool {
+    name.ends_with(".sh")
+        || words(shebang(text)).any(|word| matches!(word, "sh" | "bash" | "dash" | "zsh"))
 }
 
 fn digest_of(program: &Path) -> Digest {

@@ -125,12 +125,15 @@ impl<'a> Answer<'a> {
             return Err(Stop::breach(format!("{name:?} is not a name in the outbox")));
         }
         let (path, store) = (self.outbox.join(name), &self.context.store);
+        // The process lives on, and could write through a descriptor that it has kept.
+        let take = |file: &Path| match levada_sys::may_be_open_for_writing(file) {
+            true => store.copy_in(file, &self.context.scratch),
+            false => store.adopt(file),
+        };
         let content = match check_plain(&path) {
             Err(problem) => Err(Failure::invalid(format!("cannot store an output: {problem}"))),
-            Ok(()) if path.is_dir() => {
-                Ok(levada_store::walk_tree(&path, |file| store.adopt(file))?)
-            }
-            Ok(()) => Ok(store.adopt(&path)?),
+            Ok(()) if path.is_dir() => Ok(levada_store::walk_tree(&path, take)?),
+            Ok(()) => Ok(take(&path)?),
         };
         copies::remove(&path)?;
         Ok(content)

@@ -3,7 +3,7 @@
 use super::host::{Host, WORK};
 use super::request::{HeldOutputs, Stager};
 use super::{Job, Stop};
-use crate::by_hand::{quote, write_script};
+use crate::by_hand::{Script, isolated, quote};
 use anyhow::Result;
 use levada_model::Activation;
 use std::ffi::OsString;
@@ -11,8 +11,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+const UNPACK: &str = include_str!("../../../../python/levada/_unpack.py");
+
 /// The filter reads the requests that it would have been sent from a file.
-pub fn stage(job: Job, activation: &Activation, folder: &Path) -> Result<PathBuf, Stop> {
+pub fn stage(job: Job, activation: &Activation, folder: &Path) -> Result<Script, Stop> {
     let Job { context, step, described, host, .. } = job;
     host.furnish(folder)?;
     let mut requests = fs_err::File::create(folder.join("requests"))?;
@@ -40,8 +42,18 @@ pub fn stage(job: Job, activation: &Activation, folder: &Path) -> Result<PathBuf
         fs_err::remove_file(&link)?;
         copy(&original, &link)?;
     }
-    words.push(b"3< ../requests 4> ../replies\n".into());
-    Ok(write_script(folder, &variables, &step.settings.secrets, words)?)
+    words.push(b"3< ../requests 4> ../replies".into());
+
+    fs_err::write(folder.join("unpack.py"), UNPACK)?;
+    let python = if host.python.is_null() { b"python3".into() } else { words[0].clone() };
+    let extension = quote(step.extension.as_deref().unwrap_or_default().as_bytes());
+    let lines = [
+        &b"rm -rf ../out ../outputs && mkdir ../out ../outputs || exit\n"[..],
+        &isolated(&variables, &step.settings.secrets, words),
+        b" || exit\n",
+        &[&python[..], b"-I ../unpack.py ..", &extension, b"|| exit\n"].join(&b' '),
+    ];
+    Ok(Script { lines: lines.concat(), outputs: vec![b"../outputs/*".into()] })
 }
 
 /// Copies into the folder a program or runtime that lies in the run's scratch.

@@ -3,25 +3,22 @@
 use super::host::Host;
 use super::scripts;
 use crate::command::Programs;
+use crate::file_digests::{FileDigests, by_stamp};
 use levada_filter::protocol::Observed;
-use levada_model::{Digest, Fact, Place, Stamp};
+use levada_model::{Digest, Fact, Stamp};
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const ABSENT: &str = "absent";
 /// No later look gives this, so what depends on it runs again.
 const UNSTEADY: &str = "changed while in use";
-/// A larger file is known by its size and times, so that a run starts at once. The project's own
-/// get more room, because a copy of the project has other times.
-const HASHED_BYTES: u64 = 4 << 20;
-const HASHED_PROJECT_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
 pub struct Facts {
-    digests: Mutex<HashMap<(PathBuf, Stamp), Digest>>,
+    digests: FileDigests,
     programs: Mutex<Programs>,
 }
 
@@ -96,30 +93,10 @@ impl Facts {
             "time" => return Stamp::from(&file).modified_ns.to_string(),
             "folder" => listing(host, &path),
             "tree" => Some(tree(host, &path)),
-            _ => self.digest(host, &path, &file),
+            _ => self.digests.of(&path, &file, &host.dir),
         };
         found.map_or("unreadable".into(), |digest| digest.to_string())
     }
-
-    fn digest(&self, host: &Host, path: &Path, file: &Metadata) -> Option<Digest> {
-        let limit = if path.starts_with(&host.dir) { HASHED_PROJECT_BYTES } else { HASHED_BYTES };
-        if file.len() > limit {
-            return Some(by_stamp(file));
-        }
-        if let Some(&digest) = self.digests.lock().get(&(path.to_owned(), Stamp::from(file))) {
-            return Some(digest);
-        }
-        let content = levada_store::hash_file(path.to_owned(), |_| None).ok()?;
-        if let Place::Source { file, .. } = &content.place {
-            self.digests.lock().insert((path.to_owned(), file.stamp), content.digest);
-        }
-        Some(content.digest)
-    }
-}
-
-fn by_stamp(file: &Metadata) -> Digest {
-    let Stamp { size, modified_ns, changed_ns, .. } = Stamp::from(file);
-    Digest::of_parts([size.to_le_bytes(), modified_ns.to_le_bytes(), changed_ns.to_le_bytes()])
 }
 
 /// Whether a run itself adds it.

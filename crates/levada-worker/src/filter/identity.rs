@@ -67,7 +67,7 @@ pub fn described(
     ingredients.extend(step.extension.iter().map(|e| ("ext".into(), Digest::of(e.as_bytes()))));
     // A program's files are among its host's ingredients, as they were copied.
     if host.files.is_none() {
-        ingredients.extend(Snapshot::of_files(step)?.ingredients(""));
+        ingredients.extend(Snapshot::of_files(step, &host.hidden)?.ingredients(""));
     }
     let sees_meta = match parts().any(|takes| takes.needs.meta) {
         true => MetaSight::Everything,
@@ -75,7 +75,7 @@ pub fn described(
     };
     let identity =
         Identity { ingredients, sees_key, sees_meta, bindings, stateful: start.is_some() };
-    Ok((Described { host: host_at, identity, start, call, finish }, params))
+    Ok((Described { host: host_at, identity, start, call, finish, defaulted: Vec::new() }, params))
 }
 
 fn takes(step: &Step, part: Part, needs: Needs) -> Result<Takes> {

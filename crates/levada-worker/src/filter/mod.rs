@@ -17,12 +17,14 @@ mod run;
 mod scripts;
 
 use crate::Context;
+use crate::by_hand::Script;
 use crate::slot::Slot;
+use crate::stop::Stop;
 use anyhow::{Result, anyhow};
 use host::Host;
 use levada_filter::protocol::{NeededInput, Needs, Part};
 use levada_model::plan::Step;
-use levada_model::record::{Attempt, Failure};
+use levada_model::record::Attempt;
 use levada_model::{Activation, Fact, Identity, Plan, StepId, Task};
 use process::Process;
 use std::collections::BTreeMap;
@@ -49,6 +51,8 @@ struct Described {
     start: Option<Takes>,
     call: Takes,
     finish: Option<Takes>,
+    /// The arguments that are left at their defaults.
+    defaulted: Vec<String>,
 }
 
 struct Takes {
@@ -74,47 +78,13 @@ struct Job<'a> {
     host: &'a Host,
 }
 
-/// Why a request was not answered.
-enum Stop {
-    /// The step's own fault. Its process, if it has one, is of no further use.
-    Failed(Box<Failure>),
-    Fatal(anyhow::Error),
-}
-
-impl From<Box<Failure>> for Stop {
-    fn from(failure: Box<Failure>) -> Self {
-        Stop::Failed(failure)
-    }
-}
-
-impl From<anyhow::Error> for Stop {
-    fn from(error: anyhow::Error) -> Self {
-        Stop::Fatal(error)
-    }
-}
-
-impl From<std::io::Error> for Stop {
-    fn from(error: std::io::Error) -> Self {
-        Stop::Fatal(error.into())
-    }
-}
-
-impl Stop {
-    fn into_error(self) -> anyhow::Error {
-        match self {
-            Stop::Failed(failure) => anyhow!(failure.message),
-            Stop::Fatal(error) => error,
-        }
-    }
-
-    fn breach(what: impl std::fmt::Display) -> Self {
-        Stop::Failed(Failure::invalid(format!("the filter broke the protocol: {what}")))
-    }
-}
-
 impl Filters {
     pub fn identity(&self, step: StepId) -> Identity {
         self.steps.get(&step).map(|described| described.identity.clone()).unwrap_or_default()
+    }
+
+    pub fn defaulted(&self, step: StepId) -> &[String] {
+        self.steps.get(&step).map_or(&[], |described| &described.defaulted)
     }
 
     pub fn holds(&self, step: StepId, fact: &Fact) -> bool {
@@ -147,9 +117,8 @@ impl Filters {
         step: StepId,
         activation: &Activation,
         folder: &Path,
-    ) -> Result<PathBuf> {
-        let folder = std::path::absolute(folder)?;
-        by_hand::stage(self.job(context, step)?, activation, &folder).map_err(Stop::into_error)
+    ) -> Result<Script> {
+        by_hand::stage(self.job(context, step)?, activation, folder).map_err(Stop::into_error)
     }
 
     fn job<'a>(&'a self, context: &'a Context, id: StepId) -> Result<Job<'a>> {

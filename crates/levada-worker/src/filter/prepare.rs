@@ -84,6 +84,7 @@ impl Filters {
             let found = identity::described(&plan[id], (self.hosts.len(), &host), description);
             let (mut described, params) = found.with_context(|| in_step(&plan[id]))?;
             if is_python {
+                described.defaulted = serde_json::from_value(recipe["defaulted"].take())?;
                 described
                     .identity
                     .ingredients
@@ -158,7 +159,7 @@ fn describe(
             format!("it did not answer within {HANDSHAKE_TIME:?}")
         }
         Err(Stop::Failed(failure)) => failure.message,
-        Err(Stop::Fatal(error)) => return Err(error),
+        Err(stop) => return Err(stop.into_error()),
     };
     let printed = prints.text();
     let printed = String::from_utf8_lossy(&printed[printed.len().saturating_sub(QUOTED_BYTES)..]);

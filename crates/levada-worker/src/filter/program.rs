@@ -29,7 +29,7 @@ pub fn host(
         && !is_in(&program, &host);
 
     // The script of `filter: python3 count.py` is as much its code as the program is.
-    let mut files = Snapshot::of_files(step)?;
+    let mut files = Snapshot::of_files(step, &context.own_folders(&step.dir)?)?;
     let by_path = (is_own || name.contains('/')).then(|| program.clone());
     let paths = arguments.iter().map(|argument| step.dir.join(argument)).chain(by_path);
     let reached =

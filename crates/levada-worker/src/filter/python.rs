@@ -79,7 +79,7 @@ impl<'a> Pythons<'a> {
         let command = command.chain([install_runtime(context)?.into()]).collect();
         let mut host = Host::new(step, command, Vec::from_iter(bin));
         host.defaults = DEFAULTS;
-        host.hidden = hidden(context, &step.dir)?;
+        host.hidden = context.own_folders(&step.dir)?;
         host.ingredients.extend(pip::ingredient(step)?);
         let mut roots = vec![path_text(&root(&step.dir.join(file)))?, path_text(&step.dir)?];
         roots.dedup();
@@ -133,13 +133,6 @@ fn install_runtime(context: &Context) -> Result<PathBuf> {
         fs_err::rename(draft, package.join(format!("{name}.py")))?;
     }
     Ok(folder)
-}
-
-/// The home and whatever else of ours might lie in the project.
-fn hidden(context: &Context, project: &Path) -> Result<Vec<PathBuf>> {
-    let cache = std::path::absolute(&context.cache)?;
-    let home = cache.parent().filter(|home| !project.starts_with(home)).unwrap_or(&cache);
-    Ok(vec![home.to_owned(), context.scratch.clone(), project.join(".levada")])
 }
 
 /// The folder from which a file is imported: its own, or the one that holds its package.
@@ -200,6 +193,8 @@ mod tests {
         let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> =
             files.filter_map(|name| Some(name.to_str()?.strip_suffix(".py")?.to_owned())).collect();
+        // This one is run on its own.
+        names.retain(|name| name != "_unpack");
         names.sort();
         assert_eq!(names, Vec::from_iter(super::RUNTIME.iter().map(|(name, _)| *name)));
     }

@@ -44,6 +44,7 @@ pub fn run(
                     run.attempts.push(attempt_since(Instant::now(), Err(failure)));
                     continue;
                 }
+                Err(Stop::Cancelled) => break,
                 Err(Stop::Fatal(error)) => return Err(error),
             },
         };
@@ -136,6 +137,7 @@ impl<'a> Run<'a> {
         let (mut attempts, loss) = match outcome {
             Ok(attempts) => (attempts, None),
             Err(Stop::Fatal(error)) => return Err(error),
+            Err(Stop::Cancelled) => return Ok(Some(Loss { suspects: 0 })),
             Err(_) if self.slot.is_cancelled() => return Ok(Some(Loss { suspects: 0 })),
             Err(_) if session.calls_in_flight > 1 => {
                 return Ok(Some(Loss { suspects: batch.len() }));

@@ -1,0 +1,35 @@
+//! Keeps secrets out of keys and meta, which the journal records.
+
+use levada_model::record::{Attempt, Failure, Output};
+use serde_json::Value;
+
+/// Fails each attempt that has an output with the value of one of these variables.
+pub fn refuse_in_meta(secrets: &[String], attempts: &mut [Attempt]) {
+    for name in secrets {
+        let Some(secret) = std::env::var(name).ok().filter(|secret| !secret.is_empty()) else {
+            continue;
+        };
+        let reveals = |output: &Output| {
+            output.own_key.as_str().contains(&secret)
+                || fields_hold(output.own_meta.iter(), &secret)
+        };
+        for attempt in attempts.iter_mut().filter(|it| it.result.iter().flatten().any(reveals)) {
+            attempt.result = Err(Failure::invalid(format!(
+                "an output's meta or key holds the value of the secret `{name}`, \
+                 which would be recorded; leave it out"
+            )));
+        }
+    }
+}
+
+fn fields_hold<'a>(mut fields: impl Iterator<Item = (&'a String, &'a Value)>, text: &str) -> bool {
+    fields.any(|(name, value)| name.contains(text) || holds(value, text))
+}
+
+fn holds(value: &Value, text: &str) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| holds(item, text)),
+        Value::Object(fields) => fields_hold(fields.iter(), text),
+        other => levada_model::value_text(other).contains(text),
+    }
+}

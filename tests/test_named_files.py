@@ -1,0 +1,89 @@
+"""What a command depends on outside its project."""
+
+import pytest
+
+
+def step(project, run, top="", **holes):
+    project.workflow(f"{top}\nsteps:\n  do:\n    run: |-\n      {run}\n", **holes)
+
+
+@pytest.mark.parametrize(
+    ("run", "top", "name"),
+    [
+        ("cat <outside>/ref.txt", "", "ref.txt"),
+        ("cat '<outside>/a ref.txt'", "", "a ref.txt"),
+        ("dd if=<outside>/ref.txt", "", "ref.txt"),
+        ("cat ~/ref.txt", "", "ref.txt"),
+        ('cat "$HOME"/ref.txt', "", "ref.txt"),
+        ('cat "$ref"', "params: {ref: <outside>/a ref.txt}", "a ref.txt"),
+        ("cat ${refs}/ref.txt", "params: {refs: <outside>}", "ref.txt"),
+        ("cat $REF", "env: {REF: <outside>/ref.txt}", "ref.txt"),
+    ],
+)
+def test_a_file_named_by_its_absolute_path_counts(project, run, top, name):
+    project.env["HOME"] = str(project.outside)
+    step(project, run, top)
+    for text, executed in [("one", {"do": 1}), ("one", {}), ("two", {"do": 1}), ("two", {})]:
+        project.write(project.outside / name, text)
+        assert (project.run().executed, project.cat("do")) == (executed, text)
+    (project.outside / name).unlink()
+    assert project.run().executed == {}
+
+
+def test_a_file_that_the_check_names_counts(project):
+    step(project, "echo a", "check: grep -qf <outside>/wanted")
+    project.write(project.outside / "wanted", "a\n")
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+    project.write(project.outside / "wanted", "b\n")
+    project.run(code=1).says("refused")
+
+
+@pytest.mark.parametrize(
+    ("run", "before"),
+    [
+        ("echo x >> <outside>/log", "old"),
+        ('false && echo x >> "$log"; true', "old"),
+        ("false && echo x | tee -a $log; true", "old"),
+        ("sed -i s/old/new/ $log", "old"),
+        ("test -e $log", ""),
+    ],
+)
+def test_logs_and_markers_do_not_count(project, run, before):
+    step(project, run, "params: {log: <outside>/log}")
+    project.write(project.outside / "log", before)
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+    project.write(project.outside / "log", "edited")
+    assert project.run().executed == {}
+
+
+@pytest.mark.parametrize(
+    ("run", "name", "counts"),
+    [("echo $TZ", "TZ", True), ("echo", "TZ", False), ("echo $HOME", "HOME", False)],
+)
+def test_a_base_variable_counts_where_it_is_named(project, run, name, counts):
+    step(project, run)
+    project.run(env={name: str(project.outside)})
+    assert project.run(env={name: str(project.outside)}).executed == {}
+    assert bool(project.run(env={name: str(project.outside / "other")}).executed) == counts
+
+
+@pytest.mark.parametrize("run", ["python3 -Bc 'import os, first'", "python3 -B -m first", "tool"])
+def test_an_imported_module_on_the_python_path_counts(project, run):
+    project.env["PYTHONPATH"] = str(project.outside)
+    project.write("bin/tool", "#!/usr/bin/env -S python3 -B\nimport first\n", executable=True)
+    project.write(project.outside / "first.py", "from second.part import n\nprint(n)\n")
+    step(project, run)
+    for n in (1, 2):
+        project.write(project.outside / "second/part.py", f"n = {n}\n")
+        assert (project.run().executed, project.cat("do")) == ({"do": 1}, f"{n}\n")
+    project.write(project.outside / "unrelated.py", "n = 3\n")
+    assert project.run().executed == {}
+
+
+@pytest.mark.parametrize("pattern", ["data", "'**/*'"])
+def test_files_leaves_out_a_home_in_the_project(project, pattern):
+    project.write("data/a.txt", "a")
+    step(project, "find data -type f", f"files: [{pattern}]")
+    home = ("--home", "data/state")
+    assert [project.run(*home).executed for _ in range(2)] == [{"do": 1}, {}]
+    assert project.cat("do", *home) == "data/a.txt\n"
