@@ -226,3 +226,120 @@ def test_completions(project, shell):
     script = project.levada("completions", shell).stdout
     assert "fail-fast" in script
     assert shell != "bash" or subprocess.run([shutil.which(shell), "-nc", script]).returncode == 0
+
+
+def due(project, step, *args):
+    reasons = project.run("--dry-run", *args).json["steps"][step]["reasons"]
+    return {reason["kind"]: reason["text"] for reason in reasons}
+
+
+def test_a_dry_run_says_what_changed(project):
+    project.files({"in/a.txt": "1", "in/b.txt": "2"})
+    project.workflow("""
+        params: {top: 5}
+        inputs: {docs: in/*.txt}
+        steps:
+          cut: {each: {doc: docs}, run: 'grep -v bad "$doc" && echo "$top"'}
+          now: {run: echo 1, cache: false}
+    """)
+    assert list(due(project, "cut")) == ["first_run"]
+    project.run()
+    project.run("--until", "now")
+    assert (due(project, "cut"), list(due(project, "now"))) == ({}, ["uncached"])
+    assert list(due(project, "cut", "--force", "cut")) == ["forced"]
+    change = "since run 1, param top changed from 5 to 2"
+    assert due(project, "cut", "-p", "top=2") == {"ingredient": change}
+    assert f"cut is due, because\n  - {change}" in project.levada("run", "-np", "top=2").stdout
+    project.files({"in/a.txt": "bad", "in/c.txt": "3"})
+    reasons = due(project, "cut")
+    assert {kind: text[-3:] for kind, text in reasons.items()} == {"input": "[a]", "new_key": "[c]"}
+    project.run(code=1)
+    assert due(project, "cut") == {"unfinished": "it failed in run 3 [a]"}
+    project.edit("levada.yaml", "grep -v", "grep -iv")
+    project.edit("levada.yaml", "now:", "later:")
+    assert "+ grep -iv" in due(project, "cut")["ingredient"]
+    assert "new_step" in due(project, "later")
+
+
+def test_a_dry_run_blames_an_opened_file_only_when_it_changed(project):
+    project.files({"table.txt": "1", "in/a.txt": "a"})
+    project.workflow("{inputs: {d: in/*}, steps: {read: {each: {d: d}, python: 'f.py:read'}}}")
+    project.write("f.py", "def read(d: str):\n    return d + open('table.txt').read()\n")
+    project.run()
+    project.write("table.txt", "2")
+    assert "table.txt changed" in due(project, "read")["fact"]
+    project.run()
+    project.write("in/a.txt", "new")
+    assert list(due(project, "read")) == ["input"]
+    project.edit("f.py", "d + ", "d * 2 + ")
+    assert "f.py" in due(project, "read")["ingredient"]
+
+
+def test_a_dry_run_tells_a_rebuild_from_a_changed_input(project):
+    project.files({"in/a.txt": "100", "in/b.txt": "200"})
+    project.workflow("""
+        inputs: {d: in/*}
+        steps:
+          early: {each: {d: d}, run: seq $(cat $d), keep: needed}
+          late: {each: {x: early}, run: wc -l < $x}
+    """)
+    project.run()
+    project.edit("levada.yaml", "wc -l", "wc -w")
+    project.write("in/b.txt", "300")
+    reasons = due(project, "early")
+    assert {kind: text[-3:] for kind, text in reasons.items()} == {"rebuilt": "[a]", "input": "[b]"}
+    project.run()
+    project.edit("levada.yaml", "steps:", "outputs: {early: early}\nsteps:")
+    assert list(due(project, "early")) == ["rebuilt"]
+
+
+def test_a_dry_run_keeps_workflows_of_one_name_apart(project):
+    project.write(
+        "inner.yaml", "{inputs: {x: x}, steps: {s: {each: {x: x}, run: cat $x}}, outputs: {s: s}}"
+    )
+    for folder in "ab":
+        project.write(
+            f"{folder}/levada.yaml",
+            """
+            name: same
+            steps:
+              first: {run: echo <word>}
+              call: {each: {x: first}, workflow: ../inner.yaml}
+            """,
+            word=folder,
+        )
+    project.run("a")
+    assert list(due(project, "first", "b")) == ["first_run"]
+    assert list(due(project, "call/s", "a", "--force", "call")) == ["forced"]
+
+
+def test_warnings_are_shown_however_quiet(project):
+    project.workflow("steps: {big: {run: echo 1, memory: 1000TB}}")
+    for command in (["check"], ["run", "-n"], ["run", "-q"]):
+        project.levada(*command).says("warning:", "big")
+        assert "big" in project.levada(*command, "--json").json["warnings"][0]
+
+
+def test_a_failed_run_names_the_results_of_an_earlier_one(project):
+    project.files({"in/a.txt": "1", "in/b.txt": "2"})
+    project.workflow("""
+        inputs: {d: in/*}
+        steps:
+          pass: {each: {d: d}, run: grep -v bad $d}
+          whole: {all: {xs: pass}, run: cat $xs/*}
+        outputs: {whole.txt: whole}
+    """)
+    assert project.run().json["results"]["outdated"] == []
+    project.write("in/b.txt", "bad")
+    run = project.run("-q", code=1).says("left from an earlier run", "results/whole.txt")
+    assert run.json["results"]["outdated"] == [str(project.root / "results/whole.txt")]
+
+
+def test_errors_are_given_as_json_too(project):
+    for command in (["status"], ["ls", "x"], ["logs", "x"], ["why", "x"]):
+        assert "no runs" in project.levada(*command, "--json", code=2).json["error"]
+    project.workflow("steps: {a: {rnu: echo}}")
+    report = project.run(code=2).says("rnu").json
+    assert (report["status"], "rnu" in report["error"]) == ("invalid", True)
+    assert "rnu" in project.levada("check", "--json", code=2).json["error"]
+    assert project.levada("run", code=2).stdout == ""

@@ -1,6 +1,7 @@
 """The commands that look at runs."""
 
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -335,3 +336,113 @@ def test_a_rebuilt_document_replaces_the_dropped_one(project):
     assert project.run().executed == {"early": 1, "late": 1}
     states = [node["activation"]["state"] for node in walk(why(project, "late")["lineage"])]
     assert (states, list(reasons(project, "early"))) == (["executed", "rebuilt"], ["rebuilt"])
+
+
+DROPPING = """
+    params: {count: 100}
+    inputs: {n: {values: [a, b]}}
+    steps:
+      early:
+        each: {n: n}
+        keep: needed
+        run: test ! -e "$OUTSIDE/broken"; echo $n; seq $count
+      late:
+        each: {x: early}
+        run: wc -l < $x; <ending>
+"""
+
+
+def paste(project, outcome):
+    """Gives a shell the `levada run` line that a message ends in."""
+    command = re.search(r"levada run .*", outcome.stderr)[0]
+    path = f"{project.binary.parent}{os.pathsep}{project.env['PATH']}"
+    env = {**project.env, "PATH": path, "TMPDIR": str(project.outside)}
+    shell = ["bash", "-c", command]
+    return subprocess.run(shell, cwd=project.root, env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("source", ["report", "reproduce"])
+def test_a_failure_with_dropped_inputs_gives_commands_that_work(project, source):
+    project.write("my flow.yaml", DROPPING, ending="exit 7")
+    told = project.levada("run", "my flow.yaml", "-p", "count=200", "--home", "h", code=1)
+    if source == "reproduce":
+        told = project.levada("reproduce", "late", "a", "--home", "h", code=1)
+        told.says("early [a] was not kept", "--keep-all")
+    again = paste(project, told)
+    assert (again.returncode, again.stdout) == (7, "201\n"), again.stderr
+
+
+@pytest.mark.parametrize("dropped_by", ["keep", "gc"])
+@pytest.mark.parametrize("command", [("reproduce", "late", "b"), ("cat", "early", "b")])
+def test_the_advice_on_a_dropped_document_works(project, command, dropped_by):
+    project.env["TMPDIR"] = str(project.outside)
+    project.workflow(DROPPING, ending="true")
+    if dropped_by == "gc":
+        project.run("--keep-all")
+        project.levada("gc", "--step", "early")
+    else:
+        project.run()
+    assert paste(project, project.levada(*command, code=1).says("early [b]")).returncode == 0
+    assert project.levada(*command).stdout.splitlines()[-1] in ("100", "101")
+
+
+def test_a_failed_rebuild_is_not_called_reused(project):
+    project.workflow(DROPPING + "      last: {each: {x: late}, run: cat $x}", ending="seq 100")
+    project.edit("levada.yaml", "params:", "keep: needed\nparams:")
+    project.run()
+    project.edit("levada.yaml", "cat $x", "tac $x")
+    (project.outside / "broken").touch()
+    project.run(code=1)
+    assert [why(project, step, "a")["state"] for step in ("early", "late")] == ["failed", "blocked"]
+
+
+def test_reproduce_with_no_key_means_the_empty_one(project):
+    project.env["TMPDIR"] = str(project.outside)
+    project.workflow("""
+        inputs: {n: {values: [1, 2]}}
+        steps:
+          count: {each: {n: n}, when: key != '1', python: 'f.py:Count'}
+    """)
+    project.write(
+        "f.py", "class Count:\n    def __call__(self, n: int):\n        print('fed', n)\n"
+    )
+    assert project.run().counts("count") == (1, 0, 1, 0)
+    again = project.levada("reproduce", "count")
+    assert "fed 2" in again.stdout + again.stderr
+
+
+def test_reproduce_shows_a_failure_that_no_attempt_repeats(project):
+    project.env["TMPDIR"] = str(project.outside)
+    project.files({"start.json": "64", "f.py": HALVE})
+    project.workflow(LOOP + "        max_rounds: 2\n")
+    project.run(code=1)
+    project.levada("reproduce", "halve", code=1).says("max_rounds")
+    assert Path(project.levada("reproduce", "halve", "--no-run").stdout.strip()).is_dir()
+
+
+def test_a_step_that_a_run_lacks_is_found_in_another(words):
+    words.run("--until", "tag")
+    words.levada("ls", "join").says("left out of run 2", "`--run 1`")
+    words.levada("cat", "compare", "s1", code=2).says("left out of run 2", "`--run 1`")
+    words.write("other.yaml", "steps: {hello: {run: echo hello}}")
+    words.run("other.yaml")
+    words.levada("ls", "tag", code=2).says("run 2 of levada.yaml has it")
+    words.levada("ls", "join", code=2).says("`--run 1`")
+    files = [Path(run["file"]).name for run in words.levada("runs", "--json").json]
+    assert files == ["other.yaml", "levada.yaml", "levada.yaml"]
+    assert "other.yaml" in words.levada("runs").stdout
+
+
+def test_why_names_a_meta_field_that_a_variable_respells(project):
+    project.write("rows.csv", "id,read-length\na,50\n")
+    project.workflow("""
+        inputs: {rows: {rows: rows.csv, key: id}}
+        steps:
+          show: {each: {row: rows}, run: echo $meta_read_length}
+    """)
+    project.run()
+    project.edit("rows.csv", "50", "75")
+    project.run()
+    assert re.search(
+        "read_length changed from .?50.? to .?75", reasons(project, "show", "a")["meta"]
+    )

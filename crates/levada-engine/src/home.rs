@@ -50,7 +50,7 @@ impl Home {
 
     /// A workflow file as the journal names it: relative where it can be, so that a project that is
     /// moved is still known.
-    pub(crate) fn name_of(&self, workflow: &Path) -> String {
+    pub fn name_of(&self, workflow: &Path) -> String {
         let project = self.root.parent().unwrap_or(&self.root);
         workflow.strip_prefix(project).unwrap_or(workflow).to_string_lossy().into_owned()
     }

@@ -62,6 +62,28 @@ pub enum Command {
     Schema,
 }
 
+impl Command {
+    pub fn wants_json(&self) -> bool {
+        match self {
+            Self::Run(RunArgs { format, .. })
+            | Self::Check(CheckArgs { format, .. })
+            | Self::Status { format, .. }
+            | Self::Runs(format)
+            | Self::Logs(ReportArgs { format, .. })
+            | Self::Ls(ReportArgs { format, .. })
+            | Self::Why(WhyArgs { report: ReportArgs { format, .. }, .. })
+            | Self::Gc(GcArgs { format, .. })
+            | Self::Verify(format) => format.json,
+            Self::Graph(_)
+            | Self::Init { .. }
+            | Self::Cat(_)
+            | Self::Reproduce(_)
+            | Self::Completions { .. }
+            | Self::Schema => false,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct HomeArg {
     /// The folder of the journal and the store [default: .levada]
@@ -118,6 +140,9 @@ pub struct RunArgs {
     /// Stop at the first failure that is not allowed
     #[arg(long)]
     pub fail_fast: bool,
+    /// Store every step's documents, even where the workflow has `keep: needed`
+    #[arg(long)]
+    pub keep_all: bool,
     /// The most memory for documents that are not yet stored [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
     pub memory_tier: Option<u64>,

@@ -1,7 +1,10 @@
 //! Exit statuses, and the errors that lead to them.
 
+use crate::args::Command;
 use crate::output::{self, Paint, Tone};
 use crate::text;
+use crate::workflow::Mistakes;
+use serde_json::json;
 
 pub const DONE: u8 = 0;
 pub const FAILED: u8 = 1;
@@ -38,15 +41,31 @@ pub fn from_engine(error: levada_engine::Error) -> anyhow::Error {
 }
 
 /// Tells the user, and returns the exit status.
-pub fn report(error: &anyhow::Error) -> u8 {
+pub fn report(error: &anyhow::Error, command: &Command) -> u8 {
     if output::is_closed_pipe(error) {
         return DONE;
     }
-    if let Some(mistakes) = error.downcast_ref::<crate::workflow::Mistakes>() {
-        output::tell(&format!("{mistakes}\n"));
-        return INVALID;
+    let mistakes = error.downcast_ref::<Mistakes>();
+    let status = if mistakes.is_some() || error.is::<Invalid>() { INVALID } else { FAILED };
+    let message = text::lines(&format!("{error:#}"));
+    if command.wants_json() {
+        let mut report = json!({"error": message});
+        match command {
+            Command::Run(_) if status == INVALID => report["status"] = "invalid".into(),
+            Command::Run(_) => report["status"] = "failed".into(),
+            Command::Check(_) => {
+                report["valid"] = false.into();
+                report["errors"] =
+                    mistakes.map_or_else(|| json!([{"message": message}]), |all| all.json.clone());
+            }
+            _ => {}
+        }
+        // The error decides the exit status, even if nobody reads of it.
+        let _ = output::print_json(&report);
     }
-    let label = Paint::stderr().apply(Tone::Bad, "error:");
-    output::tell(&format!("{label} {}\n", text::lines(&format!("{error:#}"))));
-    if error.is::<Invalid>() { INVALID } else { FAILED }
+    output::tell(&match mistakes {
+        Some(mistakes) => format!("{mistakes}\n"),
+        None => format!("{} {message}\n", Paint::stderr().apply(Tone::Bad, "error:")),
+    });
+    status
 }

@@ -24,7 +24,8 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    dispatch(&Cli::parse()).unwrap_or_else(|error| exit::report(&error)).into()
+    let cli = Cli::parse();
+    dispatch(&cli).unwrap_or_else(|error| exit::report(&error, &cli.command)).into()
 }
 
 fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {

@@ -27,6 +27,11 @@ pub fn tell(message: &str) {
     let _ = std::io::stderr().write_all(message.as_bytes());
 }
 
+pub fn warn(warning: &str) {
+    let label = Paint::stderr().apply(Tone::Warning, "warning:");
+    tell(&format!("{label} {}\n", text::lines(warning)));
+}
+
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<std::io::Error>()

@@ -85,9 +85,12 @@ pub fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>, total: u64) ->
 }
 
 /// Relative to the current directory, if it lies there.
+pub fn relative(path: &Path) -> &Path {
+    path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(path)
+}
+
 pub fn path(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    line(&path.strip_prefix(here).unwrap_or(path).to_string_lossy()).into_owned()
+    line(&relative(path).to_string_lossy()).into_owned()
 }
 
 pub fn number(number: u64) -> String {

@@ -1,14 +1,13 @@
 //! Finding the activation that the user means.
 
 use super::View;
-use super::lineage::{Lineage, stop_if};
+use super::lineage::Lineage;
 use crate::names::Nearest;
 use crate::text;
 use anyhow::Result;
 use levada_model::record::{Entry, Fate, RecordId};
 use levada_model::{Key, StepId};
 use std::cmp::Reverse;
-use std::ops::ControlFlow;
 
 /// The record of its last attempt, if it was ever started.
 pub fn record_of(fate: &Fate) -> Option<RecordId> {
@@ -36,18 +35,16 @@ pub fn title(name: &str, key: &Key, round: u32) -> String {
 }
 
 impl Lineage<'_> {
-    /// The entry with this key, of the given round or else of its last.
+    /// The entry with this key, of the given round or else of its last. A rebuild's entry follows
+    /// the one that it replaces.
     pub fn entry(self, step: StepId, key: &Key, round: Option<u32>) -> Result<Option<Entry>> {
         let mut best: Option<Entry> = None;
-        self.entries(step, |entry| {
-            let own = entry.round;
-            if entry.key != *key || round.is_some_and(|round| round != own) {
-                return Ok(ControlFlow::Continue(()));
-            }
-            if best.as_ref().is_none_or(|best| best.round < own) {
+        self.journal.entries(self.run.id, step, |entry| {
+            let fits = entry.key == *key && round.is_none_or(|round| round == entry.round);
+            if fits && best.as_ref().is_none_or(|best| best.round <= entry.round) {
                 best = Some(entry);
             }
-            Ok(stop_if(own == 0 || round.is_some()))
+            Ok(())
         })?;
         Ok(best)
     }
@@ -63,9 +60,9 @@ impl View {
     ) -> Result<Option<Entry>> {
         let rank = |entry: &Entry| (entry.key == *key, entry.round);
         let mut best: Option<Entry> = None;
-        self.lineage().entries(step, |entry| {
+        self.journal.entries(self.run.id, step, |entry| {
             if round.is_some_and(|round| round != entry.round) {
-                return Ok(ControlFlow::Continue(()));
+                return Ok(());
             }
             let made_it = || -> Result<bool> {
                 let outputs = self.journal.outputs(self.plan(), step, &entry)?;
@@ -74,11 +71,12 @@ impl View {
             let fits = entry.key == *key
                 || entry.feed.iter().any(|call| call.key == *key)
                 || ((!entry.feed.is_empty() || key.after(&entry.key).is_some()) && made_it()?);
-            let settled = rank(&entry) == (true, 0);
-            if fits && best.as_ref().is_none_or(|best| rank(best) < rank(&entry)) {
+            let replaces = |best: &Entry| (&best.key, best.round) == (&entry.key, entry.round);
+            let outranks = fits && best.as_ref().is_none_or(|best| rank(best) < rank(&entry));
+            if outranks || best.as_ref().is_some_and(replaces) {
                 best = Some(entry);
             }
-            Ok(stop_if(settled))
+            Ok(())
         })?;
         Ok(best)
     }

@@ -8,9 +8,10 @@ use crate::exit::invalid;
 use crate::names::Nearest;
 use crate::output::{self, JsonList, Stdout};
 use crate::text;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use levada_model::plan::Producer;
 use levada_model::{CompactString, Content, Digest, Document, Key, Meta, StreamId};
+use levada_store::Store;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 use unicode_width::UnicodeWidthStr;
@@ -62,10 +63,11 @@ pub fn ls(args: &ReportArgs, home: &HomeArg) -> Result<()> {
             Some(&stream) if !prefix.is_empty() => {
                 return Err(no_document(&view, stream, &prefix, target.round)?);
             }
-            _ => output::tell(&format!(
-                "`{}` has no documents in run {}\n",
-                target.step, view.run.id.0
-            )),
+            _ => {
+                let empty =
+                    || format!("`{}` has no documents in run {}", target.step, view.run.id.0);
+                output::tell(&(view.left_out(&target.step)?.unwrap_or_else(empty) + "\n"));
+            }
         }
     }
     output::with_stdout(|stdout| {
@@ -138,18 +140,24 @@ pub fn cat(target: &Target, home: &HomeArg) -> Result<()> {
         let names = text::some_of(names, streams.len() as u64);
         return Err(invalid(format!("`{}` has several streams; choose from {names}", target.step)));
     };
+    if target.key.is_none()
+        && let Some(left_out) = view.left_out(&target.step)?
+    {
+        output::tell(&(left_out + "\n"));
+        return Ok(());
+    }
     let store = view.home.store();
     let mut reader = store.reader();
     if let Some(key) = target.key.as_deref().map(Key::new) {
         let Some(found) = view.lineage().with_key(stream, &key, target.round)? else {
             return Err(no_document(&view, stream, &key, target.round)?);
         };
-        refuse_directory(&view, &found.document)?;
+        refuse_unprintable(&view, &store, &found.document)?;
         return output::with_stdout(|stdout| reader.copy_to(&found.document.content, stdout));
     }
     let mut documents = InKeyOrder::new();
     each_in_round(&view, stream, target.round, |document| {
-        refuse_directory(&view, &document)?;
+        refuse_unprintable(&view, &store, &document)?;
         let held = match document.content.size {
             ..=HELD_BYTES => Held::Bytes(reader.read(&document.content)?.to_vec()),
             _ => Held::Stored(document.content),
@@ -190,7 +198,13 @@ impl Write for LastByte<'_> {
     }
 }
 
-fn refuse_directory(view: &View, document: &Document) -> Result<()> {
+fn refuse_unprintable(view: &View, store: &Store, document: &Document) -> Result<()> {
+    if !store.has(&document.content)
+        && let Some((step, dropped)) = view.dropped(document)?
+    {
+        let run = view.pointer.run_keeping_all(view.plan(), Some(step));
+        bail!("{dropped}; to make it again and store it:\n  {run}");
+    }
     if !document.content.is_directory() {
         return Ok(());
     }

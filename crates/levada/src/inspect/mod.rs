@@ -1,5 +1,6 @@
 //! The commands that look at a run, finished or not.
 
+mod absence;
 mod activations;
 pub mod documents;
 mod in_key_order;
@@ -94,12 +95,18 @@ impl View {
             };
             return Ok(Named { step, streams: vec![stream] });
         }
-        let step = plan.step_named(name).ok_or_else(|| {
+        let Some(step) = plan.step_named(name) else {
+            if let Some(hint) = self.other_run_with(name)? {
+                let (run, file) = (self.run.id.0, text::line(&self.summary.file));
+                return Err(invalid(format!(
+                    "run {run} of {file} has no step or input `{name}`; {hint}"
+                )));
+            }
             let streams = plan.streams.iter().map(|stream| stream.name.as_str());
             let steps = plan.steps.iter().map(|step| step.name.as_str());
             let known = streams.chain(steps.filter(|name| plan.stream_named(name).is_none()));
-            names::unknown("step or input", name, known)
-        })?;
+            return Err(names::unknown("step or input", name, known));
+        };
         Ok(Named { step: Some(step), streams: plan[step].streams.clone() })
     }
 
@@ -119,6 +126,9 @@ impl View {
         round: Option<u32>,
         nearest: &names::Nearest,
     ) -> anyhow::Error {
+        if let Some(left_out) = self.left_out(name).transpose() {
+            return left_out.map_or_else(|error| error, invalid);
+        }
         let list = || format!("`{}` lists them", self.pointer.command("ls", name, &Key::default()));
         let round = round.map_or(String::new(), |round| format!(" in round {round}"));
         invalid(format!(

@@ -6,9 +6,9 @@ use super::lineage::{self, Found};
 use crate::args::{HomeArg, ReproduceArgs, Target};
 use crate::exit::{self, invalid};
 use crate::{output, text};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use levada_model::plan::Action;
-use levada_model::record::{DocumentId, Entry, Fate, Parents};
+use levada_model::record::{Cause, DocumentId, Entry, Fate, Parents};
 use levada_model::{Activation, Arg, Collection, Digest, Document, Key, StepId};
 use rustc_hash::FxHashMap;
 use std::os::unix::process::CommandExt;
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub fn reproduce(args: &ReproduceArgs, home: &HomeArg) -> Result<()> {
-    let (folder, script) = stage(&args.target, home)?;
+    let (folder, script) = stage(args, home)?;
     if args.no_run {
         return output::print(&format!("{}\n", folder.display()));
     }
@@ -26,11 +26,17 @@ pub fn reproduce(args: &ReproduceArgs, home: &HomeArg) -> Result<()> {
 }
 
 /// Returns the folder and its script.
-fn stage(target: &Target, home: &HomeArg) -> Result<(PathBuf, PathBuf)> {
+fn stage(
+    ReproduceArgs { target, no_run }: &ReproduceArgs,
+    home: &HomeArg,
+) -> Result<(PathBuf, PathBuf)> {
     let view = View::open(home, &target.run)?;
     let step = view.step(&target.step)?;
     let entry = choose(&view, step, target)?;
+    recall_failure(&view, step, &entry, *no_run)?;
+    refuse_unstarted(&view, step, &entry)?;
     let activation = rebuild(&view, step, &entry)?;
+    refuse_dropped(&view, step, &entry, &activation)?;
     let folder = tempfile::Builder::new().prefix("levada-").tempdir()?;
     let script = levada_engine::stage_by_hand(
         view.plan().clone(),
@@ -57,27 +63,67 @@ fn choose(view: &View, step: StepId, target: &Target) -> Result<Entry> {
             "`{name}` is a workflow; name a step of it, as `{name}/STEP`"
         )));
     }
-    let entry = match target.key.as_deref().map(Key::new) {
-        Some(key) => (view.activation(step, &key, target.round)?)
-            .ok_or_else(|| view.no_activation(step, &key, target.round))?,
-        None => match view.most_telling(step, target.round)? {
-            Some((entry, alone)) if alone || view.tally(step).failed == 1 => entry,
-            Some((entry, _)) => {
-                let example = view.pointer.command("reproduce", name, &entry.key);
-                return Err(invalid(format!("`{name}` has several keys; name one: {example}")));
-            }
-            None => {
-                return Err(invalid(format!("nothing of `{name}` ended in run {}", view.run.id.0)));
-            }
-        },
-    };
+    let key = Key::new(target.key.as_deref().unwrap_or_default());
+    if target.key.is_some() {
+        let entry = view.activation(step, &key, target.round)?;
+        return entry.ok_or_else(|| view.no_activation(step, &key, target.round));
+    }
+    if let Some(entry) = view.lineage().entry(step, &key, target.round)? {
+        return Ok(entry);
+    }
+    match view.most_telling(step, target.round)? {
+        Some((entry, alone)) if alone || view.tally(step).failed == 1 => Ok(entry),
+        Some((entry, _)) => {
+            let example = view.pointer.command("reproduce", name, &entry.key);
+            Err(invalid(format!("`{name}` has several keys; name one: {example}")))
+        }
+        None => {
+            let nothing = || format!("nothing of `{name}` ended in run {}", view.run.id.0);
+            Err(invalid(view.left_out(name)?.unwrap_or_else(nothing)))
+        }
+    }
+}
+
+/// Shows a failure that the script would not show. If no attempt can, that is the whole answer.
+fn recall_failure(view: &View, step: StepId, entry: &Entry, no_run: bool) -> Result<()> {
+    let Fate::Failed { failure, record } = &entry.fate else { return Ok(()) };
+    let title = title(&view.plan()[step].name, &entry.key, entry.round);
+    let failed = format!("{title} failed in run {}: {}", view.run.id.0, failure.message.trim_end());
+    let record = record.map(|record| view.journal.record(record)).transpose()?;
+    match record.map(|record| record.attempt.result) {
+        None if !no_run => bail!("{failed}\nit was never started, so there is nothing to repeat"),
+        Some(Ok(_)) if !no_run => bail!(
+            "{failed}\nits code ended well, so running that by hand cannot show this; \
+             `--no-run` stages it all the same"
+        ),
+        _ if matches!(failure.cause, Cause::Exit(_) | Cause::Signal(_) | Cause::Raised) => {}
+        _ => output::tell(&(text::lines(&failed) + "\n")),
+    }
+    Ok(())
+}
+
+fn refuse_dropped(view: &View, step: StepId, entry: &Entry, activation: &Activation) -> Result<()> {
+    let store = view.home.store();
+    if let Some(document) = activation.documents().find(|document| !store.has(&document.content))
+        && let Some((_, dropped)) = view.dropped(document)?
+    {
+        // Inputs are rebuilt only for what is executed.
+        let force = entry.fate.success().is_some() || view.progress().forced.contains(&step);
+        let commands = view.pointer.restore_and_reproduce(view.plan(), step, &entry.key, force);
+        bail!("the input {dropped}; to make it again, store it and go on:\n  {commands}");
+    }
+    Ok(())
+}
+
+fn refuse_unstarted(view: &View, step: StepId, entry: &Entry) -> Result<()> {
+    let name = &view.plan()[step].name;
     let fired = entry.fate.success().is_some() || matches!(entry.fate, Fate::Failed { .. });
     if !fired || entry.parents.len() != view.plan()[step].bindings.len() {
         let (title, fate) = (title(name, &entry.key, entry.round), fate_name(&entry.fate));
         let why = view.pointer.command("why", name, &entry.key);
         return Err(invalid(format!("{title} was never started ({fate}); see `{why}`")));
     }
-    Ok(entry)
+    Ok(())
 }
 
 fn rebuild(view: &View, step: StepId, entry: &Entry) -> Result<Activation> {

@@ -76,6 +76,7 @@ pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
         let item = |run: &RunSummary| {
             let mut item = json!({
                 "run": run.id, "workflow": run.workflow, "status": run.progress.status,
+                "file": run.file,
                 "started": text::time(run.started), "seconds": run.progress.seconds,
             });
             for (name, count) in standing::tally_json(&standing::total(&run.progress.tallies)) {
@@ -93,12 +94,13 @@ pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
         vec![
             run.id.0.to_string(),
             text::line(&run.workflow).into_owned(),
+            text::line(&run.file).into_owned(),
             standing::status_name(run.progress.status).to_owned(),
             text::time(run.started),
             text::seconds(run.progress.seconds),
             standing::phrase(&standing::total(&run.progress.tallies)),
         ]
     };
-    let headings = [">run", "workflow", "status", "started", ">took", "activations"];
+    let headings = [">run", "workflow", "file", "status", "started", ">took", "activations"];
     output::print(&output::table(&headings, runs.iter().map(row).collect(), Paint::stdout()))
 }

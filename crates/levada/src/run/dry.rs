@@ -1,6 +1,7 @@
 //! The report of a dry run.
 
 use crate::failure::Pointer;
+use crate::inspect::why::Reason;
 use crate::output::{self, Paint};
 use crate::{standing, text};
 use levada_engine::Outcome;
@@ -18,7 +19,7 @@ fn due_keys<'a>(plan: &Plan, outcome: &'a Outcome) -> Vec<Vec<&'a Key>> {
     keys
 }
 
-pub fn describe(plan: &Plan, outcome: &Outcome) -> String {
+pub fn describe(plan: &Plan, outcome: &Outcome, reasons: &[Vec<Reason>]) -> String {
     let tallies = &outcome.progress.tallies;
     let total = standing::total(tallies);
     // With nothing due, a step is incomplete only because `--until` left it out.
@@ -47,18 +48,22 @@ pub fn describe(plan: &Plan, outcome: &Outcome) -> String {
         }
         due => format!("{} due", text::count(due, "activation")),
     };
-    let table = output::table(&headings, rows, Paint::stdout());
-    format!("{table}Dry run of {}: {verdict}\n", text::line(&plan.name))
+    let mut report = output::table(&headings, rows, Paint::stdout());
+    for (step, reasons) in plan.steps.iter().zip(reasons).filter(|(_, own)| !own.is_empty()) {
+        report += &format!("{} is due, because\n{}", step.name, Reason::list(reasons));
+    }
+    format!("{report}Dry run of {}: {verdict}\n", text::line(&plan.name))
 }
 
-pub fn json(plan: &Plan, outcome: &Outcome, pointer: &Pointer) -> Value {
+pub fn json(plan: &Plan, outcome: &Outcome, reasons: &[Vec<Reason>], pointer: &Pointer) -> Value {
     let mut report = standing::json(None, plan, &outcome.progress, pointer);
     report["dry_run"] = true.into();
     let steps = plan.steps.iter().zip(&outcome.progress.tallies);
-    for ((step, tally), keys) in steps.zip(due_keys(plan, outcome)) {
+    for (((step, tally), keys), reasons) in steps.zip(due_keys(plan, outcome)).zip(reasons) {
         let step = &mut report["steps"][&step.name];
         step["due"] = tally.queued.into();
         step["due_keys"] = json!(keys);
+        step["reasons"] = json!(reasons);
         step["complete"] = tally.complete.into();
     }
     report

@@ -19,6 +19,7 @@ pub struct Display<'a> {
     paint: Paint,
     started: Instant,
     style: Style,
+    warnings: Vec<String>,
 }
 
 enum Style {
@@ -43,7 +44,11 @@ impl<'a> Display<'a> {
         } else {
             Style::Plain { announced: vec![false; plan.steps.len()], last_line: started }
         };
-        Self { plan, pointer, paint: Paint::stderr(), started, style }
+        Self { plan, pointer, paint: Paint::stderr(), started, style, warnings: Vec::new() }
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     pub fn erase(&mut self) {
@@ -54,10 +59,6 @@ impl<'a> Display<'a> {
 }
 
 impl Observer for Display<'_> {
-    fn warn(&mut self, warning: &str) {
-        crate::output::tell(&format!("warning: {warning}\n"));
-    }
-
     fn progress(&mut self, tallies: &[Tally]) {
         let elapsed = text::seconds(self.started.elapsed().as_secs_f64());
         match &mut self.style {
@@ -87,6 +88,12 @@ impl Observer for Display<'_> {
                 }
             }
         }
+    }
+
+    fn warn(&mut self, warning: &str) {
+        self.erase();
+        output::warn(warning);
+        self.warnings.push(warning.to_owned());
     }
 
     fn problem(&mut self, problem: &Problem, log_tail: &str) {

@@ -72,6 +72,12 @@ fn warnings(plan: &Plan, outcome: &Outcome) -> Vec<String> {
             list(&results.left)
         ));
     }
+    if !results.outdated.is_empty() {
+        warnings.push(format!(
+            "left from an earlier run, not made by this one, and perhaps out of date: {}",
+            list(&results.outdated)
+        ));
+    }
     for (from, to) in &results.moved_aside {
         warnings.push(format!(
             "your {} was in a result's way and is now {}",
@@ -117,6 +123,7 @@ pub fn json(plan: &Plan, outcome: &Outcome, pointer: &Pointer) -> Value {
         "folder": results.folder.to_string_lossy(),
         "written": results.written, "unchanged": results.unchanged,
         "removed": list(&results.removed), "left": list(&results.left),
+        "outdated": list(&results.outdated),
         "moved_aside": results.moved_aside.iter().map(moved).collect::<Vec<_>>(),
     });
     report

@@ -6,10 +6,10 @@ use crate::inspect::activations::{fate_name, record_of};
 use crate::inspect::lineage::Lineage;
 use crate::{standing, text};
 use anyhow::Result;
-use levada_journal::Run;
+use levada_journal::{Progress, Run};
 use levada_model::plan::{Action, Step};
-use levada_model::record::{Entry, Fate};
-use levada_model::{Digest, Document, Key, Meta, MetaSight, Plan, Sight, StepId};
+use levada_model::record::{Entry, Fate, RunId};
+use levada_model::{Digest, Document, Identity, Key, Meta, MetaSight, Plan, Sight, StepId};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -33,7 +33,7 @@ impl<'a> Side<'a> {
         &self.lineage.run.plan[self.step]
     }
 
-    fn identity(self) -> &'a levada_model::Identity {
+    fn identity(self) -> &'a Identity {
         &self.lineage.run.identities[self.step.index()]
     }
 }
@@ -44,13 +44,7 @@ enum Before {
 }
 
 pub fn since_last_time(view: &View, step: StepId, entry: &Entry) -> Result<Vec<Reason>> {
-    let mut reasons = Vec::new();
-    if view.progress().forced.contains(&step) {
-        reasons.push(Reason::new("forced", "`--force` named the step"));
-    }
-    if !view.plan()[step].settings.cache {
-        reasons.push(Reason::new("uncached", "the step has `cache: false`"));
-    }
+    let mut reasons = regardless(view.plan(), view.progress(), step);
     let (old_run, old_step, old_entry) = match before(view, step, entry)? {
         Before::Found(found) => *found,
         Before::Absent(reason) => return Ok(reasons.into_iter().chain([reason]).collect()),
@@ -58,48 +52,65 @@ pub fn since_last_time(view: &View, step: StepId, entry: &Entry) -> Result<Vec<R
     let lineage = Lineage { journal: &view.journal, run: &old_run };
     let old = Side { lineage, step: old_step, entry: &old_entry };
     let new = Side { lineage: view.lineage(), step, entry };
-    let run = old_run.id.0;
     if old_entry.fate.success().is_none() {
-        let was = if matches!(old_entry.fate, Fate::Failed { .. }) { "" } else { "was " };
-        let text = format!("it {was}{} in run {run}", fate_name(&old_entry.fate));
-        reasons.push(Reason::new("unfinished", text));
+        reasons.push(unfinished(&old_entry.fate, old_run.id));
     }
-    let mut changes = ingredients(old, new);
+    let mut changes = ingredients((old.step(), old.identity()), (new.step(), new.identity()));
     if record_of(&old_entry.fate).is_some() {
         changes.extend(meta(old, new));
         changes.extend(inputs(old, new)?);
         changes.extend(facts(old, new)?);
     }
-    for mut change in changes {
-        change.text = format!("since run {run}, {}", change.text);
-        reasons.push(change);
-    }
+    reasons.extend(changes.into_iter().map(|change| since(old_run.id, change)));
     if reasons.is_empty() {
         reasons.push(unusable(view, old)?);
     }
     Ok(reasons)
 }
 
-fn is_same_workflow(a: &Plan, b: &Plan) -> bool {
-    a.file == b.file || (a.name == b.name && a.file.file_name() == b.file.file_name())
+/// What makes a step run even if nothing changed.
+pub fn regardless(plan: &Plan, progress: &Progress, step: StepId) -> Vec<Reason> {
+    let mut reasons = Vec::new();
+    let with_callers = || std::iter::successors(Some(step), |&step| plan[step].caller);
+    if with_callers().any(|step| progress.forced.contains(&step)) {
+        reasons.push(Reason::new("forced", "`--force` named the step"));
+    }
+    if with_callers().any(|step| !plan[step].settings.cache) {
+        reasons.push(Reason::new("uncached", "the step has `cache: false`"));
+    }
+    reasons
+}
+
+pub fn unfinished(fate: &Fate, run: RunId) -> Reason {
+    let was = if matches!(fate, Fate::Failed { .. }) { "" } else { "was " };
+    Reason::new("unfinished", format!("it {was}{} in run {}", fate_name(fate), run.0))
+}
+
+pub fn since(run: RunId, change: Reason) -> Reason {
+    Reason { text: format!("since run {}, {}", run.0, change.text), ..change }
+}
+
+pub fn first_run() -> Reason {
+    Reason::new("first_run", "this is the workflow's first run")
+}
+
+pub fn new_step() -> Reason {
+    Reason::new("new_step", "no earlier run had this step do anything")
 }
 
 /// The latest earlier run that started this step and key, or else one that left them out.
 fn before(view: &View, step: StepId, entry: &Entry) -> Result<Before> {
     let name = &view.plan()[step].name;
     let (mut searched, mut left_out) = (0, None);
-    let mut absent = Reason::new("first_run", "this is the workflow's first run");
-    for summary in &view.earlier {
+    let mut absent = first_run();
+    for summary in view.earlier.iter().filter(|run| run.file == view.summary.file) {
         if searched >= ENTRIES_SEARCHED {
             absent.text = format!("its key is new: no run after {} had it", summary.id.0);
             break;
         }
-        let run = view.journal.run(summary.id)?;
-        let Some(run) = run.filter(|run| is_same_workflow(&run.plan, view.plan())) else {
-            continue;
-        };
+        let Some(run) = view.journal.run(summary.id)? else { continue };
         if searched == 0 {
-            absent = Reason::new("new_step", "no earlier run had this step do anything");
+            absent = new_step();
         }
         let Some(step) = run.plan.step_named(name) else { continue };
         searched += standing::ended(&summary.progress.tallies[step.index()]);
@@ -125,17 +136,15 @@ fn from_to(name: &str, old: Option<&Value>, new: Option<&Value>) -> String {
     format!("{name} changed from {} to {}", shown(old), shown(new))
 }
 
-fn ingredients(old: Side, new: Side) -> Vec<Reason> {
-    let (before, now) = (&old.identity().ingredients, &new.identity().ingredients);
+pub fn ingredients((old, was): (&Step, &Identity), (new, is): (&Step, &Identity)) -> Vec<Reason> {
+    let (before, now) = (&was.ingredients, &is.ingredients);
     let names: BTreeSet<_> = before.keys().chain(now.keys()).collect();
     let reason = |name: &String| {
         let text = match (before.get(name), now.get(name), name.strip_prefix("param ")) {
             (None, ..) => format!("it has come to depend on {name}"),
             (_, None, _) => format!("it no longer depends on {name}"),
-            (.., Some(param)) => {
-                from_to(name, old.step().params.get(param), new.step().params.get(param))
-            }
-            _ if name == "command" => command(old.step(), new.step()),
+            (.., Some(param)) => from_to(name, old.params.get(param), new.params.get(param)),
+            _ if name == "command" => command(old, new),
             _ if name == "signature" => "its function's name or arguments changed".to_owned(),
             _ if name == "inputs" => "the way it takes its inputs changed".to_owned(),
             _ => format!("{name} changed"),
@@ -160,17 +169,24 @@ fn command(old: &Step, new: &Step) -> String {
     report
 }
 
-fn differing_fields<'a>(old: &'a Meta, new: &'a Meta) -> BTreeSet<&'a String> {
-    let fields = old.iter().chain(new.iter()).map(|(field, _)| field);
-    fields.filter(|field| old.get(field) != new.get(field)).collect()
+/// The fields that the step sees and that differ, each with its old and its new value.
+fn differing_fields<'a>(
+    sight: &'a MetaSight,
+    old: &'a Meta,
+    new: &'a Meta,
+) -> impl Iterator<Item = (&'a String, Option<&'a Value>, Option<&'a Value>)> {
+    let fields: BTreeSet<_> = match sight {
+        MetaSight::Nothing => BTreeSet::new(),
+        MetaSight::Fields(fields) => fields.iter().collect(),
+        MetaSight::Everything => old.iter().chain(new.iter()).map(|(field, _)| field).collect(),
+    };
+    let get = if matches!(sight, MetaSight::Fields(_)) { Meta::get_as_variable } else { Meta::get };
+    let values = move |field: &'a String| (field, get(old, field), get(new, field));
+    fields.into_iter().map(values).filter(|(_, was, is)| was != is)
 }
 
 fn meta(old: Side, new: Side) -> Vec<Reason> {
-    let seen = |field: &&String| match &new.identity().sees_meta {
-        MetaSight::Nothing => false,
-        MetaSight::Fields(fields) => fields.contains(field),
-        MetaSight::Everything => true,
-    };
+    let sight = &new.identity().sees_meta;
     let calls: FxHashMap<_, _> = old.entry.feed.iter().map(|call| (&call.key, call)).collect();
     let fed = new.entry.feed.iter().filter_map(|call| Some((*calls.get(&call.key)?, call)));
     let mut reasons = Vec::new();
@@ -180,9 +196,8 @@ fn meta(old: Side, new: Side) -> Vec<Reason> {
         } else {
             format!(" of {}", text::key(&now.key))
         };
-        for field in differing_fields(&before.meta, &now.meta).into_iter().filter(seen) {
-            let text =
-                from_to(&format!("meta.{field}{of}"), before.meta.get(field), now.meta.get(field));
+        for (field, was, is) in differing_fields(sight, &before.meta, &now.meta) {
+            let text = from_to(&format!("meta.{field}{of}"), was, is);
             reasons.push(Reason::about("meta", field, text));
         }
     }

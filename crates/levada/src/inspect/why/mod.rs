@@ -1,6 +1,7 @@
 //! `levada why`.
 
 mod changes;
+mod forecast;
 mod obstacles;
 mod render;
 mod tree;
@@ -20,6 +21,8 @@ use serde::Serialize;
 use std::rc::Rc;
 use tree::Node;
 
+pub use forecast::forecast;
+
 #[derive(Serialize)]
 struct Answer {
     run: u32,
@@ -35,7 +38,7 @@ struct Answer {
 }
 
 #[derive(Serialize)]
-struct Reason {
+pub struct Reason {
     kind: &'static str,
     /// What it concerns: an ingredient, a binding, a fact or a step.
     name: Option<String>,
@@ -49,6 +52,11 @@ impl Reason {
 
     fn about(kind: &'static str, name: &str, text: String) -> Self {
         Self { kind, name: Some(name.to_owned()), text }
+    }
+
+    pub fn list(reasons: &[Self]) -> String {
+        let item = |reason: &Self| text::lines(reason.text.trim_end()).replace('\n', "\n    ");
+        reasons.iter().map(|reason| format!("  - {}\n", item(reason))).collect()
     }
 }
 
@@ -166,9 +174,7 @@ fn describe(answer: &Answer, paint: Paint) -> String {
     let title = paint.apply(Tone::Bold, &title(&answer.step, &answer.key, answer.round));
     let colon = if answer.reasons.is_empty() { "" } else { ", because" };
     report += &format!("{title} in run {}: {}{colon}\n", answer.run, answer.state);
-    for reason in &answer.reasons {
-        report += &format!("  - {}\n", text::lines(reason.text.trim_end()).replace('\n', "\n    "));
-    }
+    report += &Reason::list(&answer.reasons);
     if let Some(root) = &answer.lineage {
         report += &format!("\n{}", render::tree(root, paint));
     }
