@@ -150,3 +150,17 @@ def test_reproduce_shows_where_the_outputs_of_a_filter_are(project):
     project.levada("reproduce", "small").says("outputs/1.json\n", '"n"')
     project.levada("reproduce", "large").says("outputs/1 ", "outputs/2.txt")
     assert [path.stat().st_size for path in project.outside.glob("*/outputs/1")] == [2**21]
+
+
+def test_repeated_keys_are_found_without_holding_the_keys(project):
+    project.workflow(
+        "{inputs: {rows: {rows: s.csv, key: id}}, steps: {do: {each: {x: rows}, run: 'true'}}}"
+    )
+    peaks = []
+    for count in (1, 40_000):
+        rows = "".join(f"{n:01000}\n" for n in [*range(count), 0])
+        project.write("s.csv", f"id\n{rows}".encode())
+        run, peak = project.run_measured(code=2)
+        run.says(f"lines 2 and {count + 2} both have the key")
+        peaks.append(peak)
+    assert peaks[1] - peaks[0] < 20

@@ -107,7 +107,7 @@ fn expand(text: &str, environment: &Environment) -> String {
     expanded
 }
 
-/// Each with the text before it. After a quote, a path may end at a space or at the next quote.
+/// Each with the text just before it. After a quote, a path may end at a space or at the next quote.
 fn absolute_paths(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let is_boundary = |c: char| c.is_whitespace() || "\"'`<>|&;()=,:{}@".contains(c);
     let starts = text.match_indices(['/', '~']).map(|(at, _)| text.split_at(at));
@@ -117,6 +117,7 @@ fn absolute_paths(text: &str) -> impl Iterator<Item = (&str, &str)> {
             && (rest.starts_with('/') || rest.starts_with("~/"))
     });
     starts.flat_map(move |(before, rest)| {
+        let before = &before[before.floor_char_boundary(before.len().saturating_sub(PATH_BYTES))..];
         let rest = &rest[..rest.floor_char_boundary(PATH_BYTES)];
         let ends_word = |c: char| c.is_whitespace() || "\"'`<>|&;()".contains(c);
         let quote = before.chars().next_back().filter(|c| QUOTES.contains(c));
