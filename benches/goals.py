@@ -35,7 +35,11 @@ WORKLOADS = {
         {"levada": "small.yaml", "levada-rust": "small-rust.yaml"},
         {"dask-bag": 1, "ray-data": 5},
     ),
-    "large": Workload(128, {"levada": "large.yaml"}, {"dask": 1.3, "ray": 2}),
+    "large": Workload(
+        128,
+        {"levada": "large.yaml", "levada-needed": "large-needed.yaml"},
+        {"dask": 1.3, "ray": 2, "pool-fsync": None},
+    ),
     "crash": Workload(
         200,
         {"levada": "crash.yaml"},

@@ -112,3 +112,45 @@ def test_a_table_of_malformed_json_is_an_error(project):
     project.workflow("steps: {words: {run: echo not json, ext: .json}}\noutputs: {t.csv: words}")
     assert project.run(code=None).says("t.csv").code in (1, 2)
     assert project.results() == {}
+
+
+def test_two_workflows_in_one_folder_replace_each_others_results(done):
+    other = "steps: {hi: {run: printf hi, ext: .csv}}\noutputs: {summary: hi}"
+    done.run(done.write("other.yaml", other))
+    assert done.results() == {**RESULTS, "summary.csv": "hi"}
+    done.run()
+    assert done.results() == RESULTS
+
+
+def test_a_result_can_turn_from_a_file_into_a_folder_and_back(project):
+    folder, file = "mkdir x; printf b > x/b", "printf a > x"
+    for command, results in [(file, {"o": "a"}), (folder, {"o/b": "b"}), (file, {"o": "a"})]:
+        project.workflow(f"steps: {{make: {{run: {command}, out: x}}}}\noutputs: {{o: make}}")
+        project.run()
+        assert project.results() == results
+
+
+def test_a_link_in_a_results_way_is_not_written_through(done):
+    shutil.rmtree(done.root / "results/each")
+    (done.root / "results/each").symlink_to(done.outside)
+    done.run().says("each.kept")
+    assert not (done.outside / "a.txt").exists()
+    assert done.results("each") == {"a.txt": "A", "b.txt": "B"}
+
+
+def test_text_is_a_number_in_a_table_only_if_it_reads_back_the_same(project):
+    project.workflow("""
+        inputs: {texts: {values: ["08", "1e5", "42", "=1+1"]}}
+        steps:
+          say: {each: {text: texts}, run: echo "$text"}
+        outputs: {t.jsonl: say, t.csv: say}
+    """)
+    project.run()
+    rows = map(json.loads, project.results()["t.jsonl"].splitlines())
+    assert {row["key"]: row["value"] for row in rows} == {
+        "08": "08",
+        "1e5": "1e5",
+        "42": 42,
+        "=1+1": "=1+1",
+    }
+    assert "'=1+1,'=1+1" in project.results()["t.csv"].splitlines()

@@ -12,7 +12,7 @@ mod sweep;
 mod tier;
 
 pub use reader::{Condition, Reader};
-pub use source::{hash_file, walk_tree};
+pub use source::{hash_file, is_executable, walk_tree};
 pub use sweep::{LiveRun, Swept, Wanted};
 
 use anyhow::Result;

@@ -122,7 +122,7 @@ impl Hasher {
 
 /// Whether a later write would change the stamp. File times advance in ticks, which on some file
 /// systems last two seconds, so one within the tick of the last change might not.
-fn is_settled(stamp: &Stamp, hashed: Duration) -> bool {
+pub fn is_settled(stamp: &Stamp, hashed: Duration) -> bool {
     let tick = if stamp.changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
     i128::from(stamp.changed_ns) + tick < hashed.as_nanos() as i128
 }

@@ -6,6 +6,7 @@ mod feed;
 mod files;
 mod listing;
 
+pub use files::is_settled;
 pub use listing::{Listing, list};
 
 use crate::driver::Message;

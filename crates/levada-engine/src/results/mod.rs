@@ -1,0 +1,186 @@
+//! The `results/` folder: ordinary files, never half written, that never cost the user one of theirs.
+
+mod holdings;
+mod staging;
+mod table;
+
+use crate::{Home, ResultChanges};
+use anyhow::{Context, Result, bail};
+use holdings::{Found, Holdings};
+use levada_journal::{Journal, ResultFile};
+use levada_model::plan::Deliverable;
+use levada_model::{Content, Document, Place, Plan, StreamId};
+use levada_store::Store;
+use rustc_hash::FxHashSet;
+use staging::Staging;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub fn folder(plan: &Plan) -> PathBuf {
+    plan.dir().join("results")
+}
+
+pub struct Delivery<'a> {
+    pub plan: &'a Plan,
+    pub home: &'a Home,
+    pub store: &'a Store,
+    pub journal: &'a Journal,
+    /// The run succeeded and was whole, so what it did not yield is no longer a result.
+    pub is_final: bool,
+}
+
+/// A file, or with no content an empty folder, by its path within the results.
+struct Wanted {
+    path: String,
+    content: Option<Content>,
+    is_staged: bool,
+}
+
+impl Delivery<'_> {
+    /// `delivered` has the documents of each of the plan's outputs.
+    pub fn write(
+        &self,
+        delivered: Vec<Vec<Arc<Document>>>,
+        is_whole: impl Fn(StreamId) -> bool,
+        changes: &mut ResultChanges,
+    ) -> Result<()> {
+        let (folder, workflow) = (folder(self.plan), self.home.name_of(&self.plan.file));
+        let before = self.journal.result_files(&workflow)?;
+        if before.is_empty() && self.plan.outputs.is_empty() {
+            return Ok(());
+        }
+        let neighbours = self.journal.neighbours_result_files(&workflow)?;
+        let holdings = Holdings::new(&folder, &before, &neighbours);
+        let mut staging = Staging::new(&folder);
+        let wanted = self.list(delivered, is_whole, &mut staging)?;
+
+        let (mut reader, mut after, mut incoming) = (self.store.reader(), Vec::new(), Vec::new());
+        for Wanted { path, content, is_staged } in &wanted {
+            let Some(content) = content else { continue };
+            match holdings.find(path)? {
+                Found::File { file, executable, .. }
+                    if (file.digest, executable) == (content.digest, content.executable) =>
+                {
+                    after.push(file)
+                }
+                _ => {
+                    if !is_staged {
+                        let written = reader.materialise(content, &staging.place_for(path)?);
+                        written.with_context(|| format!("cannot write the result {path}"))?;
+                    }
+                    let (path, digest) = (path.clone(), content.digest);
+                    incoming.push(ResultFile { path, digest, stamp: None });
+                }
+            }
+        }
+        (changes.unchanged, changes.written) = (after.len() as u64, incoming.len() as u64);
+        if !incoming.is_empty() {
+            staging.sync()?;
+            // After a crash from here on, both versions are known as ours.
+            self.journal.set_result_files(&workflow, &[&before[..], &incoming].concat())?;
+        }
+
+        let paths: FxHashSet<_> = wanted.iter().map(|wanted| wanted.path.as_str()).collect();
+        let mut seen = FxHashSet::default();
+        for old in before.iter().filter(|old| !paths.contains(&*old.path) && seen.insert(&old.path))
+        {
+            after.extend(self.retire(&holdings, &old.path, changes)?);
+        }
+        let mut ready = FxHashSet::default();
+        for Wanted { path, .. } in wanted.iter().filter(|wanted| wanted.content.is_none()) {
+            holdings.make_folders(path, &mut ready, changes)?;
+        }
+        for file in &incoming {
+            let (parent, _) = file.path.rsplit_once('/').unwrap_or_default();
+            holdings.make_folders(parent, &mut ready, changes)?;
+            holdings.make_way(&file.path, changes)?;
+            staging.publish(&file.path)?;
+        }
+        staging.finish(ready.iter().copied())?;
+
+        after.extend(incoming.iter().map(|file| holdings.stamped(file)));
+        after.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        if after != before || !incoming.is_empty() {
+            self.journal.set_result_files(&workflow, &after)?;
+        }
+        Ok(())
+    }
+
+    /// Deals with a file that this run did not yield, and returns it if it is still ours.
+    fn retire(
+        &self,
+        holdings: &Holdings,
+        path: &str,
+        changes: &mut ResultChanges,
+    ) -> Result<Option<ResultFile>> {
+        match holdings.find(path)? {
+            Found::File { file, is_ours: true, .. } if !self.is_final => {
+                changes.outdated.push(path.into());
+                return Ok(Some(file));
+            }
+            Found::File { file, is_ours: true, .. } if !holdings.is_neighbours(&file) => {
+                holdings.remove(path)?;
+                changes.removed.push(path.into());
+            }
+            Found::File { file, .. } if holdings.is_neighbours(&file) => {}
+            Found::Nothing => {}
+            _ => changes.left.push(path.into()),
+        }
+        Ok(None)
+    }
+
+    /// Tables are staged on the way, since only that gives their digests.
+    fn list(
+        &self,
+        delivered: Vec<Vec<Arc<Document>>>,
+        is_whole: impl Fn(StreamId) -> bool,
+        staging: &mut Staging,
+    ) -> Result<Vec<Wanted>> {
+        let mut wanted = Vec::new();
+        for (output, mut documents) in self.plan.outputs.iter().zip(delivered) {
+            match output.table {
+                None => documents.iter().for_each(|it| add_document(&mut wanted, output, it)),
+                Some(format) if is_whole(output.stream) => {
+                    documents.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+                    let (path, staged) = (output.name.clone(), staging.place_for(&output.name)?);
+                    table::write(format, &documents, self.store, &staged)
+                        .with_context(|| format!("cannot write the table {path}"))?;
+                    let content = Some(levada_store::hash_file(staged, |_| None)?);
+                    wanted.push(Wanted { path, content, is_staged: true });
+                }
+                Some(_) => {}
+            }
+        }
+        refuse_clashes(&wanted)?;
+        Ok(wanted)
+    }
+}
+
+fn add_document(wanted: &mut Vec<Wanted>, output: &Deliverable, document: &Document) {
+    let path = match document.key.is_empty() {
+        true if output.name.ends_with(document.extension.as_str()) => output.name.clone(),
+        true => format!("{}{}", output.name, document.extension),
+        false => format!("{}/{}", output.name, document.key.to_path("", &document.extension)),
+    };
+    let mut add = |path, content| wanted.push(Wanted { path, content, is_staged: false });
+    match &document.content.place {
+        Place::Tree(entries) if entries.is_empty() => add(path, None),
+        Place::Tree(entries) => {
+            entries.iter().for_each(|it| add(format!("{path}/{}", it.path), it.file.clone()))
+        }
+        _ => add(path, Some(document.content.clone())),
+    }
+}
+
+/// Two results cannot share a path, nor can one lie inside another that is a file.
+fn refuse_clashes(wanted: &[Wanted]) -> Result<()> {
+    let mut files = FxHashSet::default();
+    let twice = wanted.iter().find(|it| it.content.is_some() && !files.insert(it.path.as_str()));
+    let mut folders = wanted.iter().flat_map(|it| holdings::folders_above(&it.path));
+    match twice.map(|it| it.path.as_str()).or_else(|| folders.find(|it| files.contains(it))) {
+        Some(path) => {
+            bail!("two results need the path results/{path}; give one another name, key or `ext:`")
+        }
+        None => Ok(()),
+    }
+}

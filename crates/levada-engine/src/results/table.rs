@@ -1,0 +1,136 @@
+//! A stream of JSON documents as one table.
+
+use anyhow::{Context, Result};
+use indexmap::{IndexMap, IndexSet};
+use levada_model::Document;
+use levada_model::plan::TableFormat;
+use levada_store::Store;
+use serde_json::value::{RawValue, to_raw_value};
+use std::borrow::Cow;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+/// Values stay as they were written, so that numbers keep their digits.
+type Row<'a> = IndexMap<String, Cow<'a, RawValue>, rustc_hash::FxBuildHasher>;
+
+/// The documents are in key order.
+pub fn write(
+    format: TableFormat,
+    documents: &[Arc<Document>],
+    store: &Store,
+    path: &Path,
+) -> Result<()> {
+    let (mut columns, mut has_own_key) = (IndexSet::<String>::new(), false);
+    each_row(documents, store, |document, row| {
+        has_own_key |= row.get("key").is_some_and(|own| text(own) != document.key.as_str());
+        columns.extend(row.into_keys());
+        Ok(())
+    })?;
+    let has_keys = documents.is_empty() || documents.iter().any(|it| !it.key.is_empty());
+    let key_column = has_keys.then_some(if has_own_key { "document_key" } else { "key" });
+    columns.retain(|column| Some(column.as_str()) != key_column);
+
+    let mut file = BufWriter::with_capacity(1 << 16, fs_err::File::create(path)?);
+    let delimiter = match format {
+        TableFormat::Csv => b',',
+        TableFormat::Tsv => b'\t',
+        TableFormat::JsonLines => {
+            each_row(documents, store, |document, row| {
+                write_json_line(&mut file, key_column, document, row)
+            })?;
+            return Ok(file.flush()?);
+        }
+    };
+    let mut table = csv::WriterBuilder::new().delimiter(delimiter).from_writer(file);
+    let headings = key_column.into_iter().chain(columns.iter().map(String::as_str));
+    table.write_record(headings.map(|heading| inert(heading.into()).into_owned()))?;
+    each_row(documents, store, |document, row| {
+        let key = key_column.map(|_| document.key.as_str().into());
+        let cells = columns.iter().map(|column| row.get(column).map_or("".into(), |it| text(it)));
+        key.into_iter().chain(cells).try_for_each(|cell| table.write_field(&*inert(cell)))?;
+        Ok(table.write_record(None::<&[u8]>)?)
+    })?;
+    Ok(table.flush()?)
+}
+
+fn write_json_line(
+    file: &mut impl Write,
+    key_column: Option<&str>,
+    document: &Document,
+    mut row: Row,
+) -> Result<()> {
+    if let Some(column) = key_column {
+        row.shift_insert(0, column.to_owned(), Cow::Owned(to_raw_value(&document.key)?));
+    }
+    Ok(writeln!(file, "{}", on_one_line(&serde_json::to_string(&row)?))?)
+}
+
+fn each_row(
+    documents: &[Arc<Document>],
+    store: &Store,
+    mut each: impl FnMut(&Document, Row) -> Result<()>,
+) -> Result<()> {
+    let mut reader = store.reader();
+    for document in documents {
+        let rows =
+            reader.read(&document.content).and_then(|bytes| rows(bytes, &document.extension));
+        let rows = rows.with_context(|| match document.key.as_str() {
+            "" => "its document cannot be a row".to_owned(),
+            key => format!("the document `{key}` cannot be a row"),
+        });
+        rows?.into_iter().try_for_each(|row| each(document, row))?;
+    }
+    Ok(())
+}
+
+fn rows<'a>(bytes: &'a [u8], extension: &str) -> Result<Vec<Row<'a>>> {
+    let written = std::str::from_utf8(bytes).context("it is not text")?;
+    if let Some(rows) = objects(written) {
+        return Ok(rows);
+    }
+    let line = written.trim_end_matches(['\n', '\r']);
+    // Text is a number only if it reads back the same, which `08` and `1e5` do not.
+    let is_number = || line.parse::<serde_json::Number>().is_ok_and(|it| it.to_string() == line);
+    let value = match extension == ".json" || is_number() {
+        true => Cow::Borrowed(serde_json::from_str(written).context("it is not valid JSON")?),
+        false => Cow::Owned(to_raw_value(line)?),
+    };
+    Ok(vec![Row::from_iter([("value".to_owned(), value)])])
+}
+
+/// A list of objects, or one or more in a row.
+fn objects(written: &str) -> Option<Vec<Row<'_>>> {
+    type Object<'a> = IndexMap<String, &'a RawValue, rustc_hash::FxBuildHasher>;
+    let objects: Result<Vec<Object>, _> = match written.trim_start().as_bytes().first()? {
+        b'[' => serde_json::from_str(written),
+        b'{' => serde_json::Deserializer::from_str(written).into_iter().collect(),
+        _ => return None,
+    };
+    let borrowed = |(name, value)| (name, Cow::Borrowed(value));
+    Some(objects.ok()?.into_iter().map(|it| it.into_iter().map(borrowed).collect()).collect())
+}
+
+fn text(value: &RawValue) -> Cow<'_, str> {
+    match value.get() {
+        "null" => "".into(),
+        json if json.starts_with('"') => serde_json::from_str(json).unwrap_or(json.into()),
+        json => on_one_line(json),
+    }
+}
+
+/// In JSON a line can break only between tokens.
+fn on_one_line(json: &str) -> Cow<'_, str> {
+    match json.contains(['\n', '\r']) {
+        true => json.split(['\n', '\r']).map(str::trim_start).collect::<String>().into(),
+        false => json.into(),
+    }
+}
+
+/// A cell that a spreadsheet will not take for a formula.
+fn inert(cell: Cow<'_, str>) -> Cow<'_, str> {
+    let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@'])
+        && cell.len() > 1
+        && !cell.parse::<f64>().is_ok_and(f64::is_finite);
+    if is_formula { format!("'{cell}").into() } else { cell }
+}
