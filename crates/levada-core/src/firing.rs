@@ -1,14 +1,14 @@
 //! Deciding what a firing comes to: left out, reused, or queued for a slot.
 
 use crate::matching::Firing;
+use crate::queue::Job;
 use crate::routing::Address;
-use crate::scheduler::Job;
 use crate::token::Gap;
 use crate::{Core, Effect, Past, fingerprint};
 use levada_model::expr::{Expr, Scope};
 use levada_model::plan::{Action, Step};
 use levada_model::record::{Failure, Fate, Problem};
-use levada_model::{Activation, Meta};
+use levada_model::{Activation, Errand, Meta};
 
 /// How many firings of one node are dealt with before deeper nodes get their turn.
 const TURN: usize = 1024;
@@ -70,6 +70,7 @@ impl Core {
                 && !(wiring.needs_bytes && outputs.iter().any(|output| output.content.is_dropped()))
         });
         if let Some((record, mut outputs)) = found {
+            self.losses.revive(&mut outputs);
             self.attach_recipe(at, &activation, record, &mut outputs);
             let fate = if record.run == self.ledger.run { Fate::Executed } else { Fate::Reused };
             return self.succeed(at, activation, fate(record), outputs);
@@ -88,6 +89,9 @@ impl Core {
             self.ledger.tallies[step.index()].queued += 1;
             self.ledger.effects.push(Effect::Due(step, job.activation.key.clone()));
         }
+        if self.scheduler.is_claimed(&job) {
+            return self.scheduler.enqueue(job);
+        }
         if let Some(job) = self.supply_inputs(job).filter(|_| !self.dry_run) {
             self.scheduler.enqueue(job);
         }
@@ -96,11 +100,14 @@ impl Core {
     /// Fills the idle slots, and says whether it took anything from the queues.
     pub(crate) fn dispatch(&mut self) -> bool {
         let mut changed = false;
-        while let Some(mut batch) = self.scheduler.next_batch() {
+        while let Some((pick, mut batch)) = self.scheduler.next_batch() {
             changed = true;
             self.withdraw_losers(&mut batch);
-            let keep = batch.first().is_some_and(|job| self.keeps[job.ticket.at.step.index()]);
-            self.ledger.effects.extend(self.scheduler.start(batch, keep).map(Effect::Start));
+            if self.scheduler.is_fleet() && pick.errand != Errand::Collect {
+                batch = self.sift(batch);
+            }
+            let task = self.scheduler.start(pick, batch, self.keeps[pick.step.index()]);
+            self.ledger.effects.extend(task.map(Effect::Start));
         }
         changed
     }

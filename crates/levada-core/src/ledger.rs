@@ -64,14 +64,15 @@ impl Ledger {
         &mut self,
         signature: Digest,
         observed: &[Fact],
+        machine: &str,
         records: impl Iterator<Item = (Key, Record)>,
     ) -> Placement {
         let (run, first) = (self.run, self.next_batch);
         let mut records = records.peekable();
         while records.peek().is_some() {
             let records = records.by_ref().take(Batch::MAX_RECORDS).collect();
-            let batch =
-                Batch { number: self.next_batch, signature, observed: observed.into(), records };
+            let (number, observed, machine) = (self.next_batch, observed.into(), machine.into());
+            let batch = Batch { number, signature, observed, machine, records };
             self.effects.push(Effect::Record(batch));
             self.next_batch += 1;
         }
@@ -86,7 +87,7 @@ impl Ledger {
             {
                 batch.records.push((key, record));
             }
-            _ => _ = self.record(signature, &[], [(key, record)].into_iter()),
+            _ => _ = self.record(signature, &[], "", [(key, record)].into_iter()),
         }
     }
 

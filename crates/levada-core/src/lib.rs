@@ -9,10 +9,14 @@ mod fingerprint;
 mod firing;
 mod ledger;
 mod loops;
+mod losing;
 mod matching;
+mod placement;
+mod queue;
 mod racing;
 mod rebuilding;
 mod retrying;
+mod roster;
 mod routing;
 mod scheduler;
 mod settling;
@@ -20,10 +24,12 @@ mod token;
 mod wiring;
 
 use ledger::Ledger;
+use levada_model::fleet::{Demand, Offer, WorkerId};
 use levada_model::plan::Keep;
 use levada_model::record::{Arrival, Batch, Entry, Outputs, Problem, RecordId, RunId, Tally};
 use levada_model::{Digest, Document, Fingerprint, Identity, InputId, Key, Meta, Plan, Report};
 use levada_model::{StepId, StreamId, Task, TaskId};
+use losing::Losses;
 use matching::Node;
 use rebuilding::Rebuilds;
 use routing::{Address, Frame, FrameId};
@@ -35,13 +41,17 @@ use std::time::Duration;
 use token::{Hole, Signal, Token};
 use wiring::{Consumer, Wiring};
 
-pub use scheduler::Capacity;
+pub use levada_model::fleet::Capacity;
+pub use scheduler::Machines;
 
 pub struct Setup {
     pub run: RunId,
     pub plan: Arc<Plan>,
     pub identities: Vec<Identity>,
-    pub capacity: Capacity,
+    pub machines: Machines,
+    /// For a run that others have held before: how many batches they journalled. The past must
+    /// include those.
+    pub taken_over: Option<u32>,
     /// If any: only these steps and what they need.
     pub until: Vec<StepId>,
     pub force: Vec<StepId>,
@@ -60,8 +70,16 @@ pub enum Event {
     Reported(Report),
     /// The time since the run began.
     Time(Duration),
+    Joined(WorkerId, Offer),
+    /// It takes no more work. Each task that it has still comes back in a report.
+    Left(WorkerId),
+    /// Files that only a lost worker held. `any_kept` says that some were on their way to the store.
+    Lost {
+        digests: Vec<Digest>,
+        any_kept: bool,
+    },
     /// After [`Event::Stop`]: await no report for what was started.
-    WorkerLost,
+    Abandon,
     /// Start nothing more, and cancel what runs.
     Stop,
 }
@@ -82,9 +100,12 @@ pub enum Effect {
     Read(InputId),
     Start(Task),
     Cancel {
+        worker: WorkerId,
         slot: usize,
         task: TaskId,
     },
+    /// What fails on this worker succeeds on others, so it gets no more work.
+    SetAside(WorkerId),
     /// To be journalled once the bytes that it names are durable, and before all that follows it.
     Record(Batch),
     Entry(StepId, Entry),
@@ -119,6 +140,7 @@ pub struct Core {
     /// For each step, whether its outputs are stored.
     keeps: Vec<bool>,
     rebuilds: Rebuilds,
+    losses: Losses,
     inputs: Vec<Reading>,
     frames: FxHashMap<FrameId, Frame>,
     next_frame: FrameId,
@@ -148,14 +170,15 @@ impl Core {
                 .map(|(step, wiring)| step.settings.keep == Keep::All || wiring.needs_bytes)
                 .collect(),
             inputs: Vec::new(),
-            scheduler: Scheduler::new(&setup.plan, setup.capacity),
+            scheduler: Scheduler::new(&setup.plan, setup.machines),
             ledger: Ledger::new(setup.run, setup.plan.clone()),
             plan: setup.plan,
             wiring,
             dry_run: setup.dry_run,
             fail_fast: setup.fail_fast,
             stopped: false,
-            pass: 0,
+            pass: setup.taken_over.map_or(0, |_| 1),
+            losses: Losses::default(),
             rebuilds: Rebuilds::default(),
             frames: FxHashMap::default(),
             next_frame: FrameId::ROOT,
@@ -164,6 +187,7 @@ impl Core {
             awake: BTreeSet::new(),
             fingerprint_buffer: Vec::new(),
         };
+        core.ledger.next_batch = setup.taken_over.unwrap_or(0);
         core.begin_pass();
         core
     }
@@ -175,15 +199,21 @@ impl Core {
         self.open_frame(None, Key::default(), Meta::default());
     }
 
-    /// When a pass is over: whether a rebuilt document came out different. What used the old one is
-    /// then stale, and the run needs [`Core::start_over`].
+    /// When a pass is over: whether a document was lost, or was rebuilt and came out different. The
+    /// run then needs [`Core::start_over`].
     pub fn is_stale(&self) -> bool {
-        self.rebuilds.found_stale && !self.stopped
+        self.has_lacks() && !self.stopped
+    }
+
+    /// The same, but also if the run was stopped.
+    pub fn has_lacks(&self) -> bool {
+        self.rebuilds.found_stale
     }
 
     /// Begins another pass from the start of the inputs. The entries and deliveries of the last are
     /// void, and the past must now include all its records.
     pub fn start_over(&mut self) {
+        self.losses.end_pass();
         let next_batch = self.ledger.next_batch;
         self.ledger = Ledger::new(self.ledger.run, self.plan.clone());
         self.ledger.next_batch = next_batch;
@@ -205,7 +235,10 @@ impl Core {
         match event {
             Event::Read { input, items, last } => self.take_input(input, items, last),
             Event::Reported(report) => self.take_report(report),
-            Event::WorkerLost => self.scheduler.abandon(),
+            Event::Joined(worker, offer) => self.welcome(worker, offer),
+            Event::Left(worker) => self.scheduler.leave(worker),
+            Event::Lost { digests, any_kept } => self.lose(digests, any_kept),
+            Event::Abandon => self.scheduler.abandon(),
             Event::Time(now) => self.scheduler.set_time(now),
             Event::Stop => self.stop(),
         }
@@ -233,9 +266,15 @@ impl Core {
 
     /// Once `advance` has nothing to do: no event is awaited.
     pub fn is_over(&self) -> bool {
-        self.scheduler.is_idle()
-            && (self.stopped
-                || self.next_alarm().is_none() && !self.inputs.contains(&Reading::Asked))
+        let awaits = self.next_alarm().is_some()
+            || self.inputs.contains(&Reading::Asked)
+            || self.scheduler.has_queued();
+        self.scheduler.is_idle() && (self.stopped || !awaits)
+    }
+
+    /// The work that wants workers now.
+    pub fn demands(&self) -> Vec<Demand> {
+        if self.stopped { Vec::new() } else { self.scheduler.demands(&self.plan) }
     }
 
     /// Every wanted step has dealt with every key.
@@ -298,6 +337,7 @@ impl Core {
     /// Journals a document that no step made.
     fn arrive(&mut self, document: Document, alias_of: Option<&Document>) -> Token {
         let document = Arc::new(document);
+        self.watch(&document);
         let recorded = match alias_of {
             Some(_) => Arc::new(Document {
                 content: document.content.as_recorded(),
@@ -308,6 +348,12 @@ impl Core {
         let arrival = Arrival { document: recorded, alias_of: alias_of.map(Into::into) };
         self.ledger.effects.push(Effect::Arrival(arrival));
         Token::Document(document)
+    }
+
+    fn watch(&mut self, document: &Arc<Document>) {
+        if self.scheduler.is_fleet() {
+            self.losses.watch(document);
+        }
     }
 
     fn ask_for_inputs(&mut self) {
@@ -329,9 +375,7 @@ impl Core {
 
     fn stop(&mut self) {
         if !std::mem::replace(&mut self.stopped, true) {
-            let cancel =
-                |(slot, task): (_, &scheduler::Running)| Effect::Cancel { slot, task: task.id };
-            self.ledger.effects.extend(self.scheduler.running().map(cancel));
+            self.ledger.effects.extend(self.scheduler.running().map(|(slot, it)| it.cancel(slot)));
         }
     }
 }

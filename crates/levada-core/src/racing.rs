@@ -1,11 +1,11 @@
 //! What `first` means beyond its own node: a rerun keeps the choice, and losers are withdrawn.
 
 use crate::matching::{First, Standing};
+use crate::queue::Job;
 use crate::routing::Address;
-use crate::scheduler::Job;
 use crate::token::{Gap, Signal};
 use crate::wiring::Consumer;
-use crate::{Core, Effect, Past, fingerprint};
+use crate::{Core, Past, fingerprint};
 use levada_model::record::{Attempt, Fate, Output, Record};
 use levada_model::{Content, Digest, Key, Place};
 
@@ -141,10 +141,10 @@ impl Core {
             matches!(&task.tickets[..], [only] if only.rebuilds.is_none()) && task.first_key == *key
         });
         let suspects: Vec<_> =
-            alone.map(|(slot, task)| (slot, task.id, task.tickets[0].at)).collect();
-        for (slot, task, at) in suspects {
+            alone.map(|(slot, task)| (task.cancel(slot), task.tickets[0].at)).collect();
+        for (cancel, at) in suspects {
             if at.frame == race.frame && self.has_lost(at, key) {
-                self.ledger.effects.push(Effect::Cancel { slot, task });
+                self.ledger.effects.push(cancel);
             }
         }
     }

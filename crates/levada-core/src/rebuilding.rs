@@ -5,8 +5,8 @@
 //! job goes on. If not, the new ones are stored, and the run starts over to find all that is stale.
 
 use crate::Core;
+use crate::queue::Job;
 use crate::routing::Address;
-use crate::scheduler::Job;
 use crate::settling::LastAttempt;
 use crate::token::Gap;
 use levada_model::record::{Failure, Fate, Output, Outputs, RecordId};
@@ -142,8 +142,17 @@ impl Core {
         }
     }
 
+    /// Leaves a job to the next pass.
+    pub(crate) fn strand(&mut self, job: Job) {
+        self.give_up(job, Verdict::Different);
+        self.work_through_agenda();
+    }
+
     /// The job's inputs will not be there in this pass.
     fn give_up(&mut self, job: Job, verdict: Verdict) {
+        if let Verdict::Different = verdict {
+            self.salvage(&job);
+        }
         match (job.ticket.rebuilds, verdict) {
             (Some(recipe), verdict) => {
                 if let Verdict::Failed(_) = verdict {

@@ -1,6 +1,6 @@
 //! Whether a failed attempt is followed by another, how soon, and with how much memory.
 
-use crate::scheduler::Ticket;
+use crate::queue::Ticket;
 use levada_model::plan::{RetryOn, Settings};
 use levada_model::record::Cause;
 use std::time::Duration;
@@ -8,6 +8,8 @@ use std::time::Duration;
 /// A kill by signal and a lack of memory are often the machine's doing, so they are retried
 /// whatever `retries` says.
 const RETRIES_FOR_THE_MACHINE: u32 = 2;
+/// An activation may be what brings its workers down.
+const MOST_LOSSES: u32 = 3;
 /// The wait stops doubling here, unless it starts longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const LEAST_MEMORY: u64 = 64 << 20;
@@ -20,6 +22,10 @@ pub fn next_attempt(
     peak_memory: u64,
     most_memory: u64,
 ) -> Option<Duration> {
+    if cause == Cause::WorkerLost {
+        ticket.losses += 1;
+        return (ticket.losses < MOST_LOSSES).then_some(Duration::ZERO);
+    }
     ticket.failed_attempts += 1;
     let asked =
         settings.retry_on.is_empty() || settings.retry_on.iter().any(|&on| covers(on, cause));

@@ -1,8 +1,8 @@
 //! Turning the end of an activation into lineage and into tokens for the next steps.
 
 use crate::firing::holds;
+use crate::queue::Job;
 use crate::routing::Address;
-use crate::scheduler::Job;
 use crate::token::{Gap, Hole, Signal, Token};
 use crate::{Core, retrying};
 use levada_model::record::{Attempt, Failure, Fate, Outputs, Problem, Record, RecordId};
@@ -30,12 +30,17 @@ impl Core {
             }
             (activation.key.clone(), Record { fingerprint, input_size, attempt })
         });
-        let placement =
-            self.ledger.record(self.wiring.steps[task.step.index()].signature, &observed, records);
+        let (signature, worker) = (self.wiring.steps[task.step.index()].signature, task.worker);
+        let machine = &self.scheduler.roster[worker].machine;
+        let placement = self.ledger.record(signature, &observed, machine, records);
         let jobs = task.activations.into_iter().zip(tickets);
         let mut jobs = jobs.map(|(activation, ticket)| Job { activation, ticket });
         for (position, (attempt, job)) in attempts.into_iter().zip(&mut jobs).enumerate() {
-            self.take_attempt(job, attempt, placement.of(position));
+            let is_fleet = self.scheduler.is_fleet();
+            if let Some(job) = if is_fleet { self.judge(job, worker, &attempt) } else { Some(job) }
+            {
+                self.take_attempt(job, attempt, placement.of(position));
+            }
         }
         jobs.rev().for_each(|unstarted| self.scheduler.requeue(unstarted));
     }
@@ -45,7 +50,7 @@ impl Core {
             Ok(outputs) => Ok(outputs),
             Err(failure) => {
                 let settings = &self.plan[job.ticket.at.step].settings;
-                let (cause, most) = (failure.cause, self.scheduler.capacity.memory);
+                let (cause, most) = (failure.cause, self.scheduler.most_memory(job.ticket.at.step));
                 if let Some(wait) = retrying::next_attempt(
                     &mut job.ticket,
                     settings,
@@ -55,10 +60,8 @@ impl Core {
                 ) {
                     return self.scheduler.delay(job, wait);
                 }
-                Err((
-                    failure,
-                    LastAttempt { record, log: attempt.log, number: job.ticket.failed_attempts },
-                ))
+                let number = job.ticket.failed_attempts + job.ticket.losses;
+                Err((failure, LastAttempt { record, log: attempt.log, number }))
             }
         };
         if let Some(recipe) = job.ticket.rebuilds.clone() {
@@ -124,6 +127,7 @@ impl Core {
             self.emit(at, stream, Signal::Token(hole.into()), goes_on);
         }
         for document in documents {
+            self.watch(&document);
             self.emit(at, document.stream, Signal::Token(Token::Document(document)), goes_on);
         }
     }

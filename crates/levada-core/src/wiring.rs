@@ -66,7 +66,7 @@ impl Wiring {
             connect(plan, step, &mut streams);
         }
         for (position, output) in plan.outputs.iter().enumerate() {
-            if producer_of(plan, output.stream).is_none_or(|step| wanted[step.index()]) {
+            if plan.producer_of(output.stream).is_none_or(|step| wanted[step.index()]) {
                 streams[output.stream.index()].deliverables.push(position);
             }
         }
@@ -190,20 +190,13 @@ pub fn callers(plan: &Plan, step: StepId) -> impl Iterator<Item = StepId> {
     std::iter::successors(Some(step), |&step| plan[step].caller)
 }
 
-fn producer_of(plan: &Plan, stream: StreamId) -> Option<StepId> {
-    match plan[stream].producer {
-        Producer::Step { step, .. } | Producer::Caller { step, .. } => Some(step),
-        Producer::Input(_) => None,
-    }
-}
-
 fn wanted_steps(plan: &Plan, until: &[StepId]) -> Vec<bool> {
     let mut wanted = vec![until.is_empty(); plan.steps.len()];
     let mut asked = until.to_vec();
     while let Some(step) = asked.pop() {
         if !std::mem::replace(&mut wanted[step.index()], true) {
             let read = plan[step].bindings.iter().flat_map(|b| b.streams.iter().chain(&b.feedback));
-            asked.extend(read.filter_map(|&stream| producer_of(plan, stream)));
+            asked.extend(read.filter_map(|&stream| plan.producer_of(stream)));
             asked.extend(plan[step].caller);
             asked.extend(plan.step_ids().filter(|&inner| plan[inner].caller == Some(step)));
         }

@@ -1,5 +1,6 @@
 //! Work as the core hands it to a worker, and the worker's answer.
 
+use crate::fleet::WorkerId;
 use crate::record::Attempt;
 use crate::{Digest, Document, Fact, Fingerprint, Key, Meta, StepId};
 use serde::{Deserialize, Serialize};
@@ -74,7 +75,9 @@ pub struct TaskId(pub u64);
 pub struct Task {
     pub id: TaskId,
     pub step: StepId,
+    pub worker: WorkerId,
     pub slot: usize,
+    pub errand: Errand,
     pub activations: Vec<Activation>,
     /// Once this much time has passed, the slot starts no further activation.
     pub budget: Duration,
@@ -85,6 +88,15 @@ pub struct Task {
     pub memory: Option<u64>,
     /// Positions in the worker's list of GPUs.
     pub gpus: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Errand {
+    Run,
+    /// The worker has no room yet. It fetches the inputs meanwhile.
+    RunNext,
+    /// The worker has claimed these, and only has to say how they ended. The inputs may be gone.
+    Collect,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

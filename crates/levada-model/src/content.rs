@@ -10,6 +10,9 @@ use std::sync::Arc;
 
 /// Bytes up to this length travel and are journalled inside their [`Content`].
 pub const INLINE_BYTES: usize = 24;
+/// Between machines, bytes up to this length go with their task or report. Longer ones stay where
+/// they are until they are asked for.
+pub const CARRIED_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Content {
@@ -22,7 +25,7 @@ pub struct Content {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
-    Inline(SmallVec<[u8; INLINE_BYTES]>),
+    Inline(#[serde(with = "in_one_piece")] SmallVec<[u8; INLINE_BYTES]>),
     /// In the memory tier until the pack is written.
     Packed {
         pack: PackId,
@@ -47,6 +50,22 @@ pub enum Place {
         hold: Hold,
         offset: u64,
     },
+}
+
+mod in_one_piece {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Bytes = smallvec::SmallVec<[u8; super::INLINE_BYTES]>;
+
+    pub fn serialize<S: Serializer>(bytes: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytes)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+        #[derive(Deserialize)]
+        struct Piece<'a>(#[serde(borrow, with = "serde_bytes")] std::borrow::Cow<'a, [u8]>);
+        Ok(Bytes::from_slice(&Piece::deserialize(deserializer)?.0))
+    }
 }
 
 /// Something that lives as long as the documents that refer to it, within one process.
@@ -147,8 +166,7 @@ impl Content {
 
     /// As the journal has it: without bytes that are only passing.
     pub fn as_recorded(&self) -> Self {
-        let is_passing = |content: &Self| matches!(content.place, Place::Passing { .. });
-        match self.files().any(is_passing) {
+        match self.is_passing() {
             true => Self { place: Place::Dropped(Hold::default()), ..*self },
             false => self.clone(),
         }
@@ -159,6 +177,28 @@ impl Content {
         let entries = if let Place::Tree(entries) = &self.place { Some(&**entries) } else { None };
         let files = entries.unwrap_or_default().iter().flat_map(|entry| &entry.file);
         files.chain(entries.is_none().then_some(self))
+    }
+
+    /// The same, with each of its files replaced.
+    pub fn map_files<E>(&self, mut map: impl FnMut(&Self) -> Result<Self, E>) -> Result<Self, E> {
+        let Place::Tree(entries) = &self.place else { return map(self) };
+        let entry = |TreeEntry { path, file }: &TreeEntry| {
+            Ok(TreeEntry { path: path.clone(), file: file.as_ref().map(&mut map).transpose()? })
+        };
+        Ok(self.moved(Place::Tree(entries.iter().map(entry).collect::<Result<_, E>>()?)))
+    }
+
+    pub fn moved(&self, place: Place) -> Self {
+        Self { place, ..*self }
+    }
+
+    pub fn is_passing(&self) -> bool {
+        self.files().any(|file| matches!(file.place, Place::Passing { .. }))
+    }
+
+    /// Whether a worker may be alone in holding this file.
+    pub fn may_be_abroad(&self) -> bool {
+        matches!(self.place, Place::Object | Place::Passing { .. })
     }
 
     pub fn is_dropped(&self) -> bool {

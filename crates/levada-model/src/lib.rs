@@ -5,15 +5,18 @@ mod content;
 mod digest;
 mod document;
 pub mod expr;
+pub mod fleet;
 mod identity;
 mod key;
 mod meta;
 pub mod plan;
 pub mod record;
 
-pub use activation::{Activation, Arg, Collection, Report, Task, TaskId};
+pub use activation::{Activation, Arg, Collection, Errand, Report, Task, TaskId};
 pub use compact_str::CompactString;
-pub use content::{Content, Hold, INLINE_BYTES, PackId, Place, SourceFile, Stamp, TreeEntry};
+pub use content::{
+    CARRIED_BYTES, Content, Hold, INLINE_BYTES, PackId, Place, SourceFile, Stamp, TreeEntry,
+};
 pub use digest::{Digest, Fingerprint};
 pub use document::{Document, split_extension};
 pub use identity::{Fact, Identity, MetaSight, Sight};

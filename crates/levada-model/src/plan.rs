@@ -92,6 +92,13 @@ impl Plan {
         self[step].streams.iter().copied().find(has_port)
     }
 
+    pub fn producer_of(&self, stream: StreamId) -> Option<StepId> {
+        match self[stream].producer {
+            Producer::Step { step, .. } | Producer::Caller { step, .. } => Some(step),
+            Producer::Input(_) => None,
+        }
+    }
+
     pub fn dir(&self) -> &std::path::Path {
         self.file.parent().unwrap_or(&self.file)
     }
@@ -199,6 +206,17 @@ pub struct Step {
     /// `ext:`, with its dot.
     pub extension: Option<String>,
     pub settings: Settings,
+    #[serde(skip)]
+    pub surroundings: Surroundings,
+}
+
+/// Variables that take the place of this process's own. They may be secrets, and are never recorded.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Surroundings {
+    /// As the user has them where the run was started; `None` if not set.
+    pub users: BTreeMap<String, Option<String>>,
+    /// What the step's `modules` set.
+    pub loaded: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -311,6 +329,10 @@ pub struct Settings {
     pub pip: Vec<String>,
     /// Project files, folders or patterns, relative to the step's folder.
     pub files: Vec<String>,
+    /// Environment modules, in the order in which they are loaded.
+    pub modules: Vec<String>,
+    /// Only workers of this site run it. A local run has no sites.
+    pub site: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -348,6 +370,8 @@ impl Default for Settings {
             secrets: Vec::new(),
             pip: Vec::new(),
             files: Vec::new(),
+            modules: Vec::new(),
+            site: None,
         }
     }
 }

@@ -10,6 +10,11 @@ use smallvec::SmallVec;
 )]
 pub struct RunId(pub u32);
 
+/// Names the packs that one holder of a run adds to the store. `levada run` uses the run's number.
+/// A server gets a new one from the upper half each time that it takes a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WriterId(pub u32);
+
 /// One attempt at one fingerprint. Records are only ever added, and any later run may use them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -91,6 +96,8 @@ pub enum Cause {
     OutOfMemory,
     /// `check:` did not accept an output.
     Rejected,
+    /// Its worker died, was cut off or reached a limit.
+    WorkerLost,
 }
 
 impl Failure {
@@ -110,6 +117,8 @@ pub struct Batch {
     /// That of the step's identity: only a step with the same one looks here.
     pub signature: Digest,
     pub observed: Vec<Fact>,
+    /// The worker's host; empty for the machine of a local run.
+    pub machine: String,
     /// Each with the key that it was made for.
     pub records: Vec<(Key, Record)>,
 }

@@ -1,7 +1,7 @@
 //! The OR-join: for each key, a race between the binding's streams.
 
 use super::Offer;
-use crate::scheduler::Job;
+use crate::queue::Job;
 use crate::token::{Signal, Token};
 use levada_model::Key;
 use rustc_hash::FxHashMap;

@@ -13,7 +13,7 @@ mod merge;
 pub use first::{First, Standing};
 
 use crate::ledger::Ledger;
-use crate::scheduler::Job;
+use crate::queue::Job;
 use crate::token::{Gap, Signal, Token, widen};
 use cross::Cross;
 use gather::{Gather, Groups};

@@ -1,0 +1,49 @@
+//! What workers offer a run, and what a run asks of them.
+
+use crate::{Content, Fingerprint};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// One stay of a worker in a run: one that comes back gets a new number.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+pub struct WorkerId(pub u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capacity {
+    pub cpus: u32,
+    pub memory: u64,
+    pub gpus: u32,
+}
+
+impl Capacity {
+    pub fn covers(self, needs: Self) -> bool {
+        self.cpus >= needs.cpus && self.memory >= needs.memory && self.gpus >= needs.gpus
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    /// Empty for the machine of a local run.
+    pub machine: String,
+    pub capacity: Capacity,
+    pub site: Option<String>,
+    /// What it has done or is doing for a coordinator that is gone.
+    pub claims: Vec<Fingerprint>,
+    /// Documents that were not kept, but that it still has.
+    pub held: Vec<Content>,
+}
+
+/// Activations of one step that need the same.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Demand {
+    pub step: String,
+    /// For one activation.
+    pub needs: Capacity,
+    pub site: Option<String>,
+    pub queued: u64,
+    pub running: u64,
+    /// The mean time of an activation so far, if any has ended.
+    pub each: Option<Duration>,
+}
