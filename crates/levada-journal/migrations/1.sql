@@ -1,4 +1,11 @@
 -- Blobs are sequences of the types in levada-model's `record`, in the postcard encoding.
+-- This is SQLite's spelling. `db/postgresql.rs` changes a few words of it.
+
+-- One row.
+CREATE TABLE journal (
+    name        TEXT NOT NULL,
+    next_writer INTEGER NOT NULL
+);
 
 CREATE TABLE runs (
     id         INTEGER PRIMARY KEY,
@@ -16,10 +23,11 @@ CREATE TABLE progress (
 );
 
 CREATE TABLE batches (
-    id        INTEGER PRIMARY KEY,
+    id        INTEGER PRIMARY KEY /* counts up */,
     run       INTEGER NOT NULL REFERENCES runs,
     number    INTEGER NOT NULL,
     signature BLOB NOT NULL,
+    machine   TEXT NOT NULL,
     observed  TEXT NOT NULL, -- JSON
     tags      BLOB NOT NULL, -- 8 bytes for each record, from which the index is built
     records   BLOB NOT NULL, -- 4 bytes for the offset of each record, then the records
@@ -44,12 +52,43 @@ CREATE TABLE lineage (
 -- The digests of input files, so that each is hashed once.
 CREATE TABLE stamps (
     input  TEXT NOT NULL,
-    stamps BLOB NOT NULL
+    digest BLOB NOT NULL, -- of `stamps`
+    stamps BLOB NOT NULL,
+    PRIMARY KEY (input, digest)
 );
-CREATE INDEX stamps_by_input ON stamps (input);
 
 -- The files that each workflow has written to its results folder.
 CREATE TABLE results (
     workflow TEXT PRIMARY KEY, -- as `runs.file`
     files    BLOB NOT NULL
 );
+
+-- The runs that were given to servers.
+CREATE TABLE submissions (
+    run          INTEGER PRIMARY KEY REFERENCES runs,
+    is_open      INTEGER NOT NULL DEFAULT 1,
+    holder       TEXT,
+    epoch        INTEGER NOT NULL DEFAULT 0, -- the fencing number
+    priority     INTEGER NOT NULL,
+    wanted_by    TEXT,
+    is_pinned    INTEGER NOT NULL DEFAULT 0,
+    is_cancelled INTEGER NOT NULL DEFAULT 0,
+    first_writer INTEGER,
+    -- Random numbers, by which a call that is repeated knows its own work.
+    submitter    INTEGER NOT NULL,
+    acquirer     INTEGER,
+    parcel       BLOB NOT NULL
+);
+CREATE INDEX open_submissions ON submissions (run) WHERE is_open = 1;
+
+CREATE TABLE servers (
+    name      TEXT PRIMARY KEY,
+    addresses TEXT NOT NULL, -- JSON
+    site      TEXT,
+    heard     INTEGER NOT NULL -- milliseconds since 1970, on the database's clock
+) WITHOUT ROWID;
+
+CREATE TABLE secrets (
+    name  TEXT PRIMARY KEY,
+    bytes BLOB NOT NULL
+) WITHOUT ROWID;

@@ -80,6 +80,11 @@ pub fn decode_record(records: &[u8], position: u32) -> Result<Record> {
     postcard::from_bytes(bytes).context(DAMAGED)
 }
 
+/// All the records of a batch whose `tags` have this length.
+pub fn decode_records(records: &[u8], tags_length: usize) -> Result<Vec<Record>> {
+    (0..).take(tags_length / size_of::<u64>()).map(|at| decode_record(records, at)).collect()
+}
+
 /// An arrival within a page. A million lines of one file name that file once in each page.
 #[derive(Serialize, Deserialize)]
 pub enum StoredArrival {

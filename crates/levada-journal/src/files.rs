@@ -1,10 +1,10 @@
 //! What is known of files outside the home: inputs that were hashed, and results that were written.
 
 use crate::Journal;
+use crate::db::{Durability, Value, values};
 use crate::encoding;
 use anyhow::Result;
 use levada_model::{Digest, Stamp};
-use rusqlite::params;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -33,38 +33,42 @@ pub struct ResultFile {
 
 impl Journal {
     pub fn stamps(&self, input: &str) -> Result<FxHashMap<Sighting, Digest>> {
-        let stamps = self.collect_rows("SELECT stamps FROM stamps WHERE input = ?", [input])?;
+        let stamps =
+            self.collect_rows("SELECT stamps FROM stamps WHERE input = ?1", &values![input])?;
         Ok(stamps.into_iter().collect())
     }
 
     pub fn result_files(&self, workflow: &str) -> Result<Vec<ResultFile>> {
-        self.collect_rows("SELECT files FROM results WHERE workflow = ?", [workflow])
+        self.collect_rows("SELECT files FROM results WHERE workflow = ?1", &values![workflow])
     }
 
     /// Those of the other workflows in the same folder, which share its results folder.
     pub fn neighbours_result_files(&self, workflow: &str) -> Result<Vec<ResultFile>> {
         let folder = &workflow[..workflow.rfind('/').map_or(0, |slash| slash + 1)];
-        let sql = "SELECT files FROM results WHERE workflow != ?1 AND substr(workflow, 1, length(?2)) = ?2
-            AND instr(substr(workflow, length(?2) + 1), '/') = 0";
-        self.collect_rows(sql, [workflow, folder])
+        let sql = "SELECT files FROM results
+            WHERE workflow != ?1 AND substr(workflow, 1, length(?2)) = ?2
+            AND substr(workflow, length(?2) + 1) NOT LIKE '%/%'";
+        self.collect_rows(sql, &values![workflow, folder])
     }
 
     pub fn set_result_files(&self, workflow: &str, files: &[ResultFile]) -> Result<()> {
         let files = encoding::encode_all(files)?;
-        self.db.execute("REPLACE INTO results VALUES (?, ?)", params![workflow, files])?;
-        Ok(())
+        let sql = "INSERT INTO results VALUES (?1, ?2)
+            ON CONFLICT (workflow) DO UPDATE SET files = excluded.files";
+        self.write(Durability::Synced, |db| db.execute(sql, &values![workflow, &files]).map(drop))
     }
 
     fn collect_rows<T: serde::de::DeserializeOwned>(
         &self,
         sql: &str,
-        params: impl rusqlite::Params,
+        values: &[Value],
     ) -> Result<Vec<T>> {
         let mut items = Vec::new();
-        self.decode_rows(sql, params, |item| {
+        let mut keep = |item| {
             items.push(item);
             Ok(())
-        })?;
+        };
+        self.db.each(sql, values, |row| encoding::decode_each(row.bytes(0)?, &mut keep))?;
         Ok(items)
     }
 }

@@ -1,14 +1,14 @@
 //! Reading what runs did.
 
 use crate::Journal;
+use crate::db::{Row, values};
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use levada_model::plan::{Action, Producer};
 use levada_model::record::{
     Arrival, Entry, Fate, Problem, Record, RecordId, RunId, RunStatus, Tally,
 };
 use levada_model::{Document, Fact, Identity, Key, Plan, Stamp, StepId, StreamId};
-use rusqlite::{OptionalExtension, Params, params};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -33,11 +33,13 @@ pub struct Progress {
     pub forced: Vec<StepId>,
     /// How far each long input has been read, by its name, unless that is to its end.
     pub bookmarks: BTreeMap<String, Bookmark>,
+    /// The workers that are at work for it, whom the next coordinator expects.
+    pub workers: Vec<String>,
 }
 
 impl Progress {
     pub fn new(tallies: Vec<Tally>, forced: Vec<StepId>) -> Self {
-        let (problems, running, bookmarks) = Default::default();
+        let (problems, running, bookmarks, workers) = Default::default();
         Self {
             status: RunStatus::Running,
             seconds: 0.0,
@@ -47,6 +49,7 @@ impl Progress {
             error: None,
             forced,
             bookmarks,
+            workers,
         }
     }
 }
@@ -68,6 +71,8 @@ pub struct RunSummary {
     /// Microseconds since 1970.
     pub started: u64,
     pub progress: Progress,
+    /// For a run with an open submission, the server that holds it; empty if none does.
+    pub holder: Option<String>,
 }
 
 pub struct Run {
@@ -85,39 +90,45 @@ pub(crate) struct BatchCache {
 
 const CACHE_BYTES: usize = 8 << 20;
 
-const PAGES_OF: &str = "SELECT bytes FROM lineage JOIN pages ON page = digest
-    WHERE run = ? AND kind = ? AND owner = ? ORDER BY number";
+/// Bounds the memory that one answer of PostgreSQL takes.
+const PAGES_AT_ONCE: u32 = 128;
 
 impl Journal {
     /// Newest first.
     pub fn runs(&self) -> Result<Vec<RunSummary>> {
-        let mut statement = self.db.prepare(
-            "SELECT id, workflow, started, progress, file FROM runs JOIN progress ON run = id ORDER BY id DESC",
-        )?;
-        let summary = |row: &rusqlite::Row| {
-            let progress = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
-            let (id, workflow, started) = (RunId(row.get(0)?), row.get(1)?, row.get(2)?);
-            Ok(RunSummary { id, workflow, file: row.get(4)?, started, progress })
-        };
-        statement.query_and_then([], summary)?.collect()
+        let sql = "SELECT id, workflow, file, started, progress,
+                CASE WHEN is_open = 1 THEN coalesce(holder, '') END
+            FROM runs JOIN progress ON progress.run = id LEFT JOIN submissions ON submissions.run = id
+            ORDER BY id DESC";
+        self.db.all(sql, &[], |row| {
+            Ok(RunSummary {
+                id: RunId(row.int(0)?),
+                workflow: row.text(1)?.to_owned(),
+                file: row.text(2)?.to_owned(),
+                started: row.int(3)?,
+                progress: row.json(4)?,
+                holder: row.optional_text(5)?.map(str::to_owned),
+            })
+        })
+    }
+
+    pub fn progress(&self, run: RunId) -> Result<Option<Progress>> {
+        self.db
+            .one("SELECT progress FROM progress WHERE run = ?1", &values![run], |row| row.json(0))
     }
 
     /// Where the latest run of a workflow left off.
     pub fn bookmarks(&self, workflow: &str) -> Result<BTreeMap<String, Bookmark>> {
-        let sql = "SELECT progress FROM runs JOIN progress ON run = id WHERE workflow = ? ORDER BY id DESC";
-        let latest: Option<String> =
-            self.db.query_row(sql, [workflow], |row| row.get(0)).optional()?;
-        let latest: Option<Progress> = latest.as_deref().map(serde_json::from_str).transpose()?;
+        let sql = "SELECT progress FROM runs JOIN progress ON run = id
+            WHERE workflow = ?1 ORDER BY id DESC LIMIT 1";
+        let latest: Option<Progress> = self.db.one(sql, &values![workflow], |row| row.json(0))?;
         Ok(latest.map(|progress| progress.bookmarks).unwrap_or_default())
     }
 
     pub fn run(&self, id: RunId) -> Result<Option<Run>> {
-        let sql = "SELECT plan, identities FROM runs WHERE id = ?";
-        let texts: Option<(String, String)> =
-            self.db.query_row(sql, [id.0], |row| row.try_into()).optional()?;
-        let Some((plan, identities)) = texts else { return Ok(None) };
-        let (plan, identities) = (serde_json::from_str(&plan)?, serde_json::from_str(&identities)?);
-        Ok(Some(Run { id, plan, identities }))
+        self.db.one("SELECT plan, identities FROM runs WHERE id = ?1", &values![id], |row| {
+            Ok(Run { id, plan: row.json(0)?, identities: row.json(1)? })
+        })
     }
 
     /// In the order in which they ended. A `workflow:` step has them only for keys that it left out.
@@ -128,11 +139,11 @@ impl Journal {
         mut each: impl FnMut(Entry) -> Result<()>,
     ) -> Result<()> {
         let mut rebuilt = rustc_hash::FxHashSet::<(Key, u32)>::default();
-        self.decode_rows(PAGES_OF, params![run.0, encoding::REBUILT, step.0], |which| {
+        self.lineage(run, encoding::REBUILT, step.0, |which| {
             rebuilt.insert(which);
             Ok(())
         })?;
-        self.decode_rows(PAGES_OF, params![run.0, ENTRIES, step.0], |entry: Entry| {
+        self.lineage(run, ENTRIES, step.0, |entry: Entry| {
             let replaced = matches!(entry.fate, Fate::Reused(_))
                 && rebuilt.contains(&(entry.key.clone(), entry.round));
             if replaced { Ok(()) } else { each(entry) }
@@ -148,7 +159,7 @@ impl Journal {
     ) -> Result<()> {
         let mut last_whole = None;
         let restore = |stored: StoredArrival| each(stored.restore(&mut last_whole)?);
-        self.decode_rows(PAGES_OF, params![run.0, ARRIVALS, stream.0], restore)
+        self.lineage(run, ARRIVALS, stream.0, restore)
     }
 
     pub fn record(&self, id: RecordId) -> Result<Record> {
@@ -156,10 +167,8 @@ impl Journal {
         if let Some(records) = cache.batches.get(&(id.run, id.batch)) {
             return encoding::decode_record(records, id.position);
         }
-        let records: Vec<u8> = self
-            .db
-            .prepare_cached("SELECT records FROM batches WHERE run = ? AND number = ?")?
-            .query_row([id.run.0, id.batch], |row| row.get(0))?;
+        let sql = "SELECT records FROM batches WHERE run = ?1 AND number = ?2";
+        let records = self.of_batch(sql, id.run, id.batch, |row| Ok(row.bytes(0)?.to_vec()))?;
         let record = encoding::decode_record(&records, id.position);
         if cache.bytes > CACHE_BYTES {
             *cache = BatchCache::default();
@@ -170,9 +179,14 @@ impl Journal {
     }
 
     pub fn observed(&self, id: RecordId) -> Result<Vec<Fact>> {
-        let sql = "SELECT observed FROM batches WHERE run = ? AND number = ?";
-        let facts: String = self.db.query_row(sql, [id.run.0, id.batch], |row| row.get(0))?;
-        Ok(serde_json::from_str(&facts)?)
+        let sql = "SELECT observed FROM batches WHERE run = ?1 AND number = ?2";
+        self.of_batch(sql, id.run, id.batch, |row| row.json(0))
+    }
+
+    /// The host of the worker that made it; empty for the machine of a local run.
+    pub fn machine(&self, id: RecordId) -> Result<String> {
+        let sql = "SELECT machine FROM batches WHERE run = ?1 AND number = ?2";
+        self.of_batch(sql, id.run, id.batch, |row| Ok(row.text(0)?.to_owned()))
     }
 
     /// The documents that an entry of this step yielded, on all its streams.
@@ -225,17 +239,37 @@ impl Journal {
         Ok(documents)
     }
 
-    pub(crate) fn decode_rows<T: DeserializeOwned>(
+    pub(crate) fn of_batch<T>(
         &self,
         sql: &str,
-        params: impl Params,
+        run: RunId,
+        number: u32,
+        read: impl FnMut(Row) -> Result<T>,
+    ) -> Result<T> {
+        let found = self.db.one(sql, &values![run, number], read)?;
+        found.with_context(|| format!("the journal lacks batch {number} of run {}", run.0))
+    }
+
+    fn lineage<T: DeserializeOwned>(
+        &self,
+        run: RunId,
+        kind: u8,
+        owner: u32,
         mut each: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let mut statement = self.db.prepare(sql)?;
-        let mut rows = statement.query(params)?;
-        while let Some(row) = rows.next()? {
-            encoding::decode_each(row.get_ref(0)?.as_blob()?, &mut each)?;
+        let sql = "SELECT bytes FROM lineage JOIN pages ON page = digest
+            WHERE run = ?1 AND kind = ?2 AND owner = ?3 AND number >= ?4 AND number < ?5
+            ORDER BY number";
+        let mut read = 0;
+        loop {
+            let end = read + PAGES_AT_ONCE;
+            self.db.each(sql, &values![run, kind, owner, read, end], |row| {
+                read += 1;
+                encoding::decode_each(row.bytes(0)?, &mut each)
+            })?;
+            if read < end {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 }

@@ -1,11 +1,11 @@
 //! Finding earlier runs' records by fingerprint.
 
 use crate::Journal;
+use crate::db::values;
 use crate::encoding::{self, KEY_BITS, NO_TAG};
 use anyhow::Result;
 use levada_model::record::{Record, RecordId, RunId};
 use levada_model::{Digest, Fact, Fingerprint, Key};
-use rusqlite::params;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
@@ -42,12 +42,10 @@ impl Index {
     ) -> Result<Self> {
         let mut index = Self::default();
         let mut verdicts = FxHashMap::default();
-        let mut statement = journal.db.prepare_cached(
-            "SELECT run, number, observed, tags FROM batches WHERE signature = ? AND run < ? ORDER BY id",
-        )?;
-        let mut rows = statement.query(params![signature.0, run.0])?;
-        while let Some(row) = rows.next()? {
-            let valid = match verdicts.entry(row.get::<_, String>(2)?) {
+        let sql = "SELECT run, number, observed, tags FROM batches
+            WHERE signature = ?1 AND run < ?2 ORDER BY id";
+        journal.db.each(sql, &values![&signature, run], |row| {
+            let valid = match verdicts.entry(row.text(2)?.to_owned()) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
                     let facts: Vec<Fact> = serde_json::from_str(new.key())?;
@@ -56,8 +54,8 @@ impl Index {
             };
             if valid {
                 let batch = index.batches.len() as u32;
-                index.batches.push((RunId(row.get(0)?), row.get(1)?));
-                let tags = row.get_ref(3)?.as_blob()?.as_chunks().0.iter().zip(0..);
+                index.batches.push((RunId(row.int(0)?), row.int(1)?));
+                let tags = row.bytes(3)?.as_chunks().0.iter().zip(0..);
                 let slot = |(tag, position): (&_, _)| Slot {
                     tag: u64::from_le_bytes(*tag),
                     batch,
@@ -65,7 +63,8 @@ impl Index {
                 };
                 index.slots.extend(tags.map(slot).filter(|slot| slot.tag != NO_TAG));
             }
-        }
+            Ok(())
+        })?;
         index.sort();
         Ok(index)
     }

@@ -1,17 +1,25 @@
-//! What was done, by which run and from what. The schema is in `migrations/`.
+//! What was done, by which run and from what, in SQLite or PostgreSQL. The schema is in
+//! `migrations/`, and all that differs between the two is in `db/`.
 
 mod connection;
+mod db;
 #[doc(hidden)]
 pub mod encoding;
 mod files;
+mod group;
 mod history;
 mod index;
+mod servers;
+mod submissions;
 mod upkeep;
 mod writing;
 
-pub use connection::{Journal, is_out_of_room};
+pub use connection::{Journal, Location};
+pub use db::{is_out_of_room, stop_waiting};
 pub use files::{ResultFile, Sighting, StampUpdate};
+pub use group::{Group, LineageWriter};
 pub use history::{Bookmark, Progress, Run, RunSummary};
 pub use index::Index;
-pub use upkeep::BatchHead;
-pub use writing::{Group, LineageWriter};
+pub use servers::ServerEntry;
+pub use submissions::{Lease, Submission, is_fenced};
+pub use upkeep::{BatchHead, UpkeepTurn};

@@ -1,11 +1,12 @@
 //! Going through all records, and noting that their bytes are gone.
 
 use crate::Journal;
+use crate::db::{Db, Durability, Turn, values};
 use crate::encoding;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use levada_model::Digest;
 use levada_model::record::{Record, RunId};
-use rusqlite::params;
+use std::cell::Cell;
 
 #[derive(Clone, Copy)]
 pub struct BatchHead {
@@ -14,52 +15,64 @@ pub struct BatchHead {
     pub signature: Digest,
 }
 
+/// While it lasts, nothing is submitted to a shared journal and no other upkeep begins.
+pub struct UpkeepTurn {
+    holder: Option<Db>,
+    is_lost: Cell<bool>,
+}
+
+impl UpkeepTurn {
+    /// Fails if the turn has ended with its connection, so that a run may have begun unseen.
+    pub fn confirm(&self) -> Result<()> {
+        let answers = |holder: &Db| holder.finds("SELECT 1", &[]).is_ok();
+        if self.is_lost.get() || !self.holder.as_ref().is_none_or(answers) {
+            self.is_lost.set(true);
+            bail!("the connection to the journal was lost meanwhile; run the command again");
+        }
+        Ok(())
+    }
+}
+
 impl Journal {
+    /// Waits for it. With SQLite it holds nothing: the lock on the home's folder is the turn.
+    pub fn upkeep_turn(&self) -> Result<UpkeepTurn> {
+        Ok(UpkeepTurn { holder: self.db.hold_turn(Turn::Upkeep)?, is_lost: Cell::new(false) })
+    }
+
     /// Oldest first.
     pub fn batch_heads(&self) -> Result<Vec<BatchHead>> {
-        let mut statement =
-            self.db.prepare("SELECT run, number, signature FROM batches ORDER BY id")?;
-        let head = |row: &rusqlite::Row| {
-            Ok(BatchHead {
-                run: RunId(row.get(0)?),
-                number: row.get(1)?,
-                signature: Digest(row.get(2)?),
-            })
-        };
-        statement.query_and_then([], head)?.collect()
+        self.db.all("SELECT run, number, signature FROM batches ORDER BY id", &[], |row| {
+            let signature = Digest(row.bytes(2)?.try_into().context("the journal is damaged")?);
+            Ok(BatchHead { run: RunId(row.int(0)?), number: row.int(1)?, signature })
+        })
     }
 
     pub fn batch(&self, head: BatchHead) -> Result<Vec<Record>> {
-        let sql = "SELECT length(tags) / 8, records FROM batches WHERE run = ? AND number = ?";
-        let (count, records): (u32, Vec<u8>) = self
-            .db
-            .prepare_cached(sql)?
-            .query_row([head.run.0, head.number], |row| row.try_into())?;
-        (0..count).map(|position| encoding::decode_record(&records, position)).collect()
+        let sql = "SELECT records, CAST(length(tags) AS BIGINT) FROM batches
+            WHERE run = ?1 AND number = ?2";
+        self.of_batch(sql, head.run, head.number, |row| {
+            encoding::decode_records(row.bytes(0)?, row.int(1)?)
+        })
     }
 
-    /// Replaces batches' records with ones that differ only in where their bytes lie. This is the one
-    /// write that is not the holder's: a live run waits for it, so keep it short.
+    /// Replaces batches' records with ones that differ only in where their bytes lie. With SQLite,
+    /// live runs wait for this write, so keep it short.
     pub fn replace_places(&mut self, batches: &[(BatchHead, Vec<Record>)]) -> Result<()> {
-        self.db.execute_batch("PRAGMA synchronous = FULL")?;
-        let transaction = self.db.transaction()?;
-        for (head, records) in batches {
-            transaction
-                .prepare_cached("UPDATE batches SET records = ? WHERE run = ? AND number = ?")?
-                .execute(params![
-                    encoding::encode_records(records.iter())?,
-                    head.run.0,
-                    head.number
-                ])?;
-        }
-        Ok(transaction.commit()?)
+        let encoded = batches.iter().map(|(_, records)| encoding::encode_records(records.iter()));
+        let encoded: Vec<_> = encoded.collect::<Result<_>>()?;
+        let sql = "UPDATE batches SET records = ?3 WHERE run = ?1 AND number = ?2";
+        self.write(Durability::Synced, |db| {
+            for ((head, _), records) in batches.iter().zip(&encoded) {
+                db.execute(sql, &values![head.run, head.number, records])?;
+            }
+            Ok(())
+        })
     }
 
     pub fn check_integrity(&self) -> Result<()> {
-        let verdict: String = self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict != "ok" {
-            bail!("the journal is damaged: {verdict}");
+        match self.db.damage()? {
+            Some(damage) => bail!("the journal is damaged: {damage}"),
+            None => Ok(()),
         }
-        Ok(())
     }
 }

@@ -1,114 +1,54 @@
-//! Adding to the journal, in groups that are durable as a whole or not at all.
+//! Adding to the journal, in groups that are durable as a whole or not at all. Any write here may
+//! be repeated.
 
-use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
-use crate::{Journal, Progress, StampUpdate};
-use anyhow::Result;
-use levada_model::record::{Arrival, Batch, Entry, Fate, RunId};
-use levada_model::{Digest, Document, Identity, Plan, StepId};
-use rusqlite::params;
-use rustc_hash::FxHashMap;
-use serde::Serialize;
-use std::sync::Arc;
+use crate::db::{Db, Durability, Turn, values};
+use crate::group::{BatchRow, Page};
+use crate::{Group, Journal, Progress, encoding};
+use anyhow::{Result, ensure};
+use levada_model::record::RunId;
+use levada_model::{Digest, Identity, Plan};
 
-/// What one commit adds. It holds encoded bytes, which take far less memory than the values.
-#[derive(Default)]
-pub struct Group {
-    batches: Vec<BatchRow>,
-    pages: Vec<Page>,
-    pub stamps: Vec<StampUpdate>,
-    /// The run has started over: its earlier entries and arrivals no longer hold.
-    pub voids_lineage: bool,
-    bytes: usize,
+/// A new row of `runs`, with that of `progress`.
+pub(crate) struct RunRow<'a> {
+    workflow: &'a str,
+    file: &'a str,
+    plan: String,
+    identities: String,
+    progress: String,
 }
 
-struct BatchRow {
-    number: u32,
-    signature: Digest,
-    observed: String,
-    tags: Vec<u8>,
-    records: Vec<u8>,
-}
+impl<'a> RunRow<'a> {
+    pub fn new(
+        file: &'a str,
+        plan: &'a Plan,
+        identities: &[Identity],
+        progress: &Progress,
+    ) -> Result<Self> {
+        Ok(Self {
+            workflow: &plan.name,
+            file,
+            plan: serde_json::to_string(plan)?,
+            identities: serde_json::to_string(identities)?,
+            progress: serde_json::to_string(progress)?,
+        })
+    }
 
-#[derive(Default)]
-struct Page {
-    kind: u8,
-    owner: u32,
-    number: u32,
-    bytes: Vec<u8>,
-    last_whole: Option<Arc<Document>>,
-}
-
-impl Page {
-    fn add(&mut self, group: &mut Group, item: &impl Serialize) -> Result<()> {
-        encoding::append(&mut self.bytes, item)?;
-        if self.bytes.len() >= PAGE_BYTES {
-            group.add_page(self);
+    pub fn insert(&self, db: &Db, run: RunId, started: u64) -> Result<()> {
+        let (Self { workflow, file, plan, identities, progress }, started) =
+            (self, i64::try_from(started)?);
+        let sql = "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING";
+        if db.execute(sql, &values![run, *workflow, *file, started, plan, identities])? == 0 {
+            let sql = "SELECT 1 FROM runs WHERE id = ?1 AND started = ?2";
+            ensure!(db.finds(sql, &values![run, started])?, "there is another run {}", run.0);
+            return Ok(());
         }
-        Ok(())
-    }
-}
-
-impl Group {
-    pub fn add_batch(&mut self, batch: &Batch) -> Result<()> {
-        let tags = encoding::encode_tags(&batch.records);
-        let records = encoding::encode_records(batch.records.iter().map(|(_, record)| record))?;
-        let observed = serde_json::to_string(&batch.observed)?;
-        self.bytes += records.len() + observed.len();
-        let (number, signature) = (batch.number, batch.signature);
-        self.batches.push(BatchRow { number, signature, observed, tags, records });
-        Ok(())
+        db.execute("INSERT INTO progress VALUES (?1, ?2)", &values![run, progress]).map(drop)
     }
 
-    fn add_page(&mut self, open: &mut Page) {
-        let next = Page { number: open.number + 1, bytes: Vec::new(), last_whole: None, ..*open };
-        self.bytes += open.bytes.len();
-        self.pages.push(std::mem::replace(open, next));
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.bytes == 0 && self.stamps.is_empty()
-    }
-}
-
-/// Gathers a run's entries and arrivals into pages.
-#[derive(Default)]
-pub struct LineageWriter {
-    open: FxHashMap<(u8, u32), Page>,
-}
-
-const PAGE_BYTES: usize = 60 << 10;
-
-impl LineageWriter {
-    pub fn add_entry(&mut self, group: &mut Group, step: StepId, entry: &Entry) -> Result<()> {
-        if matches!(entry.fate, Fate::Rebuilt(_)) {
-            self.page(encoding::REBUILT, step.0).add(group, &(&entry.key, entry.round))?;
-        }
-        self.page(ENTRIES, step.0).add(group, entry)
-    }
-
-    pub fn add_arrival(&mut self, group: &mut Group, arrival: Arrival) -> Result<()> {
-        let page = self.page(ARRIVALS, arrival.document.stream.0);
-        let stored = StoredArrival::new(arrival, page.last_whole.as_deref());
-        if let StoredArrival::Whole(whole) = &stored {
-            page.last_whole = Some(whole.document.clone());
-        }
-        page.add(group, &stored)
-    }
-
-    fn page(&mut self, kind: u8, owner: u32) -> &mut Page {
-        self.open.entry((kind, owner)).or_insert_with(|| Page { kind, owner, ..Page::default() })
-    }
-
-    /// Hands over the pages that are not yet full.
-    pub fn flush(&mut self, group: &mut Group) {
-        self.open
-            .values_mut()
-            .filter(|page| !page.bytes.is_empty())
-            .for_each(|p| group.add_page(p));
+    fn update(&self, db: &Db, run: RunId) -> Result<()> {
+        let sql = "UPDATE runs SET plan = ?2, identities = ?3 WHERE id = ?1";
+        db.execute(sql, &values![run, &self.plan, &self.identities])?;
+        set_progress(db, run, &self.progress)
     }
 }
 
@@ -116,10 +56,17 @@ impl Journal {
     /// The number that the next run will have.
     pub fn next_run(&self) -> Result<RunId> {
         let sql = "SELECT coalesce(max(id), 0) + 1 FROM runs";
-        Ok(RunId(self.db.query_row(sql, [], |row| row.get(0))?))
+        Ok(RunId(self.db.number(sql, &[])?.unwrap_or(1)))
     }
 
-    /// Makes the run visible. It is synced with the first commit.
+    /// The number that the run's next batch will have.
+    pub fn batches_of(&self, run: RunId) -> Result<u32> {
+        let sql = "SELECT number + 1 FROM batches WHERE run = ?1 ORDER BY number DESC LIMIT 1";
+        Ok(self.db.number(sql, &values![run])?.unwrap_or(0))
+    }
+
+    /// Makes the run visible. It is synced with the first commit. Under a fence the run exists, and
+    /// keeps its `started` and `file`.
     pub fn begin_run(
         &mut self,
         run: RunId,
@@ -129,51 +76,84 @@ impl Journal {
         identities: &[Identity],
         progress: &Progress,
     ) -> Result<()> {
-        let transaction = self.db.transaction()?;
-        let (plan_json, identities) =
-            (serde_json::to_string(plan)?, serde_json::to_string(identities)?);
-        transaction.execute(
-            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)",
-            params![run.0, plan.name, file, started, plan_json, identities],
-        )?;
-        let progress = serde_json::to_string(progress)?;
-        transaction.execute("INSERT INTO progress VALUES (?, ?)", params![run.0, progress])?;
-        transaction.commit()?;
-        Ok(self.db.execute_batch("PRAGMA synchronous = FULL")?)
+        let row = RunRow::new(file, plan, identities, progress)?;
+        self.write(Durability::WithNextSync, |db| match self.fence {
+            Some(_) => row.update(db, run),
+            None => row.insert(db, run, started),
+        })
     }
 
     /// The bytes that the group's records name must already be synced.
     pub fn commit(&mut self, run: RunId, group: &Group, progress: &Progress) -> Result<()> {
-        let transaction = self.db.transaction()?;
-        if group.voids_lineage {
-            transaction.execute("DELETE FROM lineage WHERE run = ?", [run.0])?;
-        }
-        for batch in &group.batches {
-            let BatchRow { number, signature, observed, tags, records } = batch;
-            transaction
-                .prepare_cached("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?)")?
-                .execute(params![run.0, number, signature.0, observed, tags, records])?;
-        }
-        for page in &group.pages {
-            let digest = Digest::of(&page.bytes).0;
-            transaction
-                .prepare_cached("INSERT OR IGNORE INTO pages VALUES (?, ?)")?
-                .execute(params![digest, page.bytes])?;
-            transaction
-                .prepare_cached("INSERT INTO lineage VALUES (?, ?, ?, ?, ?)")?
-                .execute(params![run.0, page.kind, page.owner, page.number, digest])?;
-        }
-        for update in &group.stamps {
-            if update.replace {
-                transaction.execute("DELETE FROM stamps WHERE input = ?", [&update.input])?;
+        let progress = serde_json::to_string(progress)?;
+        let mut pages = Vec::from_iter(group.pages.iter().map(|it| (Digest::of(&it.bytes), it)));
+        // Runs that add the same pages in the same order cannot deadlock.
+        pages.sort_unstable_by_key(|(digest, _)| *digest);
+        let stamps = group.stamps.iter().map(|update| {
+            encoding::encode_all(&update.stamps).map(|bytes| (update, Digest::of(&bytes), bytes))
+        });
+        let stamps: Vec<_> = stamps.collect::<Result<_>>()?;
+        self.write(Durability::Synced, |db| {
+            // First, so that a repetition waits for the end of the attempt before it.
+            set_progress(db, run, &progress)?;
+            if group.voids_lineage {
+                db.execute("DELETE FROM lineage WHERE run = ?1", &values![run])?;
             }
-            let stamps = encoding::encode_all(&update.stamps)?;
-            transaction
-                .execute("INSERT INTO stamps VALUES (?, ?)", params![update.input, stamps])?;
-        }
-        transaction
-            .prepare_cached("UPDATE progress SET progress = ? WHERE run = ?")?
-            .execute(params![serde_json::to_string(progress)?, run.0])?;
-        Ok(transaction.commit()?)
+            add_batches(db, run, &group.batches)?;
+            add_pages(db, run, &pages)?;
+            if !stamps.is_empty() {
+                db.await_turn(Turn::Stamps)?;
+            }
+            for (update, digest, bytes) in &stamps {
+                if update.replace {
+                    db.execute("DELETE FROM stamps WHERE input = ?1", &values![&update.input])?;
+                }
+                let sql = "INSERT INTO stamps VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+                db.execute(sql, &values![&update.input, digest, bytes])?;
+            }
+            Ok(())
+        })
     }
+}
+
+fn set_progress(db: &Db, run: RunId, progress: &str) -> Result<()> {
+    let sql = "UPDATE progress SET progress = ?2 WHERE run = ?1";
+    ensure!(db.execute(sql, &values![run, progress])? == 1, "the journal has no run {}", run.0);
+    Ok(())
+}
+
+fn add_batches(db: &Db, run: RunId, batches: &[BatchRow]) -> Result<()> {
+    let sql = "INSERT INTO batches (run, number, signature, machine, observed, tags, records)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
+    let rows = batches.iter().map(|batch| {
+        let BatchRow { number, signature, machine, observed, tags, records } = batch;
+        values![run, *number, signature, machine, observed, tags, records]
+    });
+    if db.insert(sql, rows)? == batches.len() {
+        return Ok(());
+    }
+    // Only a repetition may find its numbers taken. `gc` may have changed `records` since.
+    let sql =
+        "SELECT 1 FROM batches WHERE run = ?1 AND number = ?2 AND signature = ?3 AND tags = ?4";
+    for BatchRow { number, signature, tags, .. } in batches {
+        let is_same = db.finds(sql, &values![run, *number, signature, tags])?;
+        ensure!(is_same, "run {} has another batch {number}", run.0);
+    }
+    Ok(())
+}
+
+fn add_pages(db: &Db, run: RunId, pages: &[(Digest, &Page)]) -> Result<()> {
+    let sql = "INSERT INTO pages VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+    db.insert(sql, pages.iter().map(|(digest, page)| values![digest, &page.bytes]))?;
+    let sql = "INSERT INTO lineage VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
+    let rows = pages.iter().map(|(digest, it)| values![run, it.kind, it.owner, it.number, digest]);
+    if db.insert(sql, rows.clone())? == pages.len() {
+        return Ok(());
+    }
+    let sql = "SELECT 1 FROM lineage
+        WHERE run = ?1 AND kind = ?2 AND owner = ?3 AND number = ?4 AND page = ?5";
+    for row in rows {
+        ensure!(db.finds(sql, &row)?, "run {} has other lineage in this place", run.0);
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use super::usage::{ByRecord, datasets, each_use};
 use super::{contents, revise_records, takes_space};
 use crate::{Error, Home};
 use anyhow::{Result, anyhow};
-use levada_journal::{BatchHead, Journal, Run, RunSummary};
+use levada_journal::{BatchHead, Journal, Run, RunSummary, UpkeepTurn};
 use levada_model::record::{RecordId, RunId, RunStatus};
 use levada_model::{Digest, Hold, Identity, Place};
 use levada_store::{LiveRun, Swept, Wanted};
@@ -30,7 +30,7 @@ pub struct Collected {
     /// Documents and logs.
     pub dropped: u64,
     pub swept: Swept,
-    /// The run that was under way, all of whose needs were left alone.
+    /// The earliest of the runs that were under way, all of whose needs were left alone.
     pub live_run: Option<RunId>,
 }
 
@@ -43,10 +43,12 @@ struct Standing {
 }
 
 pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
-    let _turn = home.upkeep_turn().map_err(Error::Fault)?;
+    let _home_turn = home.upkeep_turn().map_err(Error::Fault)?;
     let Some(mut journal) = home.journal().map_err(Error::Invalid)? else {
         return Ok(Collected::default());
     };
+    home.claim_store(&journal).map_err(Error::Invalid)?;
+    let turn = journal.upkeep_turn().map_err(Error::Fault)?;
     let runs = home.runs(&journal).map_err(Error::Fault)?;
     if let Some(unknown) = options.runs.iter().find(|id| runs.iter().all(|run| run.id != **id)) {
         return Err(Error::Invalid(anyhow!(
@@ -64,10 +66,10 @@ pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
     if runs.is_empty() {
         return Ok(Collected::default());
     }
-    if survey.live.is_none() && !options.dry_run {
+    if survey.live.is_none() && !home.is_held() && !options.dry_run {
         home.clear_scratch();
     }
-    collect(home, &mut journal, &survey).map_err(Error::Fault)
+    collect(home, &mut journal, &turn, &survey).map_err(Error::Fault)
 }
 
 struct Survey<'a> {
@@ -75,16 +77,24 @@ struct Survey<'a> {
     standings: ByRecord<Standing>,
     steps_found: FxHashSet<String>,
     live: Option<LiveRun>,
-    /// The live run may yet reuse any record that has one of these.
+    first_live_run: Option<RunId>,
+    /// A live run may yet reuse any record that has one of these.
     live_signatures: FxHashSet<Digest>,
     old_enough: FxHashSet<RunId>,
 }
 
 impl<'a> Survey<'a> {
     fn take(journal: &Journal, runs: &[RunSummary], options: &'a GcOptions) -> Result<Self> {
-        let live = runs.first().filter(|run| run.progress.status == RunStatus::Running);
-        let live_run = live.map(|run| journal.run(run.id)).transpose()?.flatten();
-        let borrowed = live_run.iter().flat_map(|run| datasets(&run.plan));
+        // A run that has ended is taken up again if its server dies before closing it.
+        let is_live =
+            |run: &&RunSummary| run.progress.status == RunStatus::Running || run.holder.is_some();
+        let live = runs.iter().filter(is_live);
+        let live_runs = live.clone().filter_map(|run| journal.run(run.id).transpose());
+        let live_runs: Vec<_> = live_runs.collect::<Result<_>>()?;
+        let writers = live.clone().map(|run| journal.first_writer(run.id));
+        let writer = writers.collect::<Result<Vec<_>>>()?.into_iter().min();
+        let started = live.map(|run| run.started).min();
+        let borrowed = live_runs.iter().flat_map(|run| datasets(&run.plan));
         let borrowed: Vec<_> = borrowed.map(|(workflow, _)| workflow).collect();
         let (mut standings, mut steps_found) =
             (ByRecord::<Standing>::default(), FxHashSet::default());
@@ -110,12 +120,13 @@ impl<'a> Survey<'a> {
                 Duration::from_micros(run.started) + Duration::from_secs_f64(run.progress.seconds);
             now.saturating_sub(ended) >= options.older_than.unwrap_or_default()
         };
-        let identities = live_run.iter().flat_map(|Run { identities, .. }| identities);
+        let identities = live_runs.iter().flat_map(|Run { identities, .. }| identities);
         Ok(Self {
             options,
             standings,
             steps_found,
-            live: live.map(|run| LiveRun { id: run.id, started: run.started }),
+            live: writer.zip(started).map(|(writer, started)| LiveRun { writer, started }),
+            first_live_run: live_runs.iter().map(|run| run.id).min(),
             live_signatures: identities.map(Identity::signature).collect(),
             old_enough: runs.iter().filter(is_old).map(|run| run.id).collect(),
         })
@@ -137,16 +148,21 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn collect(home: &Home, journal: &mut Journal, survey: &Survey) -> Result<Collected> {
+fn collect(
+    home: &Home,
+    journal: &mut Journal,
+    turn: &UpkeepTurn,
+    survey: &Survey,
+) -> Result<Collected> {
     let heads = journal.batch_heads()?;
     let mut room = match survey.options.max_size {
-        Some(size) => share_room(journal, &heads, survey, size)?,
+        Some(size) => share_room(journal, turn, &heads, survey, size)?,
         None => BTreeMap::new(),
     };
     let (mut wanted, mut dropped) = (Wanted::default(), 0);
     // The newest first, so that they get what room there is.
     let heads: Vec<_> = heads.into_iter().rev().collect();
-    revise_records(journal, &heads, |head, id, record| {
+    revise_records(journal, turn, &heads, |head, id, record| {
         let (candidate, before) = (survey.candidate(head, id), dropped);
         for content in contents(record).filter(|content| takes_space(content)) {
             let stays = candidate.is_none_or(|last_run| {
@@ -162,19 +178,21 @@ fn collect(home: &Home, journal: &mut Journal, survey: &Survey) -> Result<Collec
         }
         Ok(dropped > before && !survey.options.dry_run)
     })?;
+    turn.confirm()?;
     let swept = home.store().sweep(wanted, survey.live, survey.options.dry_run)?;
-    Ok(Collected { dropped, swept, live_run: survey.live.map(|live| live.id) })
+    Ok(Collected { dropped, swept, live_run: survey.first_live_run })
 }
 
 /// For each run, how many bytes may stay of the candidates that it used last.
 fn share_room(
     journal: &mut Journal,
+    turn: &UpkeepTurn,
     heads: &[BatchHead],
     survey: &Survey,
     size: u64,
 ) -> Result<BTreeMap<RunId, u64>> {
     let (mut staying, mut left, mut room) = (Wanted::default(), size, BTreeMap::<_, u64>::new());
-    revise_records(journal, heads, |head, id, record| {
+    revise_records(journal, turn, heads, |head, id, record| {
         for content in contents(record).filter(|content| takes_space(content)) {
             match survey.candidate(head, id) {
                 Some(last_run) => *room.entry(last_run).or_default() += content.size,

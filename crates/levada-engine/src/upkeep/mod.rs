@@ -8,7 +8,7 @@ pub use gc::{Collected, GcOptions, gc};
 pub use verify::{Damage, Verified, verify};
 
 use anyhow::Result;
-use levada_journal::{BatchHead, Journal};
+use levada_journal::{BatchHead, Journal, UpkeepTurn};
 use levada_model::Content;
 use levada_model::record::{Record, RecordId};
 
@@ -18,6 +18,7 @@ const BATCHES_PER_COMMIT: usize = 64;
 /// Lets `revise` see every record, and keeps those that it says it has changed.
 fn revise_records(
     journal: &mut Journal,
+    turn: &UpkeepTurn,
     heads: &[BatchHead],
     mut revise: impl FnMut(BatchHead, RecordId, &mut Record) -> Result<bool>,
 ) -> Result<()> {
@@ -30,6 +31,7 @@ fn revise_records(
         }
         changed.extend(is_changed.then_some((head, records)));
         if changed.len() >= BATCHES_PER_COMMIT || at + 1 == heads.len() && !changed.is_empty() {
+            turn.confirm()?;
             journal.replace_places(&std::mem::take(&mut changed))?;
         }
     }

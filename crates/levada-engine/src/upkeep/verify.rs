@@ -27,21 +27,23 @@ pub struct Damage {
 }
 
 pub fn verify(home: &Home) -> Result<Verified, Error> {
-    let _turn = home.upkeep_turn().map_err(Error::Fault)?;
+    let _home_turn = home.upkeep_turn().map_err(Error::Fault)?;
     let Some(mut journal) = home.journal().map_err(Error::Invalid)? else {
         return Ok(Verified::default());
     };
+    home.claim_store(&journal).map_err(Error::Invalid)?;
     examine(home, &mut journal).map_err(Error::Fault)
 }
 
 fn examine(home: &Home, journal: &mut Journal) -> Result<Verified> {
+    let turn = journal.upkeep_turn()?;
     journal.check_integrity()?;
     let (store, mut verified) = (home.store(), Verified::default());
     let mut reader = store.reader();
     // Each with whether it was found just now.
     let mut found: FxHashMap<RecordId, Vec<(Damage, bool)>> = FxHashMap::default();
     let heads = journal.batch_heads()?;
-    revise_records(journal, &heads, |_, id, record| {
+    revise_records(journal, &turn, &heads, |_, id, record| {
         let outputs =
             record.attempt.result.iter_mut().flatten().map(|output| (&mut output.content, false));
         let mut is_changed = false;

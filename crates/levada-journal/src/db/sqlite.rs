@@ -1,0 +1,97 @@
+//! The journal in a file.
+
+use super::{Durability, Row, Value};
+use anyhow::Result;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use std::cell::Cell;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Sqlite {
+    connection: Connection,
+    /// Whether commits are synced, once that has been set.
+    syncs: Cell<Option<bool>>,
+}
+
+impl Sqlite {
+    pub fn create(path: &Path) -> Result<Self> {
+        Self::connect(path, OpenFlags::default())
+    }
+
+    /// Leaves the files as they are, unless something is written.
+    pub fn open(path: &Path) -> Result<Self> {
+        let had_log = path.with_extension("db-wal").exists();
+        // Only a connection that may write removes the side files that reading creates.
+        let db = Self::connect(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+        db.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log)?;
+        Ok(db)
+    }
+
+    fn connect(path: &Path, flags: OpenFlags) -> Result<Self> {
+        let connection = Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI)?;
+        connection.busy_timeout(PATIENCE)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        Ok(Self { connection, syncs: Cell::new(None) })
+    }
+
+    pub fn lay_out(&self) -> Result<()> {
+        // An empty journal holds nothing to lose, and its first commit syncs it.
+        let sql = "PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL";
+        let asked = Instant::now();
+        loop {
+            match self.connection.execute_batch(sql) {
+                // When two change the mode at once, SQLite refuses one without waiting.
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && asked.elapsed() < PATIENCE =>
+                {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    pub fn script(&self, sql: &str) -> Result<()> {
+        Ok(self.connection.execute_batch(sql)?)
+    }
+
+    pub fn execute(&self, sql: &str, values: &[Value]) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(rusqlite::params_from_iter(values))?)
+    }
+
+    pub fn each(
+        &self,
+        sql: &str,
+        values: &[Value],
+        each: &mut dyn FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut rows = statement.query(rusqlite::params_from_iter(values))?;
+        while let Some(row) = rows.next()? {
+            each(Row::Sqlite(row))?;
+        }
+        Ok(())
+    }
+
+    pub fn transaction<T>(
+        &self,
+        durability: Durability,
+        body: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let syncs = durability == Durability::Synced;
+        if self.syncs.get() != Some(syncs) {
+            let level = if syncs { "FULL" } else { "NORMAL" };
+            self.connection.pragma_update(None, "synchronous", level)?;
+            self.syncs.set(Some(syncs));
+        }
+        // One that began by reading could not wait for another writer.
+        let open = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        let result = body()?;
+        open.commit()?;
+        Ok(result)
+    }
+}
