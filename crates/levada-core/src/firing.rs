@@ -75,6 +75,9 @@ impl Core {
             let fate = if record.run == self.ledger.run { Fate::Executed } else { Fate::Reused };
             return self.succeed(at, activation, fate(record), outputs);
         }
+        if let Some((failure, last)) = self.setbacks.failure_of(at, &activation) {
+            return self.fail(at, activation, failure, Some(last));
+        }
         if let Some(node) = self.nodes.get_mut(&at) {
             node.unfinished += 1;
         }
@@ -83,13 +86,13 @@ impl Core {
         }
     }
 
-    pub(crate) fn queue(&mut self, job: Job) {
+    pub(crate) fn queue(&mut self, mut job: Job) {
         let step = job.ticket.at.step;
+        self.setbacks.brand(&mut job);
         if self.dry_run {
             self.ledger.tallies[step.index()].queued += 1;
             self.ledger.effects.push(Effect::Due(step, job.activation.key.clone()));
-        }
-        if self.scheduler.is_claimed(&job) {
+        } else if self.scheduler.is_claimed(&job) {
             return self.scheduler.enqueue(job);
         }
         if let Some(job) = self.supply_inputs(job).filter(|_| !self.dry_run) {

@@ -5,6 +5,7 @@
 //! its `fingerprint`, or queued (`firing`). The `scheduler` batches the queues onto slots, and what
 //! comes back becomes tokens again (`settling`).
 
+mod blaming;
 mod fingerprint;
 mod firing;
 mod ledger;
@@ -23,6 +24,7 @@ mod settling;
 mod token;
 mod wiring;
 
+use blaming::Setbacks;
 use ledger::Ledger;
 use levada_model::fleet::{Demand, Offer, WorkerId};
 use levada_model::plan::Keep;
@@ -141,6 +143,7 @@ pub struct Core {
     keeps: Vec<bool>,
     rebuilds: Rebuilds,
     losses: Losses,
+    setbacks: Setbacks,
     inputs: Vec<Reading>,
     frames: FxHashMap<FrameId, Frame>,
     next_frame: FrameId,
@@ -179,6 +182,7 @@ impl Core {
             stopped: false,
             pass: setup.taken_over.map_or(0, |_| 1),
             losses: Losses::default(),
+            setbacks: Setbacks::default(),
             rebuilds: Rebuilds::default(),
             frames: FxHashMap::default(),
             next_frame: FrameId::ROOT,
@@ -225,7 +229,7 @@ impl Core {
         self.begin_pass();
     }
 
-    /// When a retry is next due, on the clock of [`Event::Time`].
+    /// When work is next due to start with no other event, on the clock of [`Event::Time`].
     pub fn next_alarm(&self) -> Option<Duration> {
         self.scheduler.next_alarm()
     }
@@ -257,6 +261,9 @@ impl Core {
         }
         let changed = self.dispatch();
         self.ask_for_inputs();
+        if self.is_complete() && !self.has_lacks() {
+            self.losses.release();
+        }
         changed
     }
 

@@ -1,13 +1,14 @@
 //! Which worker a job should wait for, so that few bytes move and no work is repeated.
 
-use crate::queue::{Job, Lane, Queue};
+use crate::queue::{GroupId, Job, Lane, Queue};
 use crate::roster::Roster;
 use levada_model::fleet::WorkerId;
 use levada_model::plan::Mode;
-use levada_model::{Arg, CARRIED_BYTES, Digest, Document, Fingerprint, Plan, Report, Task};
-use levada_model::{StepId, value_text};
-use rustc_hash::FxHashMap;
+use levada_model::{Activation, CARRIED_BYTES, Digest, Document, Fingerprint, Plan, Report};
+use levada_model::{StepId, Task, value_text};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 /// The whereabouts of at least so many of the latest documents are remembered.
@@ -24,7 +25,8 @@ pub struct Placement {
     firing: Vec<Vec<bool>>,
     /// For each step, the meta field by which a later one takes its documents together.
     grouped_by: Vec<Option<String>>,
-    groups: FxHashMap<String, WorkerId>,
+    /// A group belongs to the first worker that had room for some of it.
+    owners: FxHashMap<GroupId, WorkerId>,
 }
 
 impl Placement {
@@ -45,13 +47,15 @@ impl Placement {
             whereabouts: Default::default(),
             firing: firing.map(Iterator::collect).collect(),
             grouped_by,
-            groups: FxHashMap::default(),
+            owners: FxHashMap::default(),
         }
     }
 
-    /// Groups are dealt out anew whenever the workers change.
-    pub fn forget_groups(&mut self) {
-        self.groups.clear();
+    pub fn give(&mut self, group: GroupId, worker: WorkerId) {
+        if self.owners.len() >= REMEMBERED {
+            self.owners.clear();
+        }
+        self.owners.insert(group, worker);
     }
 
     pub fn note_outputs(&mut self, report: &Report) {
@@ -65,7 +69,7 @@ impl Placement {
     pub fn note_inputs(&mut self, task: &Task) {
         for activation in &task.activations {
             let large =
-                Vec::from_iter(self.large(task.step, &activation.args).map(|it| it.content.digest));
+                Vec::from_iter(self.large(task.step, activation).map(|it| it.content.digest));
             large.into_iter().for_each(|digest| self.note(digest, task.worker));
         }
     }
@@ -82,70 +86,61 @@ impl Placement {
     }
 
     /// What all activations share is left out: every worker gets that once.
-    fn large<'a>(&'a self, step: StepId, args: &'a [Arg]) -> impl Iterator<Item = &'a Document> {
+    fn large<'a>(&'a self, step: StepId, of: &'a Activation) -> impl Iterator<Item = &'a Document> {
         let firing = &self.firing[step.index()];
         let fires_once = !firing.contains(&true);
-        let own = args.iter().zip(firing).filter(move |(_, fires)| **fires || fires_once);
+        let args = of.feed.iter().chain([of]).flat_map(move |call| call.args.iter().zip(firing));
+        let own = args.filter(move |(_, fires)| **fires || fires_once);
         let documents = own.flat_map(|(arg, _)| arg.documents()).map(|document| &**document);
         documents.filter(|document| document.content.size > CARRIED_BYTES)
     }
 
     pub fn bytes_to_fetch(&self, job: &Job, worker: WorkerId) -> u64 {
-        let large = self.large(job.ticket.at.step, &job.activation.args);
+        let large = self.large(job.ticket.at.step, &job.activation);
         large.filter(|it| self.holder(it) != Some(worker)).map(|it| it.content.size).sum()
     }
 
-    pub fn lane_for(
-        &mut self,
-        job: &mut Job,
-        queue: &Queue,
-        roster: &Roster,
-        now: Duration,
-    ) -> Lane {
-        let (step, ticket) = (job.ticket.at.step, &job.ticket);
+    pub fn lane_for(&self, job: &mut Job, queue: &Queue, roster: &Roster, now: Duration) -> Lane {
         if let Some(&worker) = self.claims.get(&job.activation.fingerprint) {
             return Lane::Claimed(worker);
         }
-        if let Some(suspect) = ticket.suspect.filter(|&suspect| roster.is_open(suspect))
-            && let Some(other) = second_opinion(job, suspect, queue, roster)
+        if let Some(suspicion) = job.ticket.suspicion().filter(|it| roster.is_open(it.worker))
+            && let Some(other) = second_opinion(job, suspicion.worker, queue, roster)
         {
             return Lane::SecondOpinion(other);
         }
-        if ticket.more_memory.is_some() {
+        if job.ticket.more_memory.is_some() {
             return Lane::Large;
         }
+        let can_take = |worker| roster.is_open(worker) && queue.suits(&roster[worker], &job.ticket);
+        let (worker, bytes) = match (self.nearest(job, can_take), self.group_of(job)) {
+            (Some(nearest), _) => nearest,
+            (None, None) => return Lane::Any,
+            (None, Some(group)) => match self.owners.get(&group) {
+                Some(&owner) if can_take(owner) => (owner, job.activation.input_size()),
+                Some(&owner) if roster.is_open(owner) => return Lane::Any,
+                _ => return Lane::Group(group),
+            },
+        };
+        let wait = LEAST_WAIT + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
+        let free_at = *job.ticket.free_at.get_or_insert(now + wait);
+        if job.ticket.was_refused && free_at <= now { Lane::Any } else { Lane::Near(worker) }
+    }
+
+    /// The worker that holds the most of a job's inputs, and how much that is.
+    fn nearest(&self, job: &Job, can_take: impl Fn(WorkerId) -> bool) -> Option<(WorkerId, u64)> {
         let mut held = BTreeMap::<_, u64>::new();
-        let calls = job.activation.feed.iter().chain([&job.activation]);
-        for document in calls.flat_map(|call| self.large(step, &call.args)) {
+        for document in self.large(job.ticket.at.step, &job.activation) {
             if let Some(worker) = self.holder(document) {
                 *held.entry(worker).or_default() += document.content.size;
             }
         }
-        held.retain(|&worker, _| roster.is_open(worker) && queue.suits(&roster[worker], ticket));
-        let nearest = held.into_iter().max_by_key(|&(_, bytes)| bytes);
-        let by_group =
-            || Some((self.group_worker(job, queue, roster)?, job.activation.input_size()));
-        let Some((worker, bytes)) = nearest.or_else(by_group) else { return Lane::Any };
-        job.ticket.free_at =
-            now + LEAST_WAIT + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
-        Lane::Near(worker)
+        held.into_iter().filter(|&(worker, _)| can_take(worker)).max_by_key(|&(_, bytes)| bytes)
     }
 
-    fn group_worker(&mut self, job: &Job, queue: &Queue, roster: &Roster) -> Option<WorkerId> {
+    fn group_of(&self, job: &Job) -> Option<GroupId> {
         let field = self.grouped_by[job.ticket.at.step.index()].as_ref()?;
-        let group = value_text(job.activation.meta.get(field)?);
-        let suited = roster.open().filter(|(_, member)| queue.suits(member, &job.ticket));
-        if let Some(&worker) = self.groups.get(&*group) {
-            return queue.suits(&roster[worker], &job.ticket).then_some(worker);
-        }
-        let mut workers: Vec<_> = suited.map(|(worker, _)| worker).collect();
-        workers.sort_unstable();
-        let worker = *workers.get(self.groups.len().checked_rem(workers.len())?)?;
-        if self.groups.len() >= REMEMBERED {
-            self.groups.clear();
-        }
-        self.groups.insert(group.into_owned(), worker);
-        Some(worker)
+        Some(GroupId(FxBuildHasher.hash_one(value_text(job.activation.meta.get(field)?))))
     }
 }
 
@@ -156,11 +151,13 @@ pub fn second_opinion(
     queue: &Queue,
     roster: &Roster,
 ) -> Option<WorkerId> {
-    let machine = roster.is_open(suspect).then(|| &roster[suspect].machine);
     let others = roster.open().filter(|&(id, it)| id != suspect && queue.suits(it, &job.ticket));
     let best = others.min_by_key(|&(id, member)| {
         let waiting = queue.lane(Lane::SecondOpinion(id)).map_or(0, |jobs| jobs.len());
-        (!member.proven.contains(&job.ticket.at.step), Some(&member.machine) == machine, waiting)
+        let is_unproven = !member.proven.contains(&job.ticket.at.step);
+        let is_beside = member.machine == roster[suspect].machine;
+        let turns = waiting / member.capacity.cpus.max(1) as usize;
+        (is_unproven, is_beside, !member.is_willing, turns, waiting as i64 - member.free_cpus, id)
     });
     best.map(|(id, _)| id)
 }

@@ -1,14 +1,20 @@
 //! One step's activations that wait for a slot, by where they should run.
 
+use crate::blaming::{Doubt, Suspicion};
 use crate::rebuilding::Recipe;
 use crate::roster::Member;
 use crate::routing::Address;
 use levada_model::Activation;
 use levada_model::fleet::{Capacity, WorkerId};
 use levada_model::plan::Step;
-use std::collections::{BTreeMap, VecDeque};
+use levada_model::record::Attempt;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
+
+/// What a batch should take. Long enough to hide the handing over, short enough to lose little.
+const BATCH_TIME: Duration = Duration::from_millis(20);
+pub const BATCH_ACTIVATIONS: usize = 1024;
 
 /// An activation that has to be executed.
 pub struct Job {
@@ -16,33 +22,54 @@ pub struct Job {
     pub ticket: Ticket,
 }
 
-#[derive(Clone)]
 pub struct Ticket {
     pub at: Address,
     pub failed_attempts: u32,
-    /// How many workers were lost while they ran it.
-    pub losses: u32,
     /// Set aside in place of the step's `memory`, since an attempt ran out.
     pub more_memory: Option<u64>,
     /// It was reused, but its dropped outputs are needed.
     pub rebuilds: Option<Arc<Recipe>>,
-    /// The worker on which it failed, perhaps through that worker's fault.
-    pub suspect: Option<WorkerId>,
+    /// How many workers were lost while they ran it.
+    pub losses: u32,
+    /// It was in the batch of a lost worker. Alone, only the guilty are blamed for the next loss.
+    pub runs_alone: bool,
+    pub doubt: Option<Box<Doubt>>,
     /// When it may be taken from the worker that it is near.
-    pub free_at: Duration,
+    pub free_at: Option<Duration>,
+    /// The last worker that had it gave it back.
+    pub was_refused: bool,
 }
 
 impl Job {
     pub fn new(at: Address, activation: Activation) -> Self {
-        let (failed_attempts, losses, more_memory, rebuilds, suspect, free_at) = Default::default();
-        let ticket =
-            Ticket { at, failed_attempts, losses, more_memory, rebuilds, suspect, free_at };
+        let ticket = Ticket {
+            at,
+            failed_attempts: 0,
+            more_memory: None,
+            rebuilds: None,
+            losses: 0,
+            runs_alone: false,
+            doubt: None,
+            free_at: None,
+            was_refused: false,
+        };
         Self { activation, ticket }
     }
 }
 
+impl Ticket {
+    pub fn suspicion(&self) -> Option<&Suspicion> {
+        self.doubt.as_ref()?.unconfirmed.as_ref()
+    }
+}
+
+/// A hash of the value that a later step's `by` has for a document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GroupId(pub u64);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
+    Any,
     /// That worker has done it already, or is doing it.
     Claimed(WorkerId),
     /// For that worker alone, since it failed on another.
@@ -51,11 +78,34 @@ pub enum Lane {
     Large,
     /// That worker holds its inputs, or has the rest of its group.
     Near(WorkerId),
-    Any,
+    /// No worker has any of its group yet. These sort last.
+    Group(GroupId),
 }
 
+impl Lane {
+    pub fn worker(self) -> Option<WorkerId> {
+        match self {
+            Lane::Claimed(worker) | Lane::SecondOpinion(worker) | Lane::Near(worker) => {
+                Some(worker)
+            }
+            Lane::Any | Lane::Large | Lane::Group(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Front,
+    Back,
+}
+
+#[derive(Default)]
 pub struct Queue {
+    any: VecDeque<Job>,
+    /// The others. None is empty.
     lanes: BTreeMap<Lane, VecDeque<Job>>,
+    /// When the first job of each [`Lane::Near`] may go elsewhere.
+    releases: BTreeSet<(Duration, WorkerId)>,
     pub len: usize,
     pub asked: Capacity,
     /// The best worker that there is or can be for the step. It gets all of that if it asks for more.
@@ -66,64 +116,116 @@ pub struct Queue {
     /// How many retries are not yet due.
     pub delayed: usize,
     /// How many attempts have ended, and how long they took.
-    pub measured: (u64, Duration),
+    measured: (u64, Duration),
 }
 
 impl Queue {
     pub fn new(step: &Step) -> Self {
         let (cpus, gpus) = (step.settings.cpus.max(1), step.settings.gpus);
         let asked = Capacity { cpus, memory: step.settings.memory.unwrap_or(0), gpus };
-        Self {
-            lanes: BTreeMap::new(),
-            len: 0,
-            asked,
-            ceiling: asked,
-            site: step.settings.site.clone(),
-            batch_size: 1,
-            running: 0,
-            delayed: 0,
-            measured: Default::default(),
-        }
+        let site = step.settings.site.clone();
+        Self { asked, ceiling: asked, site, batch_size: 1, ..Self::default() }
     }
 
     pub fn needs(&self, more_memory: Option<u64>) -> Capacity {
         Capacity {
             cpus: self.asked.cpus.min(self.ceiling.cpus),
-            memory: more_memory.unwrap_or(self.asked.memory).min(self.ceiling.memory),
+            memory: more_memory.unwrap_or(0).max(self.asked.memory).min(self.ceiling.memory),
             gpus: self.asked.gpus.min(self.ceiling.gpus),
         }
     }
 
-    pub fn is_at_site_of(&self, member: &Member) -> bool {
-        self.site.is_none() || self.site == member.site
+    pub fn runs_at(&self, site: &Option<String>) -> bool {
+        self.site.is_none() || self.site == *site
     }
 
     pub fn suits(&self, member: &Member, ticket: &Ticket) -> bool {
-        self.is_at_site_of(member) && member.capacity.covers(self.needs(ticket.more_memory))
+        self.runs_at(&member.site) && member.capacity.covers(self.needs(ticket.more_memory))
     }
 
-    /// For adding one job.
-    pub fn grow(&mut self, lane: Lane) -> &mut VecDeque<Job> {
-        self.len += 1;
-        self.lanes.entry(lane).or_default()
+    /// Sizes the next batches from the attempts of one.
+    pub fn measure(&mut self, attempts: &[Attempt]) {
+        let nanos: u64 = attempts.iter().map(|attempt| attempt.nanos).sum();
+        if let Some(each) = nanos.checked_div(attempts.len() as u64) {
+            let fitting = (BATCH_TIME.as_nanos() / u128::from(each.max(1))) as usize;
+            self.batch_size = fitting.clamp(1, (self.batch_size * 8).min(BATCH_ACTIVATIONS));
+            self.measured.0 += attempts.len() as u64;
+            self.measured.1 += Duration::from_nanos(nanos);
+        }
+    }
+
+    pub fn mean_time(&self) -> Option<Duration> {
+        let (count, time) = self.measured;
+        (count > 0).then(|| time.div_f64(count as f64))
     }
 
     /// Never empty.
     pub fn lane(&self, lane: Lane) -> Option<&VecDeque<Job>> {
-        self.lanes.get(&lane).filter(|jobs| !jobs.is_empty())
+        match lane {
+            Lane::Any => Some(&self.any).filter(|jobs| !jobs.is_empty()),
+            _ => self.lanes.get(&lane),
+        }
     }
 
-    pub fn fronts(&self) -> impl Iterator<Item = (Lane, &Job)> {
-        self.lanes.iter().filter_map(|(&lane, jobs)| Some((lane, jobs.front()?)))
+    pub fn lanes(&self) -> impl Iterator<Item = Lane> {
+        [Lane::Any].into_iter().chain(self.lanes.keys().copied())
     }
 
-    pub fn take(&mut self, lane: Lane, count: usize) -> Vec<Job> {
-        self.len -= count;
-        self.lanes.get_mut(&lane).map(|jobs| jobs.drain(..count).collect()).unwrap_or_default()
+    pub fn first_group(&self) -> Option<GroupId> {
+        match self.lanes.range(Lane::Group(GroupId(0))..).next()? {
+            (&Lane::Group(group), _) => Some(group),
+            _ => None,
+        }
     }
 
-    pub fn take_all(&mut self) -> impl Iterator<Item = Job> + use<> {
-        self.len = 0;
-        std::mem::take(&mut self.lanes).into_values().flatten()
+    /// The earliest time at which a job may be taken from the worker that it is near.
+    pub fn first_released(&self) -> Option<(Duration, WorkerId)> {
+        self.releases.first().copied()
+    }
+
+    pub fn has_work_for_all(&self, now: Duration) -> bool {
+        !self.any.is_empty()
+            || self.lanes.contains_key(&Lane::Large)
+            || self.first_group().is_some()
+            || self.first_released().is_some_and(|(free_at, _)| free_at <= now)
+    }
+
+    /// Says whether the job is the first of its lane.
+    pub fn push(&mut self, lane: Lane, job: Job, end: End) -> bool {
+        self.len += 1;
+        self.change(lane, |jobs| {
+            match end {
+                End::Front => jobs.push_front(job),
+                End::Back => jobs.push_back(job),
+            }
+            end == End::Front || jobs.len() == 1
+        })
+    }
+
+    pub fn take(&mut self, lane: Lane, most: usize) -> Vec<Job> {
+        let taken: Vec<_> = self.change(lane, |jobs| jobs.drain(..most.min(jobs.len())).collect());
+        self.len -= taken.len();
+        taken
+    }
+
+    fn change<T>(&mut self, lane: Lane, change: impl FnOnce(&mut VecDeque<Job>) -> T) -> T {
+        if lane == Lane::Any {
+            return change(&mut self.any);
+        }
+        let release = |jobs: &VecDeque<Job>| match lane {
+            Lane::Near(worker) => Some((jobs.front()?.ticket.free_at?, worker)),
+            _ => None,
+        };
+        let jobs = self.lanes.entry(lane).or_default();
+        let before = release(jobs);
+        let result = change(jobs);
+        if before != release(jobs) {
+            before.iter().for_each(|before| _ = self.releases.remove(before));
+            self.releases.extend(release(jobs));
+        }
+        if jobs.is_empty() {
+            self.lanes.remove(&lane);
+        }
+        result
     }
 }

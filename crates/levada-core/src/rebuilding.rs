@@ -239,13 +239,17 @@ fn are_alike(new: &[Output], old: &[Output]) -> bool {
     new.iter().map(placeless).eq(old.iter().map(placeless))
 }
 
+/// Where dropped bytes lie now, if they were rebuilt and came out the same.
+pub fn rebuilt(dropped: &Content) -> Option<Content> {
+    let recipe = recipe_of(dropped)?;
+    let Verdict::Same(places) = recipe.verdict.get()? else { return None };
+    Some(dropped.moved(places.get(&dropped.digest)?.clone()))
+}
+
 /// Puts rebuilt bytes in the place of dropped ones.
 fn restore(activation: &mut Activation) {
     let restored = |document: &Arc<Document>| {
-        let recipe = recipe_of(&document.content)?;
-        let Verdict::Same(places) = recipe.verdict.get()? else { return None };
-        let content =
-            Content { place: places.get(&document.content.digest)?.clone(), ..document.content };
+        let content = rebuilt(&document.content)?;
         Some(Arc::new(Document { content, ..(**document).clone() }))
     };
     let restored =

@@ -22,18 +22,12 @@ pub fn next_attempt(
     peak_memory: u64,
     most_memory: u64,
 ) -> Option<Duration> {
+    // Those are counted over all the passes of a run.
     if cause == Cause::WorkerLost {
-        ticket.losses += 1;
         return (ticket.losses < MOST_LOSSES).then_some(Duration::ZERO);
     }
     ticket.failed_attempts += 1;
-    let asked =
-        settings.retry_on.is_empty() || settings.retry_on.iter().any(|&on| covers(on, cause));
-    let mut retries = if asked { settings.retries } else { 0 };
-    if matches!(cause, Cause::Signal(_) | Cause::OutOfMemory) {
-        retries = retries.max(RETRIES_FOR_THE_MACHINE);
-    }
-    if ticket.failed_attempts > retries {
+    if ticket.failed_attempts > retries(settings, cause) {
         return None;
     }
     if cause == Cause::OutOfMemory {
@@ -42,6 +36,16 @@ pub fn next_attempt(
     }
     let doubled = settings.retry_delay.saturating_mul(1 << (ticket.failed_attempts - 1).min(31));
     Some(doubled.min(LONGEST_WAIT.max(settings.retry_delay)))
+}
+
+pub fn retries(settings: &Settings, cause: Cause) -> u32 {
+    let is_asked =
+        settings.retry_on.is_empty() || settings.retry_on.iter().any(|&on| covers(on, cause));
+    let asked = if is_asked { settings.retries } else { 0 };
+    match cause {
+        Cause::Signal(_) | Cause::OutOfMemory => asked.max(RETRIES_FOR_THE_MACHINE),
+        _ => asked,
+    }
 }
 
 fn covers(on: RetryOn, cause: Cause) -> bool {

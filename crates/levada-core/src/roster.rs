@@ -3,6 +3,7 @@
 use levada_model::fleet::{Capacity, Offer, WorkerId};
 use levada_model::{StepId, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 
 /// So many activations in a row that fail on one worker and succeed on another set it aside.
 const STRIKES: u32 = 3;
@@ -16,15 +17,31 @@ pub struct Member {
     pub free_memory: i64,
     pub free_gpus: Vec<u32>,
     /// It has not just given a task back.
-    pub takes_ahead: bool,
+    pub is_willing: bool,
     /// The steps that have succeeded on it.
     pub proven: FxHashSet<StepId>,
     strikes: u32,
+    /// It takes work.
+    is_open: bool,
+    /// The highest is served first.
+    rank: i64,
 }
+
+/// A site, with cores, memory and GPUs.
+type Kind = (Option<String>, u32, u64, u32);
 
 impl Member {
     pub fn has_room_for(&self, needs: Capacity) -> bool {
         i64::from(needs.cpus) <= self.free_cpus && needs.memory as i64 <= self.free_memory
+    }
+
+    fn kind(&self) -> Kind {
+        let Capacity { cpus, memory, gpus } = self.capacity;
+        (self.site.clone(), cpus, memory, gpus)
+    }
+
+    fn offered_cpus(&self) -> usize {
+        if self.is_open { self.free_cpus.max(0) as usize } else { 0 }
     }
 }
 
@@ -32,9 +49,13 @@ impl Member {
 pub struct Roster {
     /// With those that have left, until their tasks are back.
     members: FxHashMap<WorkerId, Member>,
-    /// Those that take work. The last to end a task is last here, and is served first: it holds the
-    /// inputs of what follows.
-    open: Vec<WorkerId>,
+    /// The rest of these count only those that take work.
+    kinds: BTreeMap<Kind, usize>,
+    cpus: usize,
+    free_cpus: usize,
+    /// Those with a free core, by rank.
+    with_room: BTreeMap<i64, WorkerId>,
+    last_rank: i64,
 }
 
 impl std::ops::Index<WorkerId> for Roster {
@@ -47,6 +68,7 @@ impl std::ops::Index<WorkerId> for Roster {
 impl Roster {
     pub fn join(&mut self, id: WorkerId, offer: &Offer) {
         let capacity = offer.capacity;
+        self.last_rank += 1;
         let member = Member {
             machine: offer.machine.clone(),
             capacity,
@@ -54,54 +76,95 @@ impl Roster {
             free_cpus: capacity.cpus.into(),
             free_memory: capacity.memory.try_into().unwrap_or(i64::MAX),
             free_gpus: (0..capacity.gpus).rev().collect(),
-            takes_ahead: true,
+            is_willing: true,
             proven: FxHashSet::default(),
             strikes: 0,
+            is_open: false,
+            rank: self.last_rank,
         };
+        *self.kinds.entry(member.kind()).or_default() += 1;
+        self.cpus += capacity.cpus as usize;
         self.members.insert(id, member);
-        self.open.push(id);
+        self.change(id, |member| member.is_open = true);
     }
 
     pub fn close(&mut self, id: WorkerId) {
-        self.open.retain(|&open| open != id);
-        let is_busy = |member: &Member| member.free_cpus < member.capacity.cpus.into();
-        self.members.retain(|id, member| is_busy(member) || self.open.contains(id));
+        if self.change(id, |member| std::mem::take(&mut member.is_open)) == Some(true) {
+            let (kind, cpus) = (self[id].kind(), self[id].capacity.cpus);
+            self.cpus -= cpus as usize;
+            self.kinds.entry(kind).and_modify(|count| *count -= 1);
+            self.kinds.retain(|_, count| *count > 0);
+            self.forget_if_gone(id);
+        }
+    }
+
+    pub fn forget_if_gone(&mut self, id: WorkerId) {
+        let is_gone = |it: &Member| !it.is_open && it.free_cpus == i64::from(it.capacity.cpus);
+        if self.members.get(&id).is_some_and(is_gone) {
+            self.members.remove(&id);
+        }
+    }
+
+    fn change<T>(&mut self, id: WorkerId, change: impl FnOnce(&mut Member) -> T) -> Option<T> {
+        let member = self.members.get_mut(&id)?;
+        self.free_cpus -= member.offered_cpus();
+        self.with_room.remove(&member.rank);
+        let result = change(member);
+        self.free_cpus += member.offered_cpus();
+        if member.offered_cpus() > 0 {
+            self.with_room.insert(member.rank, id);
+        }
+        Some(result)
     }
 
     pub fn is_open(&self, id: WorkerId) -> bool {
-        self.open.contains(&id)
+        self.members.get(&id).is_some_and(|member| member.is_open)
+    }
+
+    /// In no useful order.
+    pub fn open(&self) -> impl Iterator<Item = (WorkerId, &Member)> {
+        self.members.iter().filter(|(_, member)| member.is_open).map(|(&id, member)| (id, member))
     }
 
     /// In the order in which they are served.
-    pub fn open(&self) -> impl Iterator<Item = (WorkerId, &Member)> + Clone {
-        self.open.iter().rev().map(|&id| (id, &self[id]))
+    pub fn with_room(&self) -> impl Iterator<Item = WorkerId> {
+        self.with_room.values().rev().copied()
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = (&Option<String>, Capacity)> {
+        (self.kinds.keys())
+            .map(|&(ref site, cpus, memory, gpus)| (site, Capacity { cpus, memory, gpus }))
     }
 
     pub fn cpus(&self) -> usize {
-        self.open().map(|(_, member)| member.capacity.cpus as usize).sum()
+        self.cpus
+    }
+
+    pub fn free_cpus(&self) -> usize {
+        self.free_cpus
     }
 
     /// Returns the GPUs that it sets aside.
     pub fn reserve(&mut self, id: WorkerId, needs: Capacity) -> Option<Vec<u32>> {
-        let member = self.members.get_mut(&id)?;
-        member.free_cpus -= i64::from(needs.cpus);
-        member.free_memory -= needs.memory as i64;
-        let left = member.free_gpus.len().saturating_sub(needs.gpus as usize);
-        Some(member.free_gpus.split_off(left))
+        self.change(id, |member| {
+            member.free_cpus -= i64::from(needs.cpus);
+            member.free_memory -= needs.memory as i64;
+            let left = member.free_gpus.len().saturating_sub(needs.gpus as usize);
+            member.free_gpus.split_off(left)
+        })
     }
 
-    /// A worker that did nothing of a task is busy with another run, and is served last.
-    pub fn free(&mut self, task: &Task, did_any: bool) {
-        let Some(member) = self.members.get_mut(&task.worker) else { return };
-        member.free_cpus += i64::from(task.cpus);
-        member.free_memory += task.memory.unwrap_or(0) as i64;
-        member.free_gpus.extend(&task.gpus);
-        member.takes_ahead = did_any;
-        match self.open.iter().rposition(|&id| id == task.worker) {
-            Some(at) if did_any => self.open[at..].rotate_left(1),
-            Some(at) => self.open[..=at].rotate_right(1),
-            None => {}
-        }
+    /// The last to end a task is served first, since it holds the inputs of what follows. One that
+    /// gave its task back is served last.
+    pub fn free(&mut self, task: &Task, is_willing: bool) {
+        self.last_rank += 1;
+        let rank = if is_willing { self.last_rank } else { -self.last_rank };
+        self.change(task.worker, |member| {
+            member.free_cpus += i64::from(task.cpus);
+            member.free_memory += task.memory.unwrap_or(0) as i64;
+            member.free_gpus.extend(&task.gpus);
+            (member.is_willing, member.rank) = (is_willing, rank);
+        });
     }
 
     pub fn note_success(&mut self, id: WorkerId, step: StepId) {
@@ -115,11 +178,11 @@ impl Roster {
         self.members.get(&id).is_some_and(|member| member.proven.contains(&step))
     }
 
-    /// Says whether that was its last.
+    /// Says whether it has had too many.
     pub fn strike(&mut self, id: WorkerId) -> bool {
         self.members.get_mut(&id).is_some_and(|member| {
             member.strikes += 1;
-            member.strikes == STRIKES
+            member.is_open && member.strikes >= STRIKES
         })
     }
 }

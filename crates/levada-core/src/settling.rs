@@ -4,14 +4,15 @@ use crate::firing::holds;
 use crate::queue::Job;
 use crate::routing::Address;
 use crate::token::{Gap, Hole, Signal, Token};
-use crate::{Core, retrying};
+use crate::{Core, blaming, retrying};
 use levada_model::record::{Attempt, Failure, Fate, Outputs, Problem, Record, RecordId};
-use levada_model::{Activation, Content, Document, Key, Meta, Report, StreamId};
+use levada_model::{Activation, Content, Document, Errand, Key, Meta, Report, StreamId};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// The attempt that an activation failed with in the end.
+#[derive(Clone)]
 pub struct LastAttempt {
     record: RecordId,
     log: Option<Box<Content>>,
@@ -19,7 +20,13 @@ pub struct LastAttempt {
 }
 
 impl Core {
-    pub(crate) fn take_report(&mut self, report: Report) {
+    pub(crate) fn take_report(&mut self, mut report: Report) {
+        if report.task.errand == Errand::Collect && report.task.keep {
+            // What was made for a run that did not keep it is of no use to one that does.
+            let is_kept =
+                |it: &&Attempt| !it.result.iter().flatten().any(|o| o.content.is_passing());
+            report.attempts.truncate(report.attempts.iter().take_while(is_kept).count());
+        }
         let Some(tickets) = self.scheduler.finish(&report) else { return };
         let Report { task, attempts, observed } = report;
         let records = task.activations.iter().zip(&attempts).map(|(activation, attempt)| {
@@ -35,14 +42,23 @@ impl Core {
         let placement = self.ledger.record(signature, &observed, machine, records);
         let jobs = task.activations.into_iter().zip(tickets);
         let mut jobs = jobs.map(|(activation, ticket)| Job { activation, ticket });
+        let is_fleet = self.scheduler.is_fleet();
+        let was_refused = attempts.is_empty() && task.errand == Errand::Run;
+        let was_lost = attempts.last().is_some_and(blaming::is_loss);
         for (position, (attempt, job)) in attempts.into_iter().zip(&mut jobs).enumerate() {
-            let is_fleet = self.scheduler.is_fleet();
             if let Some(job) = if is_fleet { self.judge(job, worker, &attempt) } else { Some(job) }
             {
                 self.take_attempt(job, attempt, placement.of(position));
             }
         }
-        jobs.rev().for_each(|unstarted| self.scheduler.requeue(unstarted));
+        for mut unstarted in jobs.rev() {
+            unstarted.ticket.was_refused = was_refused;
+            if was_lost {
+                self.setbacks.count_losses(&mut unstarted, 0);
+            }
+            self.scheduler.requeue(unstarted);
+        }
+        self.scheduler.roster.forget_if_gone(worker);
     }
 
     fn take_attempt(&mut self, mut job: Job, attempt: Attempt, record: RecordId) {
@@ -50,14 +66,11 @@ impl Core {
             Ok(outputs) => Ok(outputs),
             Err(failure) => {
                 let settings = &self.plan[job.ticket.at.step].settings;
-                let (cause, most) = (failure.cause, self.scheduler.most_memory(job.ticket.at.step));
-                if let Some(wait) = retrying::next_attempt(
-                    &mut job.ticket,
-                    settings,
-                    cause,
-                    attempt.peak_memory,
-                    most,
-                ) {
+                let most = self.scheduler.most_memory(job.ticket.at.step);
+                let cause = blaming::cause_to_count(&mut job.ticket, settings, failure.cause);
+                let peak = attempt.peak_memory;
+                let wait = retrying::next_attempt(&mut job.ticket, settings, cause, peak, most);
+                if let Some(wait) = wait {
                     return self.scheduler.delay(job, wait);
                 }
                 let number = job.ticket.failed_attempts + job.ticket.losses;
@@ -70,7 +83,12 @@ impl Core {
         let at = job.ticket.at;
         match outcome {
             Ok(outputs) => self.succeed(at, job.activation, Fate::Executed(record), outputs),
-            Err((failure, last)) => self.fail(at, job.activation, failure, Some(last)),
+            Err((failure, last)) => {
+                if self.scheduler.is_fleet() {
+                    self.setbacks.note_failure(at, &job.activation, &failure, &last);
+                }
+                self.fail(at, job.activation, failure, Some(last))
+            }
         }
         self.release(at);
     }

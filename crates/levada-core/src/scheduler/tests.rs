@@ -1,0 +1,80 @@
+use super::*;
+use crate::routing::{Address, FrameId};
+use levada_model::Activation;
+use levada_model::plan::{Settings, Step};
+use levada_model::record::{Attempt, Outputs};
+
+pub fn job(step: u32) -> Job {
+    let at = Address { step: StepId(step), round: 0, frame: FrameId::ROOT };
+    Job::new(at, Activation::default())
+}
+
+/// `needs` has each step's cores and GPUs. There is one GPU.
+fn scheduler(cpus: u32, needs: &[(u32, u32)], jobs: &[u32]) -> Scheduler {
+    let step = |&(cpus, gpus)| Step {
+        settings: Settings { cpus, gpus, ..Settings::default() },
+        ..Step::default()
+    };
+    let plan = Plan { steps: needs.iter().map(step).collect(), ..Plan::default() };
+    let mut scheduler =
+        Scheduler::new(&plan, Machines::Local(Capacity { cpus, memory: 1 << 30, gpus: 1 }));
+    jobs.iter().for_each(|&step| scheduler.enqueue(job(step)));
+    scheduler
+}
+
+fn start(scheduler: &mut Scheduler) -> Option<Task> {
+    let (pick, batch) = scheduler.next_batch()?;
+    scheduler.start(pick, batch, true)
+}
+
+fn steps_started(scheduler: &mut Scheduler) -> Vec<u32> {
+    std::iter::from_fn(|| start(scheduler)).map(|task| task.step.0).collect()
+}
+
+fn report(task: Task, nanos: u64) -> Report {
+    let result = Ok(Outputs::new());
+    let attempt = Attempt { started: 0, nanos, peak_memory: 0, log: None, result };
+    Report { attempts: vec![attempt; task.activations.len()], task, observed: Vec::new() }
+}
+
+#[test]
+fn the_deepest_step_goes_first() {
+    assert_eq!(steps_started(&mut scheduler(3, &[(1, 0); 3], &[0, 0, 2, 1])), [2, 1, 0]);
+}
+
+#[test]
+fn work_is_overtaken_when_it_lacks_gpus_but_not_cores() {
+    assert_eq!(steps_started(&mut scheduler(3, &[(1, 0), (2, 0)], &[0, 1, 1])), [1]);
+    assert_eq!(steps_started(&mut scheduler(3, &[(1, 0), (1, 1)], &[0, 1, 1])), [1, 0]);
+}
+
+#[test]
+fn batches_grow_while_quick_and_shrink_when_slow() {
+    let mut scheduler = scheduler(1, &[(1, 0)], &[0; 1000]);
+    let sizes = [1_000, 1_000, 10_000_000, 1_000_000_000, 0].map(|nanos| {
+        let task = start(&mut scheduler).unwrap();
+        scheduler.finish(&report(task, nanos)).unwrap().len()
+    });
+    assert_eq!(sizes, [1, 8, 64, 2, 1]);
+}
+
+#[test]
+fn a_second_report_frees_nothing() {
+    let mut scheduler = scheduler(1, &[(1, 0)], &[0, 0]);
+    let first = report(start(&mut scheduler).unwrap(), 1);
+    assert!(scheduler.finish(&first).is_some());
+    assert_eq!(steps_started(&mut scheduler), [0]);
+    assert!(scheduler.finish(&first).is_none() && !scheduler.is_idle());
+}
+
+#[test]
+fn a_retry_waits_for_its_alarm() {
+    let mut scheduler = scheduler(1, &[(1, 0)], &[]);
+    scheduler.set_time(Duration::from_secs(1));
+    scheduler.delay(job(0), Duration::from_secs(2));
+    scheduler.set_time(Duration::from_secs(2));
+    assert!(start(&mut scheduler).is_none());
+    assert_eq!(scheduler.next_alarm(), Some(Duration::from_secs(3)));
+    scheduler.set_time(Duration::from_secs(3));
+    assert_eq!(steps_started(&mut scheduler), [0]);
+}
