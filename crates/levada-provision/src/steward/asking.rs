@@ -1,0 +1,96 @@
+//! Asks for jobs, and takes requests back.
+
+use super::{SECOND, STRIKES, Steward};
+use crate::book::Job;
+use crate::cluster::{Rebuff, Tag};
+use crate::policy::{self, Standing};
+use crate::{Notice, Situation, terms};
+use levada_model::fleet::Capacity;
+use std::time::{Duration, Instant};
+
+/// Lets the queue fill before the first job is sized.
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+/// A job's place in the queue is kept through a lull this long.
+const LULL: Duration = Duration::from_secs(30);
+
+impl Steward {
+    pub(super) fn adjust(&mut self, situation: &Situation, now: Instant) {
+        let wants = self.pace.wants(&situation.demands, self.limits.site.as_deref(), now);
+        let workers = Vec::from_iter(self.book.jobs.iter().map(|job| job.worker(now)));
+        let decision = policy::decide(&wants, &workers, &self.limits);
+        for (at, job) in self.book.jobs.iter_mut().enumerate() {
+            job.spare_since = decision.spare.contains(&at).then(|| job.spare_since.unwrap_or(now));
+        }
+        self.withdraw_spares(now);
+
+        self.short_since = decision.ask.first().map(|_| self.short_since.unwrap_or(now));
+        let (Some(&size), Some(since)) = (decision.ask.first(), self.short_since) else { return };
+        let any =
+            |standings: &[Standing]| workers.iter().any(|it| standings.contains(&it.standing));
+        // Workers that are there often clear a new queue before another could start.
+        let wait = if any(&[Standing::Joined]) { SECOND } else { FIRST_WAIT };
+        // After a failure, one job at a time finds out whether workers can start.
+        let is_probing = self.failures > 0
+            && self.book.jobs.iter().any(|job| job.round == Some(self.failures) && !job.has_joined);
+        let is_held = is_probing || self.is_stale || self.book.has_unanswered();
+        if now - since >= wait && now >= self.paused_until && !is_held {
+            self.ask(size, &situation.bad_machines, now);
+        }
+    }
+
+    fn ask(&mut self, size: Capacity, bad_machines: &[String], now: Instant) {
+        let (name, tag) = (self.cluster.name(), Tag { nonce: fastrand::u32(..), size });
+        let answer = self.cluster.submit(tag, &[bad_machines, &self.suspects].concat());
+        let (wanted, round) = (terms::capacity(size), Some(self.failures));
+        self.has_had_jobs = true;
+        self.quicken(now);
+        let words = match answer {
+            Ok(id) => {
+                (self.tell)(Notice::Note(format!("asked for {} ({wanted})", self.title(&id))));
+                (self.rebuffs, self.unclear) = (0, 0);
+                return self.book.jobs.push(Job::new(Some(id), tag, round, now));
+            }
+            // The suspects may be all the nodes there are.
+            Err(Rebuff::Refused(_)) if !self.suspects.is_empty() => return self.suspects.clear(),
+            Err(Rebuff::Unclear(words)) if self.unclear < STRIKES => {
+                self.unclear += 1;
+                words
+            }
+            Err(Rebuff::Refused(words) | Rebuff::Unclear(words)) => {
+                let without = match bad_machines {
+                    [] => String::new(),
+                    bad => format!(" that avoids {}", bad.join(", ")),
+                };
+                return self.give_up(format!("{name} refused a job ({wanted}){without}: {words}"));
+            }
+            Err(Rebuff::Busy(words)) => words,
+        };
+        if self.rebuffs == 0 {
+            self.warn(format!("{name} did not confirm a job; looking for it first: {words}"));
+        }
+        self.rebuffs += 1;
+        self.pause(self.rebuffs.min(7), now);
+        self.book.jobs.push(Job::new(None, tag, round, now));
+    }
+
+    fn withdraw_spares(&mut self, now: Instant) {
+        // Only straight after a listing is it known that they still wait.
+        if self.listed_at != now {
+            return;
+        }
+        let is_due = |job: &mut Job| job.spare_since.is_some_and(|since| now - since >= LULL);
+        let ids = Vec::from_iter(self.book.jobs.extract_if(.., is_due).filter_map(|job| job.id));
+        self.cancel(&ids, true);
+    }
+
+    /// The jobs have left the book. One that survives is adopted from the next listing.
+    pub(super) fn cancel(&mut self, ids: &[String], only_waiting: bool) {
+        if ids.is_empty() {
+            return;
+        }
+        self.is_stale = true;
+        if let Err(error) = self.cluster.cancel(ids, only_waiting) {
+            self.warn(format!("cannot cancel {}: {error:#}", self.title(&ids.join(", "))));
+        }
+    }
+}
