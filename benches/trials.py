@@ -71,8 +71,9 @@ class Trials:
     def _set_up_levada(self, workload: str, engine: str, directory: Path) -> list[str]:
         workflow = WORKFLOWS / WORKLOADS[workload].ours[engine]
         shutil.copy(workflow, directory / "levada.yaml")
-        if workflow.with_suffix(".py").exists():
-            shutil.copy(workflow.with_suffix(".py"), directory)
+        code = workflow.with_name(workflow.stem.removesuffix("-needed") + ".py")
+        if code.exists():
+            shutil.copy(code, directory)
         if engine == "levada-rust":
             records = self.levada.parent / "examples/records"
             if not records.exists():

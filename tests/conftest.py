@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from fleet import Fleet
 from harness import REPOSITORY, Project, wait_until
+from s3 import bucket, relay, s3_server  # noqa: F401
 
 
 def pytest_configure(config):
@@ -56,6 +58,11 @@ def project(levada, tmp_path):
     project = Project(levada, tmp_path)
     yield project
     project.close()
+
+
+@pytest.fixture
+def fleet(project):
+    return Fleet(project)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = int(os.environ.get("LEVADA_TEST_PATIENCE", 60))
 
 # Programs on every step's PATH. They let a test order events without relying on timing.
 LEDGER_TOOLS = {

@@ -1,11 +1,14 @@
 //! What a caller gives to a run, and gets back.
 
-use levada_journal::Progress;
+use crate::fleet::Fleet;
+use levada_journal::{Lease, Progress};
 use levada_model::record::{Problem, RunId, Tally};
 use levada_model::{Fact, Identity, InputId, Key, StepId};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     /// How many cores' worth of activations run at once; at least 1.
     pub jobs: u32,
@@ -17,6 +20,18 @@ pub struct Options {
     /// Stop at the first failure that is not allowed.
     pub fail_fast: bool,
     pub memory_tier: u64,
+    /// If there is one, its workers execute everything.
+    pub fleet: Option<Arc<dyn Fleet>>,
+    /// For a run that a server holds.
+    pub tenure: Option<Tenure>,
+    /// Set before an interruption, it leaves the workers at their work for the next coordinator.
+    pub hand_over: Arc<AtomicBool>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tenure {
+    pub lease: Lease,
+    pub priority: i32,
 }
 
 impl Options {
@@ -27,6 +42,8 @@ impl Options {
 pub trait Observer {
     /// Something that may be a mistake, or why the run has not started yet.
     fn warn(&mut self, warning: &str);
+    /// What is worth knowing, and no cause for concern.
+    fn note(&mut self, note: &str);
     /// About ten times a second. One tally for each step.
     fn progress(&mut self, tallies: &[Tally]);
     /// The first few of each step, as they happen, with the end of the log.
@@ -60,6 +77,8 @@ pub struct Checked {
     /// How many each input has.
     pub documents: Vec<(InputId, u64)>,
     pub warnings: Vec<String>,
+    /// One for each step.
+    pub identities: Vec<Identity>,
 }
 
 #[derive(Debug, Default)]

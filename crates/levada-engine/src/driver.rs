@@ -1,5 +1,7 @@
 //! The loop that feeds events to the core and carries out its effects.
 
+use crate::fleet::{Mark, News};
+use crate::hands::Hands;
 use crate::recall::{Indexes, Recall};
 use crate::scribe::Scribe;
 use crate::sources::{Reading, Sources};
@@ -10,7 +12,6 @@ use levada_journal::{Group, Journal, LineageWriter, Progress};
 use levada_model::record::{Problem, RunId};
 use levada_model::{Arg, Document, Fact, InputId, Key, Report, StepId};
 use levada_store::Store;
-use levada_worker::Worker;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,6 +30,7 @@ const LOG_TAIL_BYTES: usize = 4000;
 pub enum Message {
     Read(InputId, Result<Reading>),
     Reported(Result<Report>),
+    Fleet(News),
 }
 
 pub struct Driver<'a> {
@@ -37,7 +39,7 @@ pub struct Driver<'a> {
     /// The past is what runs before this one recorded.
     pub first_unseen: RunId,
     pub started: Instant,
-    pub worker: Worker,
+    pub hands: Hands,
     pub sources: Sources,
     pub inbox: Receiver<Message>,
     pub store: &'a Store,
@@ -46,6 +48,7 @@ pub struct Driver<'a> {
     pub scribe: Option<&'a Scribe>,
     pub observer: &'a mut dyn Observer,
     pub interrupted: &'a AtomicBool,
+    pub hand_over: &'a AtomicBool,
     pub progress: Progress,
     pub harvest: Harvest,
     pub unsent: Unsent,
@@ -69,19 +72,54 @@ pub struct Unsent {
     lineage: LineageWriter,
     /// The progress has changed.
     is_news: bool,
+    /// That of the fleet's latest report.
+    mark: Mark,
+}
+
+impl Unsent {
+    pub fn new(voids_lineage: bool) -> Self {
+        let mut unsent = Self::default();
+        unsent.group.voids_lineage = voids_lineage;
+        unsent
+    }
 }
 
 impl Driver<'_> {
+    /// Lets the last coordinator's workers say what they have, before any of it is asked of others.
+    pub fn await_workers(&mut self) {
+        let Some(crew) = self.hands.crew().cloned() else { return };
+        while crew.expects_workers() && !self.interrupted.load(Ordering::Relaxed) {
+            if let Ok(message) = self.inbox.recv_timeout(LONGEST_WAIT) {
+                self.take(message);
+            }
+        }
+        self.take_waiting();
+    }
+
+    fn heed_interruption(&mut self) {
+        let cannot_record = self.scribe.is_some_and(Scribe::has_failed);
+        if cannot_record || self.interrupted.load(Ordering::Relaxed) {
+            self.core.handle(Event::Stop);
+            // What cannot be recorded here, the next coordinator can collect.
+            let hands_over = cannot_record || self.hand_over.load(Ordering::Relaxed);
+            if hands_over && self.hands.hand_over() {
+                self.core.handle(Event::Abandon);
+            }
+        }
+    }
+
+    fn take_waiting(&mut self) {
+        while let Ok(message) = self.inbox.try_recv() {
+            self.take(message);
+        }
+    }
+
     /// Runs until the core awaits nothing, and hands all that is left to the journal.
     pub fn drive(&mut self) {
         let mut indexes = Indexes::default();
         let mut last_tick = Instant::now();
         loop {
-            if self.interrupted.load(Ordering::Relaxed)
-                || self.scribe.is_some_and(Scribe::has_failed)
-            {
-                self.core.handle(Event::Stop);
-            }
+            self.heed_interruption();
             self.core.handle(Event::Time(self.started.elapsed()));
             let has_more = self.advance(&mut indexes);
             if let Err(error) = self.carry_out_effects() {
@@ -104,27 +142,38 @@ impl Driver<'_> {
         self.submit();
     }
 
+    /// Waits until all is durable, and says whether the run needs another pass.
+    pub fn is_stale(&mut self) -> bool {
+        if self.core.is_stale() || self.hands.crew().is_some() {
+            while self.scribe.is_some_and(|scribe| scribe.is_busy() && !scribe.has_failed()) {
+                self.heed_interruption();
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            self.take_waiting();
+        }
+        self.core.is_stale()
+    }
+
     /// Readies another pass, which sees all that this run has recorded so far.
     pub fn start_over(&mut self, past: Option<Journal>, sources: Sources) {
         (self.past, self.sources) = (past, sources);
-        self.unsent = Unsent::default();
-        self.unsent.group.voids_lineage = true;
+        self.unsent = Unsent { mark: self.unsent.mark, ..Unsent::new(true) };
         self.harvest.delivered.iter_mut().for_each(Vec::clear);
         self.progress.problems.clear();
         self.first_unseen = RunId(self.first_unseen.0.max(self.run.0 + 1));
         self.core.start_over();
     }
 
-    /// Ends the worker and its processes.
+    /// Ends the workers' processes, unless they were handed over.
     pub fn into_parts(self) -> (Core, Progress, Harvest) {
         (self.core, self.progress, self.harvest)
     }
 
     fn advance(&mut self, indexes: &mut Indexes) -> bool {
-        let (journal, run, store, worker) =
-            (self.past.as_ref(), self.first_unseen, self.store, &self.worker);
+        let (journal, run, store, hands) =
+            (self.past.as_ref(), self.first_unseen, self.store, &self.hands);
         let stale_facts = &mut self.harvest.stale_facts;
-        let mut recall = Recall { journal, run, store, worker, indexes, stale_facts, fault: None };
+        let mut recall = Recall { journal, run, store, hands, indexes, stale_facts, fault: None };
         let has_more = self.core.advance(&mut recall);
         if let Some(fault) = recall.fault {
             self.abort(Error::Fault(fault));
@@ -152,8 +201,17 @@ impl Driver<'_> {
             }
             Message::Reported(Err(error)) => {
                 self.abort(Error::Fault(error));
-                self.core.handle(Event::WorkerLost);
+                self.core.handle(Event::Abandon);
             }
+            Message::Fleet(News::Reported(mut report, mark)) => {
+                self.hands.mark_foreign_facts(&mut report);
+                (self.unsent.mark, self.unsent.is_news) = (mark, true);
+                self.core.handle(Event::Reported(report));
+            }
+            Message::Fleet(News::Event(event)) => self.core.handle(event),
+            Message::Fleet(News::Note(note)) => self.observer.note(&note),
+            Message::Fleet(News::Warning(warning)) => self.observer.warn(&warning),
+            Message::Fleet(News::Fault(error)) => self.abort(Error::Fault(error)),
         }
     }
 
@@ -183,8 +241,9 @@ impl Driver<'_> {
         for effect in self.core.effects() {
             match effect {
                 Effect::Read(input) => self.sources.ask(input),
-                Effect::Start(task) => self.worker.start(task),
-                Effect::Cancel { slot, task } => self.worker.cancel(slot, task),
+                Effect::Start(task) => self.hands.start(task),
+                Effect::Cancel { worker, slot, task } => self.hands.cancel(worker, slot, task),
+                Effect::SetAside(worker) => self.hands.crew().into_iter().for_each(|it| it.set_aside(worker)),
                 Effect::Due(step, key) => self.harvest.due.push((step, key)),
                 Effect::Problem(problem) => {
                     self.observer.problem(&problem, &log_tail(self.store, &problem));
@@ -232,12 +291,18 @@ impl Driver<'_> {
         self.progress.seconds = self.started.elapsed().as_secs_f64();
         self.progress.tallies = self.core.tallies();
         self.progress.running = self.core.running();
+        if let Some(crew) = self.hands.crew() {
+            crew.want(self.core.demands());
+            let before = std::mem::replace(&mut self.progress.workers, crew.workers());
+            self.unsent.is_news |= before != self.progress.workers;
+        }
     }
 
     fn submit(&mut self) {
         self.unsent.is_news = false;
         if let Some(scribe) = self.scribe {
-            scribe.submit(std::mem::take(&mut self.unsent.group), self.progress.clone());
+            let group = std::mem::take(&mut self.unsent.group);
+            scribe.submit(group, self.progress.clone(), self.unsent.mark);
         }
     }
 }

@@ -1,23 +1,41 @@
 //! The folder that holds a project's journal and store, and the lock of the run that writes to it.
 
 use anyhow::{Context, Result, bail};
-use levada_journal::{Journal, RunSummary};
-use levada_model::record::RunStatus;
-use levada_store::Store;
+use levada_journal::{Journal, Location, RunSummary};
+use levada_model::record::{RunId, RunStatus, WriterId};
+use levada_s3::S3;
+use levada_settings::Settings;
+use levada_store::{Backing, Store};
 use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Home {
     root: PathBuf,
+    journal: Location,
+    store: PathBuf,
+    /// If there is one, the store's folder only has copies of what lies there.
+    backing: Option<Arc<dyn Backing>>,
+    s3: S3,
+    results_copy: Option<String>,
 }
 
 /// The system releases it when the process ends, however that happens.
-pub(crate) struct Lock {
+pub struct Lock {
     _lock: File,
+}
+
+impl Lock {
+    /// Waits for it.
+    pub(crate) fn on_folder(folder: &Path) -> std::io::Result<Self> {
+        let folder = File::open(folder)?;
+        folder.lock()?;
+        Ok(Self { _lock: folder })
+    }
 }
 
 /// Covers a reader's glance at the lock, and a killed holder that is still being torn down.
@@ -27,20 +45,57 @@ impl Home {
     /// The home's name within a project's folder.
     pub const DEFAULT_NAME: &str = ".levada";
 
-    pub fn at(root: &Path) -> Result<Self> {
-        Ok(Self { root: std::path::absolute(root)? })
+    pub fn at(root: &Path, settings: &Settings) -> Result<Self> {
+        let (root, s3) = (std::path::absolute(root)?, S3::new(settings.s3.clone()));
+        let (store, backing) = match settings.store.as_deref() {
+            Some(url) if url.contains("://") => (root.join("store"), Some(s3.backing(url)?)),
+            Some(folder) => (std::path::absolute(folder)?, None),
+            None => (root.join("store"), None),
+        };
+        let journal = Location::File(root.join("journal.db"));
+        Ok(Self { root, journal, store, backing, s3, results_copy: settings.results.clone() })
+    }
+
+    /// With the journal in a database that servers share.
+    pub fn sharing(self, database: &str) -> Self {
+        Self { journal: Location::Postgres(database.to_owned()), ..self }
+    }
+
+    pub(crate) fn s3(&self) -> &S3 {
+        &self.s3
+    }
+
+    /// The `s3://` prefix that gets a copy of the results.
+    pub(crate) fn results_copy(&self) -> Option<&str> {
+        self.results_copy.as_deref()
     }
 
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    pub(crate) fn journal_path(&self) -> PathBuf {
-        self.root.join("journal.db")
+    /// The folder in which what is written is stored for good, if it is one.
+    pub(crate) fn store_folder(&self) -> Option<PathBuf> {
+        self.backing.is_none().then(|| self.store.clone())
     }
 
-    pub(crate) fn store_path(&self) -> PathBuf {
-        self.root.join("store")
+    /// Readies the home for writing, and creates or migrates its journal.
+    pub fn journal_to_write(&self) -> Result<Journal> {
+        let journal = Journal::open_to_write(&self.journal)?;
+        self.claim_store(&journal)?;
+        Ok(journal)
+    }
+
+    /// Refuses a store outside the home that is another journal's.
+    pub(crate) fn claim_store(&self, journal: &Journal) -> Result<()> {
+        if self.backing.is_some() || !self.store.starts_with(&self.root) {
+            self.store().belong_to(&journal.name()?)?;
+        }
+        Ok(())
+    }
+
+    pub fn store_to_write(&self, writer: WriterId, memory_tier: u64) -> Result<Store> {
+        Store::backed_for_run(&self.store, self.backing.clone(), writer, memory_tier)
     }
 
     /// Its name also marks the folder as a home.
@@ -61,15 +116,14 @@ impl Home {
     }
 
     /// Removes what a killed run left.
-    pub(crate) fn clear_scratch(&self) {
+    pub fn clear_scratch(&self) {
         for leftover in std::fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
             let _ = std::fs::remove_dir_all(leftover.path());
         }
     }
 
     /// The new folder has a name of its own, since a killed run's steps may not all be dead yet.
-    pub(crate) fn fresh_scratch(&self) -> Result<tempfile::TempDir> {
-        self.clear_scratch();
+    pub fn new_scratch(&self) -> Result<tempfile::TempDir> {
         fs_err::create_dir_all(self.scratch())?;
         Ok(tempfile::Builder::new().prefix("").tempdir_in(self.scratch())?)
     }
@@ -78,29 +132,33 @@ impl Home {
         self.root.join("cache")
     }
 
-    pub fn live_logs(&self) -> PathBuf {
-        self.scratch().join("logs")
+    pub fn live_logs(&self, run: RunId) -> PathBuf {
+        self.scratch().join(format!("logs-{}", run.0))
     }
 
     /// For reading; `None` before the first run.
     pub fn journal(&self) -> Result<Option<Journal>> {
         self.store().check_format()?;
-        Journal::open_to_read(&self.journal_path())
+        Journal::open_to_read(&self.journal)
     }
 
     /// For reading.
     pub fn store(&self) -> Store {
-        Store::read_only(&self.store_path())
+        Store::backed_read_only(&self.store, self.backing.clone())
+    }
+
+    /// By a run or a server.
+    pub(crate) fn is_held(&self) -> bool {
+        let lock = File::open(self.lock_path());
+        lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// Newest first. A run that was killed shows as interrupted.
     pub fn runs(&self, journal: &Journal) -> Result<Vec<RunSummary>> {
-        let lock = File::open(self.lock_path());
-        let held =
-            lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        let held = self.is_held();
         let mut runs = journal.runs()?;
         for run in runs.iter_mut().skip(usize::from(held)) {
-            if run.progress.status == RunStatus::Running {
+            if run.progress.status == RunStatus::Running && run.holder.is_none() {
                 run.progress.status = RunStatus::Interrupted;
                 run.progress.running.clear();
                 run.progress.tallies.iter_mut().for_each(|tally| tally.running = 0);
@@ -111,7 +169,7 @@ impl Home {
 
     /// Held by `gc` and `verify`, and by a run until the journal shows it: so they either see a run
     /// or precede it.
-    pub(crate) fn upkeep_turn(&self) -> Result<Option<Lock>> {
+    pub fn upkeep_turn(&self) -> Result<Option<Lock>> {
         self.upkeep_turn_or(|| {}, &AtomicBool::new(false))
     }
 
@@ -135,7 +193,8 @@ impl Home {
         Ok(Some(Lock { _lock: folder }))
     }
 
-    pub(crate) fn hold(&self, workflow: &Path) -> Result<Lock> {
+    /// `purpose` is what another process is told that this one is doing.
+    pub fn hold(&self, purpose: &str) -> Result<Lock> {
         let path = self.lock_path();
         if !path.exists() {
             self.create()?;
@@ -152,18 +211,15 @@ impl Home {
         if lock.metadata()?.len() > 0 {
             lock.set_len(0)?;
         }
-        lock.write_all(
-            format!("process {}, running {}", std::process::id(), workflow.display()).as_bytes(),
-        )?;
+        lock.write_all(format!("process {}, {purpose}", std::process::id()).as_bytes())?;
         Ok(Lock { _lock: lock })
     }
 
     /// A run empties folders of the home, so it must not be a folder that has other uses.
     fn create(&self) -> Result<()> {
         fs_err::create_dir_all(&self.root)?;
-        let taken =
-            [self.scratch(), self.store_path(), self.cache()].iter().any(|folder| folder.exists());
-        if taken && !self.journal_path().exists() {
+        let has = |name: &str| self.root.join(name).exists();
+        if ["work", "store", "cache"].into_iter().any(has) && !has("journal.db") {
             bail!(
                 "{} has other files in it; choose an empty folder as the home",
                 self.root.display()

@@ -2,17 +2,21 @@
 
 mod api;
 mod driver;
+pub mod fleet;
+mod hands;
 mod home;
 mod preparation;
 mod recall;
+mod redelivery;
 mod results;
 mod scribe;
 mod session;
 mod sources;
 mod upkeep;
 
-pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges};
-pub use home::Home;
-pub use preparation::{check, stage_by_hand};
+pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges, Tenure};
+pub use home::{Home, Lock};
+pub use preparation::{check, identify, stage_by_hand};
+pub use redelivery::write_results_again;
 pub use session::run;
 pub use upkeep::{Collected, Damage, GcOptions, Verified, gc, verify};

@@ -4,8 +4,10 @@ use crate::driver::Message;
 use crate::sources::{self, Listing};
 use crate::{Checked, Error, Home, Options};
 use anyhow::{Result, bail};
-use levada_core::Capacity;
-use levada_model::{Activation, Plan, StepId};
+use levada_core::{Capacity, Machines};
+use levada_model::plan::Step;
+use levada_model::record::RunId;
+use levada_model::{Activation, Identity, Plan, StepId};
 use levada_store::Store;
 use levada_worker::{Context, Worker};
 use std::path::{Path, PathBuf};
@@ -15,15 +17,19 @@ use std::sync::mpsc::{Sender, channel};
 /// Finds all that would stop a run before it starts.
 pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
     home.journal().map_err(Error::Invalid)?;
-    let plan = Arc::new(plan);
+    crate::results::ResultsCopy::check(&plan, home).map_err(Error::Invalid)?;
     let listings = sources::list(&plan, home).map_err(Error::Invalid)?;
     let counts: Result<Vec<_>> = listings.iter().map(Listing::count).collect();
-    let scratch = tempfile::tempdir().map_err(|error| Error::Fault(error.into()))?;
-    let worker = prepare(&plan, home, Arc::new(home.store()), scratch.path(), true, channel().0)?;
-    Ok(Checked {
-        documents: plan.input_ids().zip(counts.map_err(Error::Invalid)?).collect(),
-        warnings: warnings(&plan, &worker, levada_sys::total_memory()),
-    })
+    let inputs = plan.input_ids();
+    let (identities, warnings) = identify(plan, home)?;
+    Ok(Checked { documents: inputs.zip(counts.map_err(Error::Invalid)?).collect(), warnings, identities })
+}
+
+/// The steps' identities on this machine, and what is likely a mistake in them.
+pub fn identify(plan: Plan, home: &Home) -> Result<(Vec<Identity>, Vec<String>), Error> {
+    let (plan, scratch) = (Arc::new(plan), tempfile::tempdir().map_err(|it| Error::Fault(it.into()))?);
+    let worker = prepare(&plan, home, Arc::new(home.store()), scratch.path(), None, true, channel().0)?;
+    Ok((worker.identities().to_vec(), warnings(&plan, &worker, levada_sys::total_memory())))
 }
 
 /// Fills a folder with an activation's inputs and a script that repeats it, and returns the script.
@@ -36,11 +42,20 @@ pub fn stage_by_hand(
 ) -> Result<PathBuf, Error> {
     let scratch = tempfile::tempdir().map_err(|error| Error::Fault(error.into()))?;
     let worker =
-        prepare(&Arc::new(plan), home, Arc::new(home.store()), scratch.path(), false, channel().0)?;
+        prepare(&Arc::new(plan), home, Arc::new(home.store()), scratch.path(), None, false, channel().0)?;
     worker.stage_by_hand(step, activation, folder).map_err(Error::Fault)
 }
 
-pub fn capacity(plan: &Plan, options: &Options) -> Result<Capacity> {
+pub fn machines(plan: &Plan, options: &Options) -> Result<Machines> {
+    if let Some(fleet) = &options.fleet {
+        let largest = fleet.open()?;
+        let lacks = |step: &&Step| largest.is_some_and(|it| it.gpus < step.settings.gpus);
+        if let Some(Step { name, settings, .. }) = plan.steps.iter().find(lacks) {
+            let gpus = settings.gpus;
+            bail!("step `{name}` has `gpus: {gpus}`; give the profile at least as many `gpus`");
+        }
+        return Ok(Machines::Fleet { largest });
+    }
     let gpus = gpus_for(plan).len() as u32;
     let runs_all = options.until.is_empty() && !options.dry_run;
     if let Some(step) = plan.steps.iter().find(|step| runs_all && step.settings.gpus > gpus) {
@@ -50,7 +65,8 @@ pub fn capacity(plan: &Plan, options: &Options) -> Result<Capacity> {
             step.settings.gpus
         );
     }
-    Ok(Capacity { cpus: options.jobs.max(1), memory: levada_sys::total_memory(), gpus })
+    let (cpus, memory) = (options.jobs.max(1), levada_sys::total_memory());
+    Ok(Machines::Local(Capacity { cpus, memory, gpus }))
 }
 
 fn gpus_for(plan: &Plan) -> Vec<String> {
@@ -78,10 +94,11 @@ pub fn prepare(
     home: &Home,
     store: Arc<Store>,
     scratch: &Path,
+    run: Option<RunId>,
     look_only: bool,
     outbox: Sender<Message>,
 ) -> Result<Worker, Error> {
-    let (cache, live_logs, gpus) = (home.cache(), home.live_logs(), gpus_for(plan));
+    let (cache, live_logs, gpus) = (home.cache(), home.live_logs(run.unwrap_or_default()), gpus_for(plan));
     let context = Context { store, scratch: scratch.to_owned(), cache, live_logs, gpus, look_only };
     let on_report = move |report| _ = outbox.send(Message::Reported(report));
     Worker::prepare(plan.clone(), context, Box::new(on_report)).map_err(Error::Invalid)

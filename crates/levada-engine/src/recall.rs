@@ -1,12 +1,12 @@
 //! The core's view of earlier runs.
 
+use crate::hands::Hands;
 use anyhow::Result;
 use levada_core::Past;
 use levada_journal::{Index, Journal};
 use levada_model::record::{Outputs, Record, RecordId, RunId};
 use levada_model::{Digest, Fact, Fingerprint, Key, StepId};
 use levada_store::Store;
-use levada_worker::Worker;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
@@ -19,7 +19,7 @@ pub struct Recall<'a> {
     pub journal: Option<&'a Journal>,
     pub run: RunId,
     pub store: &'a Store,
-    pub worker: &'a Worker,
+    pub hands: &'a Hands,
     pub indexes: &'a mut Indexes,
     pub stale_facts: &'a mut BTreeSet<(StepId, Fact)>,
     pub fault: Option<anyhow::Error>,
@@ -37,7 +37,7 @@ impl Recall<'_> {
         let index = match self.indexes.entry((step, signature)) {
             Entry::Occupied(loaded) => loaded.into_mut(),
             Entry::Vacant(new) => new.insert(Index::load(journal, signature, self.run, |fact| {
-                let holds = self.worker.holds(step, fact);
+                let holds = self.hands.holds(step, fact);
                 self.stale_facts.extend((!holds).then(|| (step, fact.clone())));
                 holds
             })?),

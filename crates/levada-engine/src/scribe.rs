@@ -1,5 +1,6 @@
 //! The thread that makes a run durable behind it: first the bytes, then the records that name them.
 
+use crate::fleet::{Crew, Mark};
 use anyhow::{Context, Result, anyhow};
 use levada_journal::{Group, Journal, Progress};
 use levada_model::record::RunId;
@@ -10,20 +11,24 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
 pub struct Scribe {
-    groups: SyncSender<(Group, Progress)>,
+    groups: SyncSender<(Group, Progress, Mark)>,
     unwritten: Arc<AtomicUsize>,
     thread: JoinHandle<(Journal, Result<()>)>,
 }
 
 impl Scribe {
-    pub fn start(mut journal: Journal, store: Arc<Store>, run: RunId) -> Result<Self> {
-        let (groups, received) = sync_channel::<(Group, Progress)>(1);
+    pub fn start(mut journal: Journal, store: Arc<Store>, crew: Option<Arc<dyn Crew>>, run: RunId) -> Result<Self> {
+        let (groups, received) = sync_channel::<(Group, Progress, Mark)>(1);
         let unwritten = Arc::new(AtomicUsize::new(0));
         let count = unwritten.clone();
         let thread = std::thread::Builder::new().name("journal".into()).spawn(move || {
-            let result = received.into_iter().try_for_each(|(group, progress)| {
+            let result = received.into_iter().try_for_each(|(mut group, progress, mark)| {
+                if let Some(crew) = &crew {
+                    group.mark_lost(&crew.secure(mark))?;
+                }
                 store.sync()?;
                 journal.commit(run, &group, &progress).context("cannot write the journal")?;
+                crew.iter().for_each(|crew| crew.acknowledge(mark));
                 count.fetch_sub(1, Ordering::Release);
                 Ok(())
             });
@@ -42,16 +47,9 @@ impl Scribe {
     }
 
     /// Waits only if another group is already waiting.
-    pub fn submit(&self, group: Group, progress: Progress) {
+    pub fn submit(&self, group: Group, progress: Progress, mark: Mark) {
         self.unwritten.fetch_add(1, Ordering::Relaxed);
-        let _ = self.groups.send((group, progress));
-    }
-
-    /// Waits until what was submitted can be read from the journal.
-    pub fn catch_up(&self) {
-        while self.is_busy() && !self.has_failed() {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
+        let _ = self.groups.send((group, progress, mark));
     }
 
     /// Waits for all that was submitted.

@@ -1,21 +1,23 @@
 //! A run from start to end: what is checked and opened first, and what is made durable last.
 
 use crate::driver::{Driver, Harvest, Message, Unsent};
+use crate::fleet::{Assignment, Crew};
+use crate::hands::Hands;
 use crate::home::Lock;
-use crate::preparation::{capacity, prepare, warnings};
+use crate::preparation::{machines, prepare, warnings};
 use crate::scribe::Scribe;
 use crate::sources::{self, Listing, Sources};
 use crate::{Error, Home, Observer, Options, Outcome, ResultChanges, results};
 use anyhow::{Context as _, Result};
-use levada_core::{Core, Setup};
+use levada_core::{Core, Machines, Setup};
 use levada_journal::{Group, Journal, Progress};
-use levada_model::Plan;
-use levada_model::record::{RunId, RunStatus};
+use levada_model::{Identity, Plan};
+use levada_model::record::{RunId, RunStatus, WriterId};
 use levada_store::Store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// Runs a plan, reusing whatever the home has on record.
 pub fn run(
@@ -23,48 +25,62 @@ pub fn run(
     home: &Home,
     options: &Options,
     observer: &mut dyn Observer,
-    interrupted: &AtomicBool,
+    interrupted: &Arc<AtomicBool>,
 ) -> Result<Outcome, Error> {
     let session = Session { plan: Arc::new(plan), home, options, started: Instant::now() };
     let (plan, wall_clock) = (&session.plan, SystemTime::now());
-    let capacity = capacity(plan, options).map_err(Error::Invalid)?;
+    let find_machines = || machines(plan, options).map_err(Error::Invalid);
+    let local = options.fleet.is_none().then(find_machines).transpose()?;
     let Claim { _hold, turn, past, listings } = session.claim(observer, interrupted)?;
-    let Opened { journal, past, run, store, scratch } = session.open(past).map_err(Error::Fault)?;
+    let machines = local.map_or_else(find_machines, Ok)?;
+    let Opened { journal, past, run, taken_over, store, scratch } = session.open(past).map_err(Error::Fault)?;
 
     let (outbox, inbox) = channel();
-    let sources = Sources::start(plan, listings, past.as_ref(), options.jobs, &outbox)
+    let sources = Sources::start(plan, listings, past.as_ref(), home, options, &outbox)
         .map_err(Error::Fault)?;
     let worker =
-        prepare(plan, home, store.clone(), scratch.path(), options.dry_run, outbox.clone())?;
-    warnings(plan, &worker, capacity.memory).iter().for_each(|warning| observer.warn(warning));
+        prepare(plan, home, store.clone(), scratch.path(), Some(run), options.dry_run, outbox.clone())?;
+    let memory = match machines {
+        Machines::Local(capacity) => capacity.memory,
+        Machines::Fleet { largest } => largest.map_or(u64::MAX, |largest| largest.memory),
+    };
+    warnings(plan, &worker, memory).iter().for_each(|warning| observer.warn(warning));
     let identities = worker.identities().to_vec();
     let core = Core::new(Setup {
         run,
         plan: plan.clone(),
         identities: identities.clone(),
-        capacity,
+        machines,
+        taken_over,
         until: options.until.clone(),
         force: options.force.clone(),
         dry_run: options.dry_run,
         fail_fast: options.fail_fast,
     });
-    let progress = Progress::new(core.tallies(), options.force.clone());
+    let mut progress = Progress::new(core.tallies(), options.force.clone());
+    let earlier = session.earlier_progress(past.as_ref(), run).map_err(Error::Fault)?;
+    let earlier_seconds = taken_over.and(earlier.as_ref()).map_or(0.0, |earlier| earlier.seconds);
+    progress.workers = earlier.map(|earlier| earlier.workers).unwrap_or_default();
+    let crew = session.enlist(run, &identities, &store, scratch.path(), &progress, &outbox);
+    let hands = Hands::new(worker, crew.map_err(Error::Invalid)?, interrupted.clone());
     let begin = |mut journal: Journal| {
         let micros = wall_clock.duration_since(SystemTime::UNIX_EPOCH)?.as_micros() as u64;
         let begun =
             journal.begin_run(run, micros, &home.name_of(&plan.file), plan, &identities, &progress);
         begun.context("cannot write the journal")?;
-        Scribe::start(journal, store.clone(), run)
+        Scribe::start(journal, store.clone(), hands.crew().cloned(), run)
     };
     let scribe = journal.map(begin).transpose().map_err(Error::Fault)?;
     drop(turn);
 
+    let started = session.started - Duration::from_secs_f64(earlier_seconds);
+    let session = Session { started, plan: plan.clone(), ..session };
     let mut driver = Driver {
         core,
         run,
-        first_unseen: run,
+        first_unseen: RunId(run.0 + u32::from(taken_over.is_some())),
         started: session.started,
-        worker,
+        hands,
         sources,
         inbox,
         store: &store,
@@ -72,14 +88,21 @@ pub fn run(
         scribe: scribe.as_ref(),
         observer,
         interrupted,
+        hand_over: &options.hand_over,
         progress,
         harvest: Harvest { delivered: vec![Vec::new(); plan.outputs.len()], ..Harvest::default() },
-        unsent: Unsent::default(),
+        unsent: Unsent::new(taken_over.is_some()),
     };
     session.drive_passes(&mut driver, &outbox);
+    let is_handed_over = driver.hands.is_handed_over();
     let (core, mut progress, mut harvest) = driver.into_parts();
+    if !is_handed_over {
+        progress.workers.clear();
+    }
+    let is_cut_short = !core.is_complete() || core.has_lacks() || is_handed_over;
     progress.status = match () {
-        _ if interrupted.load(Ordering::Relaxed) && !core.is_complete() => RunStatus::Interrupted,
+        _ if is_handed_over && options.tenure.is_some() => RunStatus::Running,
+        _ if interrupted.load(Ordering::Relaxed) && is_cut_short => RunStatus::Interrupted,
         _ if core.has_failed() || !(core.is_complete() || options.dry_run) => RunStatus::Failed,
         _ => RunStatus::Done,
     };
@@ -112,7 +135,7 @@ struct Session<'a> {
 }
 
 struct Claim {
-    /// Both are `None` in a dry run.
+    /// Both are `None` in a dry run, and on a server, which holds its home itself.
     _hold: Option<Lock>,
     turn: Option<Lock>,
     past: Option<Journal>,
@@ -125,6 +148,7 @@ struct Opened {
     /// `None` when there is no earlier run.
     past: Option<Journal>,
     run: RunId,
+    taken_over: Option<u32>,
     store: Arc<Store>,
     scratch: tempfile::TempDir,
 }
@@ -132,13 +156,15 @@ struct Opened {
 impl Session<'_> {
     /// Takes the home and finds the inputs. A mistake in them makes no home where there was none.
     fn claim(&self, observer: &mut dyn Observer, interrupted: &AtomicBool) -> Result<Claim, Error> {
+        results::ResultsCopy::check(&self.plan, self.home).map_err(Error::Invalid)?;
         let list = || sources::list(&self.plan, self.home).map_err(Error::Invalid);
         let past = self.home.journal().map_err(Error::Invalid)?;
-        if self.options.dry_run {
+        if self.options.dry_run || self.options.tenure.is_some() {
             return Ok(Claim { _hold: None, turn: None, past, listings: list()? });
         }
         let early = past.is_none().then(list).transpose()?;
-        let hold = self.home.hold(&self.plan.file).map_err(Error::Invalid)?;
+        let hold = self.home.hold(&format!("running {}", self.plan.file.display()));
+        let hold = hold.map_err(Error::Invalid)?;
         let say = || observer.warn("waiting for `levada gc` or `levada verify` to end");
         let turn = self.home.upkeep_turn_or(say, interrupted).map_err(Error::Fault)?;
         Ok(Claim { _hold: Some(hold), turn, past, listings: early.map_or_else(list, Ok)? })
@@ -148,26 +174,72 @@ impl Session<'_> {
         let home = self.home;
         if self.options.dry_run {
             let (store, scratch) = (Arc::new(home.store()), tempfile::tempdir()?);
-            return Ok(Opened { journal: None, past, run: RunId(u32::MAX), store, scratch });
+            return Ok(Opened { journal: None, past, run: RunId(u32::MAX), taken_over: None, store, scratch });
         }
-        let journal = Journal::open_to_write(&home.journal_path())?;
-        let run = journal.next_run()?;
+        let mut journal = home.journal_to_write()?;
+        let (run, writer, taken_over) = match self.options.tenure {
+            Some(tenure) => {
+                let run = tenure.lease.run;
+                journal.fence(tenure.lease);
+                (run, journal.new_writer(run)?, Some(journal.batches_of(run)?))
+            }
+            None => {
+                home.clear_scratch();
+                journal.next_run().map(|run| (run, WriterId(run.0), None))?
+            }
+        };
         let past = if past.is_some() || run == RunId(1) { past } else { home.journal()? };
-        let store = Arc::new(Store::for_run(&home.store_path(), run, self.options.memory_tier)?);
-        Ok(Opened { journal: Some(journal), past, run, store, scratch: home.fresh_scratch()? })
+        let store = Arc::new(home.store_to_write(writer, self.options.memory_tier)?);
+        let scratch = home.new_scratch()?;
+        Ok(Opened { journal: Some(journal), past, run, taken_over, store, scratch })
+    }
+
+    /// That of the run itself if it is taken over, or else that of the one before.
+    fn earlier_progress(&self, past: Option<&Journal>, run: RunId) -> Result<Option<Progress>> {
+        let earlier = RunId(run.0 - u32::from(self.options.tenure.is_none()));
+        let past = past.filter(|_| self.options.fleet.is_some());
+        Ok(past.map(|journal| journal.progress(earlier)).transpose()?.flatten())
+    }
+
+    fn enlist(
+        &self,
+        run: RunId,
+        identities: &[Identity],
+        store: &Arc<Store>,
+        scratch: &std::path::Path,
+        progress: &Progress,
+        outbox: &Sender<Message>,
+    ) -> Result<Option<Arc<dyn Crew>>> {
+        let Some(fleet) = &self.options.fleet else { return Ok(None) };
+        let (outbox, tenure) = (outbox.clone(), self.options.tenure);
+        let assignment = Assignment {
+            run,
+            epoch: tenure.map_or(0, |tenure| tenure.lease.epoch),
+            priority: tenure.map_or(0, |tenure| tenure.priority),
+            plan: self.plan.clone(),
+            identities: identities.to_vec(),
+            store: store.clone(),
+            store_folder: self.home.store_folder(),
+            scratch: scratch.to_owned(),
+            home: self.home.root().to_owned(),
+            live_logs: self.home.live_logs(run),
+            expected: progress.workers.clone(),
+            tell: Box::new(move |news| _ = outbox.send(Message::Fleet(news))),
+        };
+        fleet.enlist(assignment).map(Some)
     }
 
     /// Each pass that finds something stale stores it, so there are at most as many as the workflow
-    /// is deep.
+    /// is deep, and one more for each worker that is lost.
     fn drive_passes(&self, driver: &mut Driver, outbox: &Sender<Message>) {
+        driver.await_workers();
         driver.drive();
-        while driver.core.is_stale() {
-            driver.scribe.into_iter().for_each(Scribe::catch_up);
+        while driver.is_stale() {
             let reopen = || {
                 let (past, listings) =
                     (self.home.journal()?, sources::list(&self.plan, self.home)?);
                 let sources =
-                    Sources::start(&self.plan, listings, past.as_ref(), self.options.jobs, outbox)?;
+                    Sources::start(&self.plan, listings, past.as_ref(), self.home, self.options, outbox)?;
                 anyhow::Ok((past, sources))
             };
             match reopen() {
@@ -192,12 +264,14 @@ impl Session<'_> {
             ResultChanges { folder: results::folder(&self.plan), ..ResultChanges::default() };
         let ended = scribe.finish().and_then(|(mut journal, mut written)| {
             if written.is_ok()
-                && progress.status != RunStatus::Interrupted
+                && matches!(progress.status, RunStatus::Done | RunStatus::Failed)
                 && harvest.error.is_none()
             {
                 let is_whole = |stream| core.is_complete() && core.is_whole(stream);
                 let is_final = progress.status == RunStatus::Done && self.options.until.is_empty();
                 let (plan, home, journal) = (&*self.plan, self.home, &journal);
+                // A server may have several runs of one workflow.
+                let _turn = self.options.tenure.map(|_| Lock::on_folder(plan.dir()));
                 let delivery = results::Delivery { plan, home, store, journal, is_final };
                 written =
                     delivery.write(std::mem::take(&mut harvest.delivered), is_whole, &mut changes);

@@ -49,7 +49,7 @@ impl InputReader<'_> {
         Some(InputDraft { source: report.ok(source)?, file_columns, optional })
     }
 
-    /// The path or pattern, and the folder that it starts from.
+    /// The path or pattern, and the folder that it starts from, which for a URL is empty.
     fn locate(&self, node: &Node) -> Result<(PathBuf, Word)> {
         let (mut dir, mut word) = match self.replacement {
             Some(text) => {
@@ -62,8 +62,16 @@ impl InputReader<'_> {
             None if matches!(node.kind, Kind::List(_)) => return Err(errors::input_is_list(node)),
             None => (self.dir.to_owned(), node.word("a path or a pattern")?),
         };
-        if let Some((scheme, _)) = word.text.split_once("://") {
-            return Err(errors::unsupported(&word.span, &format!("{scheme}://")));
+        match word.text.split_once("://") {
+            Some(("s3", rest)) => {
+                let bucket = rest.split('/').next().unwrap_or_default();
+                if bucket.is_empty() || levada_inputs::has_wildcards(bucket) {
+                    return Err(errors::no_bucket(&word.span));
+                }
+                dir = PathBuf::new();
+            }
+            Some((scheme, _)) => return Err(errors::unknown_scheme(&word.span, scheme)),
+            None => {}
         }
         if let (Some(rest), Some(home)) = (word.text.strip_prefix("~/"), std::env::home_dir()) {
             (dir, word.text) = (home, rest.into());

@@ -20,14 +20,15 @@ pub const SETTINGS: &[&str] = &[
     "secrets",
     "pip",
     "files",
+    "modules",
+    "site",
     "unmatched",
     "max_rounds",
     "keep",
     "checkpoint",
 ];
 /// Part of the language, but refused by this version.
-pub const UNSUPPORTED: &[&str] =
-    &["ask", "wait", "cwl", "default", "container", "conda", "modules", "site"];
+pub const UNSUPPORTED: &[&str] = &["ask", "wait", "cwl", "default", "container", "conda"];
 
 pub const BINDING: &[&str] = &["in", "as", "optional"];
 pub const LOOKUP: &[&str] = &["in", "key", "as", "optional"];

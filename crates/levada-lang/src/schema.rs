@@ -171,6 +171,8 @@ fn settings() -> Value {
         "secrets": described("Variables to pass on without recording them.", texts()),
         "pip": described("Python packages, installed once and cached.", texts()),
         "files": described("Project files that a step needs.", texts()),
+        "modules": described("Environment modules to load.", texts()),
+        "site": described("Only workers of this site run the step.", json!({"type": ["string", "null"]})),
         "unmatched": described("What becomes of a key that a join lacks on one side.", json!({"enum": ["error", "skip"]})),
         "max_rounds": described("A key that is still in the loop then fails.", count(1)),
         "keep": described("Which documents are stored.", json!({"enum": ["all", "needed"]})),

@@ -55,9 +55,9 @@ impl Options {
 
     /// In the units of [`Node::weight`].
     pub fn weight(&self) -> usize {
-        let Settings { env, secrets, pip, files, check, retry_on, .. } = &self.settings;
+        let Settings { env, secrets, pip, files, check, retry_on, modules, site, .. } = &self.settings;
         let texts = env.keys().chain(env.values().flatten()).chain(secrets).chain(pip).chain(files);
-        retry_on.len() + texts.chain(check).map(|text| 1 + text.len() / 32).sum::<usize>()
+        retry_on.len() + texts.chain(check).chain(modules).chain(site).map(|text| 1 + text.len() / 32).sum::<usize>()
     }
 
     fn set(&mut self, key: &str, node: &Node, dir: &Path) -> Result<()> {
@@ -95,6 +95,14 @@ impl Options {
                 let words = node.words("a path or a pattern")?;
                 settings.files =
                     words.iter().map(|word| project_file(word, dir)).collect::<Result<_>>()?;
+            }
+            "modules" => {
+                let words = node.words("a module, like `samtools/1.19`")?;
+                settings.modules = words.into_iter().map(|word| word.text).collect();
+            }
+            "site" => {
+                let word = unless_null.map(|node| node.word("a site's name")).transpose()?;
+                settings.site = word.map(|word| word.text);
             }
             "unmatched" => {
                 let word = node.word("`skip` or `error`")?;

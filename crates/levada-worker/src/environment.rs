@@ -1,9 +1,9 @@
 //! The variables that a step is given, and which of them it depends on.
 
 use crate::Context;
-use levada_model::plan::Step;
+use levada_model::plan::{Step, Surroundings};
 use levada_model::record::Failure;
-use levada_model::{Digest, Meta, value_text};
+use levada_model::{Digest, Identity, Meta, value_text};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -80,12 +80,15 @@ impl Environment {
     /// `named` has the variables that the step's text uses, apart from its inputs; a filter has none.
     pub fn new(step: &Step, named: &BTreeSet<String>) -> Self {
         let settings = &step.settings;
-        let users = |name: &str| std::env::var_os(name).map(OsString::into_vec);
+        let users = |name: &str| users_variable(step, name).map(OsString::into_vec);
         let mut values: BTreeMap<_, _> = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_vec())))
             .filter(|(name, _)| is_base(name))
             .collect();
-        let (mut ingredients, mut meta_fields) = (BTreeMap::new(), Vec::new());
+        let loaded = step.surroundings.loaded.iter();
+        values.extend(loaded.map(|(name, value)| (name.clone(), value.clone().into_bytes())));
+        let mut ingredients = BTreeMap::from_iter(crate::modules::ingredient(step));
+        let mut meta_fields = Vec::new();
         for name in named.iter().chain(settings.env.keys()).collect::<BTreeSet<_>>() {
             let in_env = settings.env.get(name);
             let (kind, value) = if settings.secrets.contains(name) {
@@ -189,6 +192,24 @@ impl Environment {
         }
         Ok(())
     }
+}
+
+/// A variable as the user would find it after loading the step's modules.
+pub fn users_variable(step: &Step, name: &str) -> Option<OsString> {
+    let Surroundings { users, loaded } = &step.surroundings;
+    match loaded.get(name).map(Some).or_else(|| users.get(name).map(Option::as_ref)) {
+        Some(given) => given.map(OsString::from),
+        None => std::env::var_os(name),
+    }
+}
+
+/// The user's variables that a step takes and that are no matter of the machine, less its secrets.
+pub fn portable_variables(step: &Step, identity: &Identity) -> Vec<String> {
+    let named = identity.ingredients.keys().filter_map(|name| name.strip_prefix("variable "));
+    let is_portable = |name: &&str| {
+        !is_base(name) && *name != "PATH" && !matches!(step.settings.env.get(*name), Some(Some(_)))
+    };
+    named.filter(is_portable).map(String::from).collect()
 }
 
 pub fn is_base(name: &str) -> bool {

@@ -8,6 +8,7 @@ pub mod environment;
 mod file_digests;
 mod filter;
 pub mod log;
+mod modules;
 pub mod project;
 mod secrets;
 mod shortage;

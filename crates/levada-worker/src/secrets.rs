@@ -1,14 +1,15 @@
 //! Keeps secrets out of keys and meta, which the journal records.
 
+use crate::environment::users_variable;
+use levada_model::plan::Step;
 use levada_model::record::{Attempt, Failure, Output};
 use serde_json::Value;
 
-/// Fails each attempt that has an output with the value of one of these variables.
-pub fn refuse_in_meta(secrets: &[String], attempts: &mut [Attempt]) {
-    for name in secrets {
-        let Some(secret) = std::env::var(name).ok().filter(|secret| !secret.is_empty()) else {
-            continue;
-        };
+/// Fails each attempt that has an output with the value of one of the step's secrets.
+pub fn refuse_in_meta(step: &Step, attempts: &mut [Attempt]) {
+    for name in &step.settings.secrets {
+        let value = users_variable(step, name).and_then(|value| value.into_string().ok());
+        let Some(secret) = value.filter(|secret| !secret.is_empty()) else { continue };
         let reveals = |output: &Output| {
             output.own_key.as_str().contains(&secret)
                 || fields_hold(output.own_meta.iter(), &secret)

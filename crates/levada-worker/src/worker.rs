@@ -7,7 +7,7 @@ use crate::filter::{Filters, Processes};
 use crate::shortage::{MemoryWatch, explain_full_disk};
 use crate::slot::Slot;
 use crate::stop::Stop;
-use crate::{Context, advice, secrets};
+use crate::{Context, advice, modules, secrets};
 use anyhow::{Context as _, Result, anyhow};
 use levada_model::plan::Action;
 use levada_model::record::Attempt;
@@ -55,6 +55,7 @@ impl Worker {
     ) -> Result<Worker> {
         // Outputs are told from links to elsewhere by their real paths.
         context.scratch = fs_err::canonicalize(&context.scratch).unwrap_or(context.scratch);
+        let plan = modules::load(plan)?;
         let filters = Filters::prepare(&plan, &context)?;
         let mut programs = Programs::default();
         let (mut commands, mut checks, mut identities) = (Vec::new(), Vec::new(), Vec::new());
@@ -224,7 +225,7 @@ impl Shared {
                 (attempts, observed)
             }
         };
-        secrets::refuse_in_meta(&step.settings.secrets, &mut attempts);
+        secrets::refuse_in_meta(step, &mut attempts);
         if let Some(check) = &self.checks[task.step.index()] {
             check.judge(context, slot, task, &mut attempts)?;
         }

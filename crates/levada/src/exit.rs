@@ -4,12 +4,23 @@ use crate::args::Command;
 use crate::output::{self, Paint, Tone};
 use crate::text;
 use crate::workflow::Mistakes;
+use levada_cluster::Refused;
+use levada_model::record::RunStatus;
 use serde_json::json;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub const DONE: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const INVALID: u8 = 2;
 pub const INTERRUPTED: u8 = 130;
+
+pub fn of_run(status: RunStatus) -> u8 {
+    match status {
+        RunStatus::Done => DONE,
+        RunStatus::Failed => FAILED,
+        RunStatus::Running | RunStatus::Interrupted => INTERRUPTED,
+    }
+}
 
 /// A mistake in the workflow, an input or the command line. Any other error is the machine's.
 #[derive(Debug)]
@@ -40,18 +51,39 @@ pub fn from_engine(error: levada_engine::Error) -> anyhow::Error {
     }
 }
 
+/// An error after an interruption, such as work that could not be saved to S3.
+#[derive(Debug)]
+struct Interrupted(String);
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+pub fn from_run(error: levada_engine::Error, interrupted: &AtomicBool) -> anyhow::Error {
+    match from_engine(error) {
+        error if interrupted.load(Ordering::Relaxed) => Interrupted(error.to_string()).into(),
+        error => error,
+    }
+}
+
 /// Tells the user, and returns the exit status.
 pub fn report(error: &anyhow::Error, command: &Command) -> u8 {
     if output::is_closed_pipe(error) {
         return DONE;
     }
     let mistakes = error.downcast_ref::<Mistakes>();
-    let status = if mistakes.is_some() || error.is::<Invalid>() { INVALID } else { FAILED };
+    let status = if mistakes.is_some() || error.is::<Invalid>() || error.is::<Refused>() { INVALID } else { FAILED };
+    let status = if error.is::<Interrupted>() { INTERRUPTED } else { status };
     let message = text::lines(&format!("{error:#}"));
     if command.wants_json() {
         let mut report = json!({"error": message});
         match command {
             Command::Run(_) if status == INVALID => report["status"] = "invalid".into(),
+            Command::Run(_) if status == INTERRUPTED => report["status"] = "interrupted".into(),
             Command::Run(_) => report["status"] = "failed".into(),
             Command::Check(_) => {
                 report["valid"] = false.into();

@@ -20,17 +20,22 @@ pub struct Pointer {
 impl Pointer {
     /// `run` is needed for any but the latest.
     pub fn new(home: &HomeArg, run: Option<RunId>) -> Self {
-        let home_option = home.given.as_ref().map_or(String::new(), |home| {
-            let home = home.to_string_lossy();
-            let joint = if home.starts_with('-') { '=' } else { ' ' };
-            format!(" --home{joint}{}", text::shell_word(&home))
-        });
-        Self { home_option, run }
+        let option = |(name, path): (&str, &Option<std::path::PathBuf>)| {
+            let path = path.as_ref()?.to_string_lossy();
+            let joint = if path.starts_with('-') { '=' } else { ' ' };
+            Some(format!(" --{name}{joint}{}", text::shell_word(&path)))
+        };
+        let given = [("home", &home.given), ("settings", &home.settings), ("server", &home.server)];
+        Self { home_option: given.into_iter().filter_map(option).collect(), run }
+    }
+
+    /// With a space before each.
+    pub fn options(&self) -> String {
+        self.home_option.clone() + &self.run.map_or(String::new(), |run| format!(" --run {}", run.0))
     }
 
     pub fn command(&self, verb: &str, name: &str, key: &Key) -> String {
-        let run = self.run.map_or(String::new(), |run| format!(" --run {}", run.0));
-        let (options, word) = (self.home_option.clone() + &run, text::shell_word(key.as_str()));
+        let (options, word) = (self.options(), text::shell_word(key.as_str()));
         match key.as_str() {
             "" => format!("levada {verb} {name}{options}"),
             key if key.starts_with('-') => format!("levada {verb} {name}{options} -- {word}"),

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod cluster;
 mod exit;
 mod failure;
 mod graph;
@@ -16,7 +17,8 @@ mod text;
 mod upkeep;
 mod workflow;
 
-use args::{Cli, Command};
+use args::{Cli, Command, HomeArg};
+use cluster::asking;
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;
 
@@ -29,7 +31,18 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
+    if command.is_about_the_home() && home.is_remote() {
+        return asking::forward(home);
+    }
+    anyhow::ensure!(command.is_about_the_home() || !HomeArg::is_served(), "a server does not do that");
     match command {
+        Command::Worker(args) => cluster::worker::worker(args, home)?,
+        Command::Serve(args) => cluster::serve::serve(args, home)?,
+        Command::Submit(args) => return cluster::submit::submit(args, home),
+        Command::Cancel { run } => asking::cancel(*run, home)?,
+        Command::Move { run, to } => asking::move_run(*run, to, home)?,
+        Command::Servers(format) => asking::servers(format, home)?,
+        Command::Results { run, dir } => asking::results(*run, dir, home)?,
         Command::Run(args) => return run::run(args, home),
         Command::Check(args) => check::check(args, home)?,
         Command::Graph(args) => graph::graph(args)?,

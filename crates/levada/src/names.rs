@@ -60,3 +60,7 @@ pub fn step(plan: &Plan, name: &str) -> Result<StepId> {
     let known = plan.steps.iter().map(|step| step.name.as_str());
     plan.step_named(name).ok_or_else(|| unknown("step", name, known))
 }
+
+pub fn steps(plan: &Plan, names: &[String]) -> Result<Vec<StepId>> {
+    names.iter().map(|name| step(plan, name)).collect()
+}

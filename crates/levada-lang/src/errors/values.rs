@@ -142,6 +142,16 @@ pub fn input_is_list(node: &Node) -> Diagnostic {
     )
 }
 
+pub fn no_bucket(at: &Span) -> Diagnostic {
+    Diagnostic::new(at, "`s3://` must be followed by the name of one bucket")
+        .help("wildcards come after it, like `s3://bucket/raw/*.fits`")
+}
+
+pub fn unknown_scheme(at: &Span, scheme: &str) -> Diagnostic {
+    Diagnostic::new(at, format!("an input cannot come from `{scheme}://`"))
+        .help("give a path or an `s3://` URL, or download it in a step")
+}
+
 pub fn values_replaced(node: &Node, name: &str) -> Diagnostic {
     Diagnostic::new(&node.span, format!("`{name}` has no path for `-i` to replace"))
         .help("write `values: params.NAME`, and set that list with `-p`")

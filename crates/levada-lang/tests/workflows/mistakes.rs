@@ -17,7 +17,8 @@ when: true
 inputs:
   My-Reads: a
   capture: {sample}
-  remote: s3://bucket/*.fits
+  remote: s3://bucket*/a.fits
+  web: https://example.org/a.fits
   sheet: {rows: s.csv, types: {n: flaot}}
   typo: {row: s.csv}
   sweep: {values: [1, 1]}

@@ -3,6 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+/// Without its domain, as batch systems know a node.
+pub fn host_name() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: the call is given the buffer's length, less room for a closing null.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    let short = name.split(|byte| matches!(byte, 0 | b'.')).next().unwrap_or_default();
+    String::from_utf8_lossy(short).into_owned()
+}
+
 /// In bytes: the machine's memory, or the limit of our control group if that is lower.
 pub fn total_memory() -> u64 {
     // SAFETY: neither call takes a pointer.

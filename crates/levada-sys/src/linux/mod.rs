@@ -10,7 +10,7 @@ mod strays;
 
 pub use child::{Child, Exit, Group, Status, describe_signal};
 pub use files::*;
-pub use machine::{gpus, out_of_memory_kills, total_memory};
+pub use machine::{gpus, host_name, out_of_memory_kills, total_memory};
 pub use poll::{Interest, poll, set_nonblocking};
 pub use socket::socket_pair;
 pub use spawn::Launch;

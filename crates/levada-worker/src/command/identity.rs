@@ -4,7 +4,7 @@ use super::plain::Script;
 use super::programs::{self, Programs};
 use super::{Command, Delivery, NamedFiles, mentions, python_path};
 use crate::Context;
-use crate::environment::{Environment, c_path, find_program};
+use crate::environment::{Environment, c_path, find_program, users_variable};
 use crate::project::Snapshot;
 use anyhow::Result;
 use levada_model::plan::{Action, Binding, Collect, Collected, Producer, Source, Step};
@@ -207,7 +207,7 @@ fn named_variables(step: &Step, text: &str) -> BTreeSet<String> {
     let exists = |name: &str| {
         step.params.contains_key(name)
             || name.starts_with("meta_")
-            || std::env::var_os(name).is_some()
+            || users_variable(step, name).is_some()
     };
     let mut named = mentions::variables(text, exists);
     named.retain(|name| name != "key" && step.bindings.iter().all(|binding| binding.name != *name));

@@ -111,20 +111,22 @@ pub fn environment(context: &Context, interpreter: &Path, step: &Step) -> Result
 
 fn build(folder: &Path, interpreter: &Path, step: &Step) -> Result<()> {
     let create = ["-m", "venv", "--clear"].map(OsStr::new).into_iter().chain([folder.as_os_str()]);
-    execute(interpreter, create, &step.dir)?;
+    execute(interpreter, create, step)?;
     let python = folder.join("bin/python3");
     let install = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check"];
-    execute(&python, install.into_iter().chain(arguments(step)).map(OsStr::new), &step.dir)?;
+    execute(&python, install.into_iter().chain(arguments(step)).map(OsStr::new), step)?;
     free_scripts(&folder.join("bin"))?;
     levada_sys::sync_file_system(&File::open(folder)?)?;
     Ok(fs_err::write(folder.join(READY), step.settings.pip.join("\n"))?)
 }
 
 /// Runs a program that cannot outlive us. If it fails, the error has the end of its output.
-fn execute<'a>(program: &'a Path, args: impl Iterator<Item = &'a OsStr>, dir: &Path) -> Result<()> {
+fn execute<'a>(program: &'a Path, args: impl Iterator<Item = &'a OsStr>, step: &Step) -> Result<()> {
     let args = [program.as_os_str()].into_iter().chain(args).map(|arg| c_path(Path::new(arg)));
     let args = args.collect::<Result<Vec<_>, _>>()?;
-    let variables = std::env::vars_os()
+    let loaded = step.surroundings.loaded.iter().map(|(name, value)| (name.into(), value.into()));
+    let variables = std::collections::BTreeMap::from_iter(std::env::vars_os().chain(loaded))
+        .into_iter()
         .filter(|(name, _)| !WITHHELD.iter().any(|withheld| name == withheld))
         .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
         .collect::<Result<Vec<_>, _>>()?;
@@ -133,7 +135,7 @@ fn execute<'a>(program: &'a Path, args: impl Iterator<Item = &'a OsStr>, dir: &P
         program: &args[0],
         args: &Vec::from_iter(args.iter().map(CString::as_c_str)),
         env: &Vec::from_iter(variables.iter().map(CString::as_c_str)),
-        dir: &c_path(dir)?,
+        dir: &c_path(&step.dir)?,
         descriptors: &[null.as_fd(), output.as_fd(), output.as_fd()],
     })?;
     if child.wait()?.status == Status::Exited(0) {

@@ -113,7 +113,8 @@ fn kind_of_process(step: &Step) -> Option<Value> {
         _ => return None,
     };
     let variables = Vec::from_iter(settings.env.iter().map(|pair| (pair, step.params.get(pair.0))));
-    Some(json!([program, step.dir.to_string_lossy(), variables, settings.secrets, settings.pip]))
+    let environment = json!([variables, settings.secrets, settings.pip, settings.modules]);
+    Some(json!([program, step.dir.to_string_lossy(), environment]))
 }
 
 /// Also returns the process, if it has all that it would need to run the steps.

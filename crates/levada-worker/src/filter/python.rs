@@ -3,7 +3,7 @@
 use super::host::Host;
 use super::{path_text, pip, scripts};
 use crate::Context;
-use crate::environment::{find_program, is_base};
+use crate::environment::{find_program, is_base, users_variable};
 use anyhow::{Context as _, Result, ensure};
 use levada_model::Digest;
 use levada_model::plan::{Action, Step};
@@ -45,8 +45,8 @@ const DEFAULTS: &[(&str, &str)] = &[
 /// Looks for each thing once, and only when a step needs it.
 pub struct Pythons<'a> {
     context: &'a Context,
-    /// By the step's folder, which a version manager may go by.
-    interpreters: BTreeMap<PathBuf, PathBuf>,
+    /// By the step's folder, which a version manager may go by, and its `PATH`.
+    interpreters: BTreeMap<(PathBuf, OsString), PathBuf>,
 }
 
 impl<'a> Pythons<'a> {
@@ -55,10 +55,11 @@ impl<'a> Pythons<'a> {
     }
 
     fn interpreter(&mut self, step: &Step) -> Result<PathBuf> {
-        if !self.interpreters.contains_key(&step.dir) {
-            self.interpreters.insert(step.dir.clone(), find_interpreter(&step.dir)?);
+        let place = (step.dir.clone(), users_variable(step, "PATH").unwrap_or_default());
+        if !self.interpreters.contains_key(&place) {
+            self.interpreters.insert(place.clone(), find_interpreter(&place.0, &place.1)?);
         }
-        Ok(self.interpreters[&step.dir].clone())
+        Ok(self.interpreters[&place].clone())
     }
 
     /// The `bin` folder of the step's `pip:` environment; none if that may not be built now.
@@ -94,9 +95,8 @@ impl<'a> Pythons<'a> {
 }
 
 /// A version manager's `python3` is a slow script, so that is asked once for the real program.
-fn find_interpreter(dir: &Path) -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = find_program("python3", &Vec::from_iter(std::env::split_paths(&path)));
+fn find_interpreter(dir: &Path, path: &OsString) -> Result<PathBuf> {
+    let found = find_program("python3", &Vec::from_iter(std::env::split_paths(path)));
     let found = found.context("there is no `python3` on PATH; install Python 3.9 or later")?;
     let found = std::path::absolute(found)?;
     let mut start = [0; 2];
@@ -174,7 +174,7 @@ pub fn take_ingredients(step: &Step, recipe: &mut Value) -> Result<Vec<(String, 
     for name in serde_json::from_value::<Vec<String>>(recipe["variables"].take())? {
         let is_declared = settings.env.contains_key(&name) || settings.secrets.contains(&name);
         if is_base(&name) && !is_declared {
-            let value = std::env::var_os(&name).map(OsString::into_vec);
+            let value = users_variable(step, &name).map(OsString::into_vec);
             ingredients.push((format!("variable {name}"), Digest::of_parts(value)));
         }
     }

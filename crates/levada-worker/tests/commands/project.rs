@@ -1,7 +1,7 @@
 //! A project with one step, and a worker for it.
 
 use levada_model::plan::*;
-use levada_model::record::{Attempt, Failure, Outputs, RunId};
+use levada_model::record::{Attempt, Failure, Outputs, WriterId};
 use levada_model::*;
 use levada_store::Store;
 use levada_worker::{Context, Worker};
@@ -23,7 +23,7 @@ impl Project {
     pub fn new(text: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let store =
-            Arc::new(Store::for_run(&dir.path().join(".store"), RunId(1), 8 << 20).unwrap());
+            Arc::new(Store::for_run(&dir.path().join(".store"), WriterId(1), 8 << 20).unwrap());
         let action = Action::Command { text: text.into(), out: Vec::new() };
         let step = Step { name: "s".into(), dir: dir.path().into(), action, ..Step::default() };
         Self { plan: Plan { steps: vec![step], ..Plan::default() }, store, dir }
@@ -120,7 +120,7 @@ pub fn task(activations: Vec<Activation>) -> Task {
     Task {
         id,
         step,
-        slot: 0,
+        worker: Default::default(), slot: 0, errand: levada_model::Errand::Run,
         activations,
         budget,
         keep: true,

@@ -1,7 +1,7 @@
 //! A project in a temporary folder, and a worker that runs its steps on hand-made documents.
 
 use levada_model::plan::{Action, Binding, Mode, Step};
-use levada_model::record::{Attempt, Failure, Output, RunId};
+use levada_model::record::{Attempt, Failure, Output, WriterId};
 use levada_model::{
     Activation, Arg, Collection, Content, Document, Fact, Identity, Key, Plan, Report, StepId,
     StreamId, Task, TaskId,
@@ -23,7 +23,7 @@ impl Project {
     /// `code` is that of `filters.py`.
     pub fn new(code: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("a project's ").tempdir().unwrap();
-        let store = Store::for_run(&folder.path().join(".levada/store"), RunId(1), 64 << 20);
+        let store = Store::for_run(&folder.path().join(".levada/store"), WriterId(1), 64 << 20);
         let project = Self { store: Arc::new(store.unwrap()), folder };
         project.write("filters.py", code);
         project
@@ -131,7 +131,7 @@ impl Bench {
         self.worker.start(Task {
             id,
             step,
-            slot: 0,
+            worker: Default::default(), slot: 0, errand: levada_model::Errand::Run,
             activations,
             budget,
             cpus: 1,

@@ -34,6 +34,8 @@ fn to_json(view: &View) -> Value {
         step["complete"] = tally.complete.into();
     }
     report["started"] = text::time(view.summary.started).into();
+    report["server"] = json!(view.summary.holder.as_ref().filter(|name| !name.is_empty()));
+    report["workers"] = json!(progress.workers);
     report["params"] = json!(plan.params);
     report["running"] = (progress.running.iter())
         .map(|(step, key)| json!({"step": plan[*step].name, "key": key}))
@@ -46,6 +48,13 @@ fn describe(view: &View) -> Result<String> {
     let headline = standing::headline(view.run.id, plan, progress, paint);
     let mut report = format!("{headline} (started {})\n", text::time(view.summary.started));
     report += &standing::table(plan, &progress.tallies, paint);
+    if let Some(server) = view.summary.holder.as_ref().filter(|name| !name.is_empty()) {
+        report += &format!("server: {}\n", text::line(server));
+    }
+    if !progress.workers.is_empty() {
+        let names = progress.workers.iter().map(|name| text::line(name).into_owned());
+        report += &format!("workers: {}\n", text::some_of(names, progress.workers.len() as u64));
+    }
     if !progress.running.is_empty() {
         let running =
             progress.running.iter().map(|(step, key)| text::keyed(&plan[*step].name, key));

@@ -1,42 +1,51 @@
 //! `levada run`.
 
 mod dry;
-mod progress;
-mod signals;
+pub mod progress;
+pub mod signals;
 mod summary;
 
-use crate::args::{HomeArg, RunArgs};
+use crate::args::{HomeArg, RunArgs, StepChoices, WorkflowArgs};
 use crate::failure::Pointer;
 use crate::inspect::why;
-use crate::{exit, names, output, workflow};
+use crate::{cluster, exit, names, output, workflow};
 use anyhow::Result;
+use levada_cluster::RunFleet;
 use levada_engine::Options;
 use levada_model::Plan;
 use levada_model::plan::Keep;
-use levada_model::record::RunStatus;
 use progress::Display;
+use std::sync::Arc;
 
 pub fn run(args: &RunArgs, home: &HomeArg) -> Result<u8> {
-    let interrupted = signals::watch()?;
-    let mut plan = workflow::compile(&args.workflow)?;
-    plan.options = repeatable_options(args)?;
-    if args.keep_all {
-        plan.steps.iter_mut().for_each(|step| step.settings.keep = Keep::All);
-    }
-    let options = options(args, &plan)?;
+    let signals = signals::watch()?;
+    let (plan, own_home) = (plan(&args.workflow, &args.steps)?, home.locate()?);
+    let fleet = fleet(args, home)?;
+    let options = Options {
+        jobs: cluster::own_cores(args.jobs.filter(|&jobs| jobs > 0), false),
+        until: names::steps(&plan, &args.steps.until)?,
+        force: names::steps(&plan, &args.steps.force)?,
+        dry_run: args.dry_run,
+        fail_fast: args.steps.fail_fast,
+        memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
+        fleet: fleet.clone().map(|fleet| fleet as _),
+        tenure: None,
+        hand_over: signals.hung_up,
+    };
     let pointer = Pointer::new(home, None);
     let mut display = Display::new(&plan, &pointer, args.quiet || args.dry_run);
     let outcome =
-        levada_engine::run(plan.clone(), &home.locate()?, &options, &mut display, &interrupted);
+        levada_engine::run(plan.clone(), &own_home, &options, &mut display, &signals.interrupted);
+    fleet.iter().for_each(|fleet| fleet.close());
     display.erase();
-    let outcome = outcome.map_err(exit::from_engine)?;
+    let outcome = outcome.map_err(|error| exit::from_run(error, &signals.interrupted))?;
 
     let print_json = |mut report: serde_json::Value| {
         report["warnings"] = display.warnings().into();
         output::print_json(&report)
     };
     let printed = if args.dry_run {
-        let reasons = why::forecast(&home.locate()?, &plan, &outcome)?;
+        let reasons = why::forecast(&own_home, &plan, &outcome)?;
         match args.format.json {
             true => print_json(dry::json(&plan, &outcome, &reasons, &pointer)),
             false => output::print(&dry::describe(&plan, &outcome, &reasons)),
@@ -47,39 +56,41 @@ pub fn run(args: &RunArgs, home: &HomeArg) -> Result<u8> {
     };
     // A reader that left early must not turn a failed run into a success.
     printed.or_else(|error| if output::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
-    Ok(match outcome.progress.status {
-        RunStatus::Done => exit::DONE,
-        RunStatus::Failed => exit::FAILED,
-        RunStatus::Running | RunStatus::Interrupted => exit::INTERRUPTED,
-    })
+    Ok(exit::of_run(outcome.progress.status))
+}
+
+pub fn plan(workflow: &WorkflowArgs, steps: &StepChoices) -> Result<Plan> {
+    let mut plan = workflow::compile(workflow)?;
+    plan.options = repeatable_options(workflow, steps)?;
+    if steps.keep_all {
+        plan.steps.iter_mut().for_each(|step| step.settings.keep = Keep::All);
+    }
+    Ok(plan)
 }
 
 /// The options that decide what the run makes.
-fn repeatable_options(args: &RunArgs) -> Result<Vec<String>> {
+fn repeatable_options(workflow: &WorkflowArgs, steps: &StepChoices) -> Result<Vec<String>> {
     let mut words = Vec::new();
-    if let Some(file) = &args.workflow.params_file {
+    if let Some(file) = &workflow.params_file {
         words.extend(["--params".to_owned(), std::path::absolute(file)?.display().to_string()]);
     }
-    for (option, pairs) in [("-p", &args.workflow.param), ("-i", &args.workflow.input)] {
+    for (option, pairs) in [("-p", &workflow.param), ("-i", &workflow.input)] {
         for (name, value) in pairs {
             words.extend([option.to_owned(), format!("{name}={value}")]);
         }
     }
-    words.extend(args.until.iter().flat_map(|step| ["--until".to_owned(), step.clone()]));
+    words.extend(steps.until.iter().flat_map(|step| ["--until".to_owned(), step.clone()]));
     Ok(words)
 }
 
-fn options(args: &RunArgs, plan: &Plan) -> Result<Options> {
-    let steps = |names: &[String]| -> Result<Vec<_>> {
-        names.iter().map(|name| names::step(plan, name)).collect()
-    };
-    let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-    Ok(Options {
-        jobs: args.jobs.unwrap_or_else(cores),
-        until: steps(&args.until)?,
-        force: steps(&args.force)?,
-        dry_run: args.dry_run,
-        fail_fast: args.fail_fast,
-        memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
-    })
+/// A dry run opens no port and asks for no worker.
+fn fleet(args: &RunArgs, home: &HomeArg) -> Result<Option<Arc<RunFleet>>> {
+    if args.on.is_none() && args.listen.is_none() {
+        let alone = "with `-j 0` nothing could run; give --on or --listen for workers to do it";
+        return if args.jobs == Some(0) { Err(exit::invalid(alone)) } else { Ok(None) };
+    }
+    let profile = cluster::profile(&home.load_settings()?, args.on.as_deref())?;
+    let (root, jobs) = (std::path::absolute(home.root())?, cluster::own_cores(args.jobs, profile.is_some()));
+    let fleet = RunFleet::new(root, args.listen.clone(), args.advertise.clone(), profile, jobs);
+    Ok((!args.dry_run).then(|| Arc::new(fleet)))
 }

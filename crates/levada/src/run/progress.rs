@@ -59,6 +59,13 @@ impl<'a> Display<'a> {
 }
 
 impl Observer for Display<'_> {
+    fn note(&mut self, note: &str) {
+        if !matches!(self.style, Style::Quiet) {
+            self.erase();
+            output::tell(&format!("{}\n", text::lines(note)));
+        }
+    }
+
     fn progress(&mut self, tallies: &[Tally]) {
         let elapsed = text::seconds(self.started.elapsed().as_secs_f64());
         match &mut self.style {

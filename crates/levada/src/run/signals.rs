@@ -5,9 +5,15 @@ use signal_hook::flag;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-/// Returns a flag that they set. A second Ctrl-C ends the process at once.
-pub fn watch() -> std::io::Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
+pub struct Signals {
+    pub interrupted: Arc<AtomicBool>,
+    /// The terminal has closed, which is not a wish for the work to stop. Set before `interrupted`.
+    pub hung_up: Arc<AtomicBool>,
+}
+
+/// A second Ctrl-C ends the process at once.
+pub fn watch() -> std::io::Result<Signals> {
+    let (interrupted, hung_up) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     flag::register_conditional_shutdown(
         SIGINT,
         crate::exit::INTERRUPTED.into(),
@@ -16,9 +22,11 @@ pub fn watch() -> std::io::Result<Arc<AtomicBool>> {
     flag::register(SIGINT, interrupted.clone())?;
     flag::register(SIGTERM, interrupted.clone())?;
     if !under_nohup() {
+        flag::register(SIGHUP, hung_up.clone())?;
         flag::register(SIGHUP, interrupted.clone())?;
     }
-    Ok(interrupted)
+    levada_s3::give_up_when(interrupted.clone());
+    Ok(Signals { interrupted, hung_up })
 }
 
 fn under_nohup() -> bool {

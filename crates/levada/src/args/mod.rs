@@ -1,9 +1,13 @@
 //! The command line.
 
-use anyhow::Result;
+mod cluster;
+mod home;
+
+pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
+pub use home::{HomeArg, Served};
+
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
-use levada_engine::Home;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Runs workflows of commands and functions over streams of documents
 #[derive(Parser)]
@@ -56,6 +60,30 @@ pub enum Command {
     Gc(GcArgs),
     /// Check the store against the journal, so that the next run rebuilds what is damaged
     Verify(Format),
+    /// Execute steps for a run or a server on another machine
+    Worker(WorkerArgs),
+    /// Hold submitted runs, alone or as one of several servers
+    Serve(ServeArgs),
+    /// Give a workflow to the servers to run
+    Submit(SubmitArgs),
+    /// Stop a submitted run
+    Cancel { run: u32 },
+    /// Hand a live run to another server, where it then stays
+    Move {
+        run: u32,
+        /// The server's name, as `levada servers` shows it
+        #[arg(value_name = "SERVER")]
+        to: String,
+    },
+    /// List the servers, and the runs that each holds
+    Servers(Format),
+    /// Fetch the results of a submitted run
+    Results {
+        run: u32,
+        /// A new or empty folder
+        #[arg(default_value = "results", value_hint = ValueHint::DirPath)]
+        dir: PathBuf,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of workflow files, for editors
@@ -73,28 +101,27 @@ impl Command {
             | Self::Ls(ReportArgs { format, .. })
             | Self::Why(WhyArgs { report: ReportArgs { format, .. }, .. })
             | Self::Gc(GcArgs { format, .. })
+            | Self::Worker(WorkerArgs { format, .. })
+            | Self::Submit(SubmitArgs { format, .. })
+            | Self::Servers(format)
             | Self::Verify(format) => format.json,
             Self::Graph(_)
             | Self::Init { .. }
             | Self::Cat(_)
             | Self::Reproduce(_)
             | Self::Completions { .. }
+            | Self::Serve(_)
+            | Self::Cancel { .. }
+            | Self::Move { .. }
+            | Self::Results { .. }
             | Self::Schema => false,
         }
     }
-}
 
-#[derive(Args)]
-pub struct HomeArg {
-    /// The folder of the journal and the store [default: .levada]
-    #[arg(long = "home", global = true, env = "LEVADA_HOME", hide_env_values = true)]
-    #[arg(value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 100)]
-    pub given: Option<PathBuf>,
-}
-
-impl HomeArg {
-    pub fn locate(&self) -> Result<Home> {
-        Home::at(self.given.as_deref().unwrap_or(Path::new(Home::DEFAULT_NAME)))
+    /// Whether it only needs a home, so that a server can carry it out.
+    pub fn is_about_the_home(&self) -> bool {
+        use Command::{Cat, Gc, Logs, Ls, Runs, Status, Verify, Why};
+        matches!(self, Status { .. } | Runs(_) | Logs(_) | Ls(_) | Cat(_) | Why(_) | Gc(_) | Verify(_))
     }
 }
 
@@ -125,15 +152,38 @@ pub struct WorkflowArgs {
 pub struct RunArgs {
     #[command(flatten)]
     pub workflow: WorkflowArgs,
-    /// How many cores to use [default: all]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    /// How many cores of this machine to use [default: all, or with --on none]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=4096))]
     pub jobs: Option<u32>,
-    /// Run only this step and what it needs; may be repeated
-    #[arg(long, value_name = "STEP")]
-    pub until: Vec<String>,
+    /// Ask a cluster for workers: slurm, kubernetes, or a profile of the settings
+    #[arg(long, value_name = "PROFILE")]
+    pub on: Option<String>,
+    /// Let workers join at this HOST or HOST:PORT; 0.0.0.0 is every address
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<String>,
+    /// The HOST or HOST:PORT by which workers reach this machine, if that is another
+    #[arg(long, value_name = "ADDRESS")]
+    pub advertise: Option<String>,
+    #[command(flatten)]
+    pub steps: StepChoices,
     /// Say what is due, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
+    /// The most memory for documents that are not yet stored [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
+    pub memory_tier: Option<u64>,
+    /// Show only failures and warnings
+    #[arg(short, long)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct StepChoices {
+    /// Run only this step and what it needs; may be repeated
+    #[arg(long, value_name = "STEP")]
+    pub until: Vec<String>,
     /// Execute this step even where it could be reused; may be repeated
     #[arg(long, value_name = "STEP")]
     pub force: Vec<String>,
@@ -143,14 +193,6 @@ pub struct RunArgs {
     /// Store every step's documents, even where the workflow has `keep: needed`
     #[arg(long)]
     pub keep_all: bool,
-    /// The most memory for documents that are not yet stored [default: 256MiB]
-    #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
-    pub memory_tier: Option<u64>,
-    /// Show only failures and warnings
-    #[arg(short, long)]
-    pub quiet: bool,
-    #[command(flatten)]
-    pub format: Format,
 }
 
 #[derive(Args)]

@@ -1,0 +1,18 @@
+//! Workers and servers on other machines.
+//!
+//! A `hub` is where workers join, in `levada run` and in a `server` alike. A `node` is a worker
+//! process: it opens one session for each run that a hub posts. Both speak `wire` over a `link`.
+
+pub mod client;
+mod hub;
+mod link;
+mod node;
+mod parcel;
+mod run_fleet;
+mod server;
+mod wire;
+
+pub use link::{DEFAULT_LISTEN, Refused};
+pub use node::{Traffic, WorkerOptions, work};
+pub use run_fleet::RunFleet;
+pub use server::{ServerOptions, serve};

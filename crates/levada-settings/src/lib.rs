@@ -1,0 +1,67 @@
+//! The settings file: what belongs to a place, where the workflow says what belongs to the work.
+
+mod profile;
+
+pub use profile::{Profile, System};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// A folder or an `s3://` prefix, in place of the home's own store.
+    pub store: Option<String>,
+    /// An `s3://` prefix that gets a copy of each workflow's results.
+    pub results: Option<String>,
+    pub s3: S3,
+    pub server: Server,
+    pub profiles: BTreeMap<String, Profile>,
+    /// Where these came from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct S3 {
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    /// Whether a cloud machine's metadata service may be asked for credentials.
+    pub instance_metadata: bool,
+    /// Sends requests unsigned, as public buckets allow.
+    pub anonymous: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    /// The PostgreSQL database that several servers share.
+    pub journal: Option<String>,
+    pub listen: Option<String>,
+    pub site: Option<String>,
+}
+
+impl Settings {
+    const NAME: &str = "levada.toml";
+
+    /// Reads the given file, or else the first there is of the current folder's and the user's.
+    pub fn load(given: Option<&Path>) -> Result<Self> {
+        let users = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
+        let users = users.or_else(|| Some(std::env::home_dir()?.join(".config")));
+        let mut usual = [Some(Self::NAME.into()), users.map(|folder| folder.join(Self::NAME))].into_iter().flatten();
+        let found = given.map(Path::to_owned).or_else(|| usual.find(|file: &PathBuf| file.exists()));
+        let Some(file) = found.map(std::path::absolute).transpose()? else {
+            return Ok(Self::default());
+        };
+        let mut settings: Self = toml::from_str(&fs_err::read_to_string(&file)?)
+            .with_context(|| format!("in the settings {}", file.display()))?;
+        if let Some(store) = settings.store.as_mut().filter(|store| !store.contains("://")) {
+            *store = file.with_file_name("").join(&store).to_string_lossy().into_owned();
+        }
+        settings.file = Some(file);
+        Ok(settings)
+    }
+}

@@ -1,0 +1,73 @@
+//! `levada cancel`, `move`, `servers` and `results`, and commands that a server carries out.
+
+use crate::args::{Format, HomeArg};
+use crate::exit::invalid;
+use crate::output::{self, Paint};
+use crate::text;
+use anyhow::{Result, bail};
+use levada_cluster::client::{Client, ServerState, Standing};
+use levada_model::record::RunId;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// How long a run may take to do as it was asked.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn forward(home: &HomeArg) -> Result<u8> {
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    Client::new(&home.join_file()).command(words.collect())
+}
+
+pub fn cancel(run: u32, home: &HomeArg) -> Result<()> {
+    let (client, run) = (Client::new(&home.join_file()), RunId(run));
+    client.cancel(run)?;
+    let Standing { progress, .. } = await_standing(&client, run, |holder| holder.is_none())?;
+    output::tell(&format!("run {} is {}\n", run.0, crate::standing::status_name(progress.status)));
+    Ok(())
+}
+
+pub fn move_run(run: u32, to: &str, home: &HomeArg) -> Result<()> {
+    let (client, run) = (Client::new(&home.join_file()), RunId(run));
+    client.move_to(run, to)?;
+    match await_standing(&client, run, |holder| holder.is_none_or(|holder| holder == to))?.holder {
+        Some(_) => output::tell(&format!("run {} is on {}\n", run.0, text::line(to))),
+        None => output::tell(&format!("run {} has ended\n", run.0)),
+    }
+    Ok(())
+}
+
+fn await_standing(client: &Client, run: RunId, is_due: impl Fn(Option<&str>) -> bool) -> Result<Standing> {
+    let asked = Instant::now();
+    while asked.elapsed() < PATIENCE {
+        let standing = client.standing(run)?;
+        if is_due(standing.holder.as_deref()) {
+            return Ok(standing);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    bail!("run {} has been asked, but has not done so yet; see `levada servers`", run.0)
+}
+
+pub fn servers(format: &Format, home: &HomeArg) -> Result<()> {
+    let servers = Client::new(&home.join_file()).servers()?;
+    if format.json {
+        return output::print_json(&serde_json::to_value(servers)?);
+    }
+    let row = |server: ServerState| {
+        let runs = Vec::from_iter(server.runs.iter().map(|run| run.0.to_string()));
+        let state = if server.is_alive { "up" } else { "silent" };
+        let cells = [server.name, state.into(), server.site.unwrap_or_default(), server.addresses.join(" "), runs.join(" ")];
+        cells.iter().map(|cell| text::line(cell).into_owned()).collect()
+    };
+    let headings = ["server", "state", "site", "addresses", "runs"];
+    output::print(&output::table(&headings, servers.into_iter().map(row).collect(), Paint::stdout()))
+}
+
+pub fn results(run: u32, dir: &Path, home: &HomeArg) -> Result<()> {
+    if std::fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(invalid(format!("{} is not empty; name another folder", text::path(dir))));
+    }
+    let count = Client::new(&home.join_file()).results(RunId(run), dir)?;
+    output::tell(&format!("{}/: {} written\n", text::path(dir), text::number(count)));
+    Ok(())
+}
