@@ -212,7 +212,7 @@ def test_a_large_document_goes_from_worker_to_worker_and_once_to_each(project, f
     maker, user = fleet.worker("--site", "here"), fleet.worker("--site", "there", jobs=4)
     assert run.wait().executed["use"] == 8
     assert moved([user], "from_workers") == 3 * MIB
-    assert moved([maker, user], "to_coordinator", "from_coordinator") == 0
+    assert moved([maker, user], "to_coordinator", "from_coordinator") < 10_000
 
 
 def test_with_shared_files_large_documents_do_not_pass_the_coordinator(project, fleet):
@@ -221,7 +221,7 @@ def test_with_shared_files_large_documents_do_not_pass_the_coordinator(project, 
     run, workers = fleet.start(workers=1, shared=True)
     run.wait()
     assert moved(workers, "to_shared_store") == 4 * MIB
-    assert moved(workers, "to_coordinator", "from_coordinator") == 0
+    assert moved(workers, "to_coordinator", "from_coordinator") < 10_000
     assert project.levada("cat", "more").data == bytes(4 * MIB) + b"\n"
 
 

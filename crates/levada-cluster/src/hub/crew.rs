@@ -119,13 +119,14 @@ impl RunCrew {
     fn ask_workers(&self, state: &mut MutexGuard<State>, step: StepId, fact: &Fact) -> Option<bool> {
         let site = self.assignment.plan[step].settings.site.as_deref();
         let suited = state.sessions.iter().filter(|(_, it)| it.takes_work() && it.is_at(site));
+        let mut differences = suited.clone().flat_map(|(_, session)| &session.differences);
+        if differences.any(|all| all[step.index()].contains(fact)) {
+            return Some(true);
+        }
         let by_machine: BTreeMap<_, _> = suited.map(|(&id, it)| (it.worker.machine.clone(), id)).collect();
         let mut verdict = None;
         for worker in by_machine.into_values() {
             let Some(session) = state.sessions.get_mut(&worker) else { continue };
-            if session.differences.iter().any(|all| all[step.index()].contains(fact)) {
-                return Some(true);
-            }
             session.answer = None;
             session.send(ToWorker::Ask(step, fact.clone()));
             let answer = |state: &State| state.sessions.get(&worker).map(|session| session.answer);
