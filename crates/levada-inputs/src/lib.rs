@@ -5,5 +5,7 @@ mod pattern;
 mod sheet;
 
 pub use lines::{MAX_LINE_BYTES, for_each_line, line_filter};
-pub use pattern::{Match, check_pattern, find, find_all, has_wildcards, with_distinct_keys};
-pub use sheet::{Row, Rows, column_name, read_rows};
+pub use pattern::{
+    Match, check_pattern, find, find_all, find_among, has_wildcards, reach, with_distinct_keys,
+};
+pub use sheet::{Row, Rows, column_name, read_rows, read_rows_as};

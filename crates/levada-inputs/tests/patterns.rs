@@ -1,7 +1,7 @@
 //! Patterns, on real folders.
 #![cfg(test)]
 
-use levada_inputs::{check_pattern, find, has_wildcards};
+use levada_inputs::{check_pattern, find, find_among, has_wildcards};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -55,6 +55,33 @@ fn keys_start_after_the_literal_folders() {
         ("absent/*", &[]),
     ] {
         assert_eq!(keys(&dir, pattern), expected, "{pattern}");
+    }
+}
+
+#[test]
+fn a_list_of_paths_is_matched_like_a_folder() {
+    let mut files = [
+        "d/a.png",
+        "d/a.png.gz",
+        "d/a-1/a_1.fq",
+        "d/a/a_2.fq",
+        "d/a/b/c.fq",
+        "d/.h/x.fq",
+        "s[1].png",
+    ];
+    files.sort_unstable();
+    let dir = folder(&files);
+    let urls = files.map(|file| format!("s3://b/{file}"));
+    let urls = urls.each_ref().map(String::as_str);
+    let patterns = "d/*.png d/*/ **/ **/*.fq d/{s}/{s}_{n}.fq d/.*/* d/{a,a-1}/* d/a d/a/ d/a.png \
+                    d/a.png/ s[1].png d/a?1/*.fq absent absent/*";
+    for pattern in patterns.split(' ') {
+        let mut local = find(dir.path(), pattern, &[]).unwrap();
+        for found in &mut local {
+            found.path =
+                std::path::Path::new("s3://b").join(found.path.strip_prefix(&dir).unwrap());
+        }
+        assert_eq!(find_among(&format!("s3://b/{pattern}"), &urls).unwrap(), local, "{pattern}");
     }
 }
 

@@ -1,8 +1,12 @@
 //! Bytes by digest. Small documents wait in the memory tier and are appended to packs behind the
-//! run; large ones are files of their own, synced behind it.
+//! run; large ones are files of their own, synced behind it. With a backing, the folder is a cache.
 
+mod backing;
+mod holding;
 #[doc(hidden)]
 pub mod layout;
+mod mirror;
+mod owner;
 #[doc(hidden)]
 pub mod pack;
 mod passing;
@@ -10,23 +14,26 @@ mod reader;
 mod source;
 mod sweep;
 mod tier;
+mod transit;
 
+pub use backing::{BackedFile, Backing};
 pub use reader::{Condition, Reader};
 pub use source::{hash_file, is_executable, walk_tree};
 pub use sweep::{LiveRun, Swept, Wanted};
 
 use anyhow::Result;
 use layout::Layout;
-use levada_model::record::RunId;
+use levada_model::record::WriterId;
 use levada_model::{Content, Digest, INLINE_BYTES, Place};
+use mirror::Mirror;
 use pack::PackTables;
 use parking_lot::Mutex;
-use passing::{Passage, Passing};
+use passing::Passage;
 use std::collections::HashSet;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use tier::Tier;
 
@@ -37,6 +44,7 @@ pub const PACKED_BYTES: u64 = 1 << 20;
 pub struct Store {
     layout: Layout,
     tier: Option<Arc<Tier>>,
+    mirror: Option<Arc<Mirror>>,
     packs: PackTables,
     /// The large files that this process has hashed.
     intact: Arc<Mutex<HashSet<Digest>>>,
@@ -46,7 +54,13 @@ pub struct Store {
 
 impl Store {
     pub fn read_only(root: &Path) -> Self {
+        Self::backed_read_only(root, None)
+    }
+
+    /// Adds nothing to the backing, though reading leaves copies in the folder.
+    pub fn backed_read_only(root: &Path, backing: Option<Arc<dyn Backing>>) -> Self {
         Self {
+            mirror: backing.map(|backing| Arc::new(Mirror::new(Layout::new(root), backing))),
             layout: Layout::new(root),
             tier: None,
             packs: Mutex::default(),
@@ -57,14 +71,29 @@ impl Store {
 
     /// Refuses a store that a newer version wrote.
     pub fn check_format(&self) -> Result<()> {
-        self.layout.check_format()
+        self.layout.check_format()?;
+        self.mirror.iter().try_for_each(|mirror| mirror.check_format())
     }
 
-    /// Opens the store for the one run that may add to it. Producers wait while more than
+    /// Opens the store for a run that adds to it. Producers wait while more than
     /// `tier_bytes` are only in memory.
-    pub fn for_run(root: &Path, run: RunId, tier_bytes: u64) -> Result<Self> {
-        let mut store = Self::read_only(root);
-        store.tier = Some(Tier::start(Layout::new(root), run, tier_bytes)?);
+    pub fn for_run(root: &Path, writer: WriterId, tier_bytes: u64) -> Result<Self> {
+        Self::backed_for_run(root, None, writer, tier_bytes)
+    }
+
+    pub fn backed_for_run(
+        root: &Path,
+        backing: Option<Arc<dyn Backing>>,
+        writer: WriterId,
+        tier_bytes: u64,
+    ) -> Result<Self> {
+        let mut store = Self::backed_read_only(root, backing);
+        let first_pack = match &store.mirror {
+            Some(mirror) => mirror.begin(writer)?,
+            None => Layout::first_pack(writer),
+        };
+        let is_cache = store.mirror.is_some();
+        store.tier = Some(Tier::start(Layout::new(root), first_pack, tier_bytes, is_cache)?);
         Ok(store)
     }
 
@@ -72,9 +101,11 @@ impl Store {
     /// in `scratch` when that is full.
     pub fn passing(&self, scratch: &Path) -> Self {
         let passage = self.tier.as_ref().map(|tier| Passage::new(scratch, tier.limit / 2));
+        let passage = passage.or_else(|| self.passage.clone());
         Self {
             layout: self.layout.clone(),
             tier: self.tier.clone(),
+            mirror: self.mirror.clone(),
             packs: Mutex::default(),
             intact: self.intact.clone(),
             passage,
@@ -92,7 +123,7 @@ impl Store {
 
     /// Like [`Store::put`], but kept even by a passing view.
     pub fn put_lasting(&self, bytes: Vec<u8>) -> Result<Content> {
-        if bytes.len() <= INLINE_BYTES {
+        if bytes.len() <= INLINE_BYTES || self.tier.is_none() {
             return self.put(bytes);
         }
         let bytes = Arc::new(bytes);
@@ -143,6 +174,13 @@ impl Store {
             file.read_to_end(&mut bytes)?;
             return Ok(Content { executable, ..self.put(bytes)? });
         }
+        self.adopt_whole(path)
+    }
+
+    /// Like [`Store::adopt`], but moves the file whatever its size.
+    pub fn adopt_whole(&self, path: &Path) -> Result<Content> {
+        let metadata = fs_err::metadata(path)?;
+        let executable = source::is_executable(&metadata);
         // Mapped, which is safe only because nothing else can shorten it.
         let mut hasher = blake3::Hasher::new();
         let (digest, size) = (hasher.update_mmap(path)?.finalize().into(), hasher.count());
@@ -151,7 +189,10 @@ impl Store {
             return Ok(Content { digest, size, executable, place });
         }
         self.install(path, digest, metadata.permissions().mode() & 0o444)?;
-        self.tier()?.sync_behind(digest, size)?;
+        match (self.tier()?, &self.mirror) {
+            (_, Some(mirror)) => mirror.send_later(digest),
+            (tier, None) => tier.sync_behind(digest, size)?,
+        }
         Ok(Content { digest, size, executable, place: Place::Object })
     }
 
@@ -187,74 +228,19 @@ impl Store {
         objects.for_each(|file| tier.release(file.digest));
     }
 
-    /// Returns once everything that was put before the call would survive a power cut.
+    /// Returns once everything that was put before the call would survive a power cut, or with a
+    /// backing, the loss of this machine.
     pub fn sync(&self) -> Result<()> {
-        self.tier()?.sync()
-    }
-
-    /// Whether bytes that an earlier run stored are still there.
-    pub fn has(&self, content: &Content) -> bool {
-        let size = |path: PathBuf| std::fs::metadata(path).map_or(0, |file| file.len());
-        match &content.place {
-            Place::Inline(_) | Place::Source { .. } | Place::Passing { .. } => true,
-            Place::Dropped(_) | Place::Lost => false,
-            Place::Object => size(self.layout.object(content.digest)) == content.size,
-            Place::Tree(entries) => entries.iter().flat_map(|e| &e.file).all(|file| self.has(file)),
-            Place::Packed { pack, offset } => {
-                let has = |stretches: &pack::Stretches| stretches.has(*offset, content.size);
-                let known =
-                    self.packs.lock().get(pack).is_some_and(|(_, stretches)| has(stretches));
-                known
-                    || pack::open(&self.layout, &self.packs, *pack)
-                        .is_ok_and(|(_, stretches)| has(&stretches))
-            }
-        }
-    }
-
-    /// The file that holds exactly these bytes, if there is one. It is the store's or the user's:
-    /// a step must never be able to write to it. Call [`Store::confirm`] after using it.
-    pub fn file_of(&self, content: &Content) -> Option<PathBuf> {
-        match &content.place {
-            Place::Object => Some(self.layout.object(content.digest)),
-            Place::Passing { hold, .. } => hold.get::<Passing>()?.file_of_size(content.size),
-            Place::Source { file, .. } if file.stamp.size == content.size => {
-                Some(file.path.clone())
-            }
-            _ => None,
-        }
-    }
-
-    /// Fails if the file behind [`Store::file_of`] no longer holds what was hashed.
-    pub fn confirm(&self, content: &Content) -> Result<()> {
-        match &content.place {
-            Place::Source { file, .. } => source::confirm(file, content.digest),
-            Place::Object if !self.is_intact(content.digest) => {
-                Err(damaged(&self.layout.object(content.digest)))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn is_intact(&self, object: Digest) -> bool {
-        let hash = || source::hash_stream(&mut std::fs::File::open(self.layout.object(object))?);
-        let known = self.intact.lock().contains(&object);
-        let is_intact = known || hash().is_ok_and(|(found, _)| found == object);
-        if is_intact {
-            self.intact.lock().insert(object);
-        }
-        is_intact
+        let tier = self.tier()?;
+        let Some(mirror) = &self.mirror else { return tier.sync() };
+        let open = tier.seal();
+        tier.sync()?;
+        mirror.send(open)
     }
 
     pub fn reader(&self) -> Reader<'_> {
         Reader::new(self)
     }
-}
-
-fn damaged(file: &Path) -> anyhow::Error {
-    anyhow::anyhow!(
-        "{} is damaged; after `levada verify`, the next run rebuilds what it held",
-        file.display()
-    )
 }
 
 impl Drop for Store {

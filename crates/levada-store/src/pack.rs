@@ -22,6 +22,10 @@ pub type PackTables = Mutex<HashMap<PackId, (Stamp, Stretches)>>;
 pub struct Stretches(Arc<[(Range<u64>, u64)]>);
 
 impl Stretches {
+    pub fn whole(size: u64) -> Self {
+        Self([(0..size, 0)].into())
+    }
+
     /// Where an offset lies in the file, and how many bytes follow it unbroken.
     pub fn locate(&self, offset: u64) -> Option<(u64, u64)> {
         let (range, start) =
@@ -46,13 +50,19 @@ pub fn open(layout: &Layout, tables: &PackTables, pack: PackId) -> Result<(File,
     let stretches = match tables.get(&pack) {
         Some((known, stretches)) if *known == stamp => stretches.clone(),
         _ if compacted => read_table(&mut file, stamp.size)?,
-        _ => Stretches([(0..stamp.size, 0)].into()),
+        _ => Stretches::whole(stamp.size),
     };
     tables.insert(pack, (stamp, stretches.clone()));
     Ok((file, stretches))
 }
 
-fn read_table(file: &mut File, file_size: u64) -> Result<Stretches> {
+/// How many bytes the table takes of a compacted pack that starts so.
+pub fn table_size(head: &[u8]) -> u64 {
+    let count = head.first_chunk().map_or(0, |count| u64::from_le_bytes(*count));
+    count.saturating_mul(16).saturating_add(8)
+}
+
+pub fn read_table(file: &mut impl Read, file_size: u64) -> Result<Stretches> {
     let mut count = [0; 8];
     file.read_exact(&mut count)?;
     let mut table = Vec::new();

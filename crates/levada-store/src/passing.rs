@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tempfile::{NamedTempFile, TempPath};
 
+#[derive(Clone)]
 pub struct Passage {
     folder: PathBuf,
     limit: u64,

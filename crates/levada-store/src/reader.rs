@@ -1,7 +1,8 @@
 //! Getting documents back, as bytes or as files.
 
+use crate::holding::io_kind;
 use crate::passing::Passing;
-use crate::{PACKED_BYTES, Store, damaged, pack, source};
+use crate::{PACKED_BYTES, Store, source};
 use anyhow::{Context, Result, anyhow, bail};
 use levada_model::{Content, Digest, Hold, PackId, Place, SourceFile, Stamp};
 use std::fs::File;
@@ -72,41 +73,69 @@ impl<'s> Reader<'s> {
             self.windows.truncate(WINDOWS - 1);
             self.windows.insert(0, window);
         }
+        if self.store.mirror.is_some() {
+            self.replace_bad_copy(offset, content)?;
+        }
         let window = &self.windows[0];
-        let range = (offset - window.start) as usize..(end - window.start) as usize;
-        let bytes = window.bytes.get(range);
-        let intact = bytes.filter(|bytes| window.trusted || Digest::of(bytes) == content.digest);
-        intact.ok_or_else(|| match &window.origin {
+        window.intact(offset, content).ok_or_else(|| match &window.origin {
             Origin::Source(file) => source::changed(&file.path),
             // What an inner workflow hands over is recorded with a place that `gc` does not revise.
             Origin::Pack(_) if window.bytes.is_empty() => anyhow!(
                 "the document was not kept, or was lost; a run rebuilds it when a step needs it"
             ),
-            stored => damaged(&self.path(stored)),
+            stored => self.store.damaged(&self.path(stored)),
         })
     }
 
-    /// Hashes what the store has of a document. Dropped bytes are not missed.
+    /// A cache is not synced, so a power cut can leave anything in it.
+    fn replace_bad_copy(&mut self, offset: u64, content: &Content) -> Result<()> {
+        let window = &self.windows[0];
+        if let (Some(mirror), &Origin::Pack(pack)) = (&self.store.mirror, &window.origin)
+            && !window.trusted
+            && window.intact(offset, content).is_none()
+        {
+            mirror.fetch_pack(pack)?;
+            self.windows.clear();
+            let window = self.load(Origin::Pack(pack), offset, content.size)?;
+            self.windows.push(window);
+        }
+        Ok(())
+    }
+
+    /// Hashes what the store has of a document, or its backing if there is one. Dropped bytes are
+    /// not missed.
     pub fn examine(&mut self, content: &Content) -> Result<Condition> {
         let mut worst = Condition::Intact;
         for file in content.files() {
-            let read = match file.place {
-                Place::Packed { .. } => self.read(file).map(drop),
-                Place::Object => fs_err::File::open(self.store.layout.object(file.digest))
-                    .map_err(Into::into)
-                    .and_then(|_| self.store.confirm(file)),
-                Place::Lost => return Ok(Condition::Missing),
-                _ => Ok(()),
-            };
-            let Err(error) = read else { continue };
-            worst = match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
-                // That says nothing of the bytes.
-                Some(ErrorKind::PermissionDenied) => return Err(error),
-                Some(ErrorKind::NotFound) => Condition::Missing,
-                _ => Condition::Damaged,
-            };
+            match self.examine_file(file)? {
+                Condition::Intact => {}
+                fault => worst = fault,
+            }
         }
         Ok(worst)
+    }
+
+    fn examine_file(&mut self, file: &Content) -> Result<Condition> {
+        let read = match (&file.place, &self.store.mirror) {
+            (Place::Packed { pack, .. }, Some(mirror)) => match mirror.fetch_pack(*pack) {
+                Err(error) if io_kind(&error) != Some(ErrorKind::NotFound) => return Err(error),
+                fetched => fetched.and_then(|()| self.read(file).map(drop)),
+            },
+            (Place::Packed { .. }, None) => self.read(file).map(drop),
+            (Place::Object, Some(mirror)) => return mirror.examine_object(file.digest),
+            (Place::Object, None) => fs_err::File::open(self.store.layout.object(file.digest))
+                .map_err(Into::into)
+                .and_then(|_| self.store.confirm(file)),
+            (Place::Lost, _) => return Ok(Condition::Missing),
+            _ => Ok(()),
+        };
+        let Err(error) = read else { return Ok(Condition::Intact) };
+        match io_kind(&error) {
+            // That says nothing of the bytes.
+            Some(ErrorKind::PermissionDenied) => Err(error),
+            Some(ErrorKind::NotFound) => Ok(Condition::Missing),
+            _ => Ok(Condition::Damaged),
+        }
     }
 
     fn path(&self, origin: &Origin) -> PathBuf {
@@ -123,7 +152,7 @@ impl<'s> Reader<'s> {
     fn load(&mut self, origin: Origin, start: u64, size: u64) -> Result<Window> {
         let mut trusted = false;
         if let (Origin::Pack(pack), Some(tier)) = (&origin, &self.store.tier) {
-            trusted = *pack >= tier.first_pack;
+            trusted = self.store.is_own(*pack);
             if let Some((start, bytes)) = tier.batch_at((*pack, start)) {
                 return Ok(Window { origin, start, bytes, trusted });
             }
@@ -133,6 +162,9 @@ impl<'s> Reader<'s> {
             if let Some(bytes) = hold.get::<Passing>().and_then(|passing| passing.bytes()) {
                 return Ok(Window { origin, start: 0, bytes, trusted });
             }
+        }
+        if let Origin::Object(object) = origin {
+            self.store.obtain(object)?;
         }
         let follows = |w: &Window| (w.start..w.end() + 4096).contains(&start) && w.origin == origin;
         let (mut buffer, length) = match self.windows.iter().position(follows) {
@@ -144,7 +176,7 @@ impl<'s> Reader<'s> {
         bytes.resize(length as usize, 0);
         let (file, position) = match origin {
             Origin::Pack(pack) => {
-                let (file, stretches) = pack::open(&self.store.layout, &self.store.packs, pack)?;
+                let (file, stretches) = self.store.open_pack(pack)?;
                 let (position, unbroken) = stretches.locate(start).unwrap_or_default();
                 bytes.truncate(unbroken as usize);
                 (file, position)
@@ -207,6 +239,13 @@ impl<'s> Reader<'s> {
 }
 
 impl Window {
+    /// The document that starts at this offset, if its bytes are right.
+    fn intact(&self, offset: u64, content: &Content) -> Option<&[u8]> {
+        let start = (offset - self.start) as usize;
+        let bytes = self.bytes.get(start..start + content.size as usize)?;
+        (self.trusted || Digest::of(bytes) == content.digest).then_some(bytes)
+    }
+
     fn end(&self) -> u64 {
         self.start + self.bytes.len() as u64
     }

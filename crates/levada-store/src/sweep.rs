@@ -3,9 +3,10 @@
 use crate::layout::{Layout, StoredFile};
 use crate::{Store, pack};
 use anyhow::Result;
-use levada_model::record::RunId;
+use levada_model::record::WriterId;
 use levada_model::{Content, Digest, PackId, Place, Stamp};
 use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
 
@@ -33,12 +34,41 @@ impl Wanted {
         };
         content.files().map(add).sum()
     }
+
+    pub(crate) fn fate(&mut self, stored: StoredFile, size: u64, live: Option<LiveRun>) -> Fate {
+        match stored {
+            StoredFile::Pack(pack)
+                if live.is_some_and(|live| pack >= Layout::first_pack(live.writer)) =>
+            {
+                Fate::Stays
+            }
+            StoredFile::Pack(pack) if let Some(ranges) = self.packs.get_mut(&pack) => {
+                pack::tidy(ranges);
+                let compacted = pack::compacted_size(ranges);
+                if compacted < size { Fate::Shrinks(pack, compacted) } else { Fate::Stays }
+            }
+            StoredFile::Object(digest) if self.objects.contains(&digest) => Fate::Stays,
+            _ => Fate::Unwanted,
+        }
+    }
+
+    /// Those of a pack that shrinks.
+    pub(crate) fn ranges(&self, pack: PackId) -> &[Range<u64>] {
+        &self.packs[&pack]
+    }
 }
 
-/// A run that is adding to the store meanwhile.
+pub enum Fate {
+    Stays,
+    /// To this size.
+    Shrinks(PackId, u64),
+    Unwanted,
+}
+
+/// The earliest of the runs that are adding to the store meanwhile.
 #[derive(Clone, Copy)]
 pub struct LiveRun {
-    pub id: RunId,
+    pub writer: WriterId,
     /// Microseconds since 1970.
     pub started: u64,
 }
@@ -56,35 +86,19 @@ const CLOCK_SLACK_NS: i64 = 2_000_000_000;
 
 impl Store {
     pub fn sweep(&self, mut wanted: Wanted, live: Option<LiveRun>, dry_run: bool) -> Result<Swept> {
-        let mut swept = Swept::default();
-        if !self.layout.root.exists() {
-            return Ok(swept);
+        if let Some(mirror) = &self.mirror {
+            return mirror.sweep(self, wanted, live, dry_run);
         }
-        let files = walkdir::WalkDir::new(&self.layout.root).max_depth(2).into_iter();
-        let mut to_compact = Vec::new();
-        for file in files.collect::<Result<Vec<_>, _>>()? {
-            let stored = Layout::recognise(file.file_name()).filter(|_| file.file_type().is_file());
-            let Some(stored) = stored else { continue };
-            let size = file.metadata()?.len();
-            let remains = match stored {
-                StoredFile::Pack(pack)
-                    if live.is_some_and(|live| pack >= Layout::first_pack(live.id)) =>
-                {
-                    size
+        let (mut swept, mut to_compact) = (Swept::default(), Vec::new());
+        for (stored, path, size) in self.layout.files()? {
+            let remains = match wanted.fate(stored, size, live) {
+                Fate::Stays => size,
+                Fate::Shrinks(pack, compacted) => {
+                    to_compact.push((compacted, pack));
+                    compacted
                 }
-                StoredFile::Pack(pack) if let Some(ranges) = wanted.packs.get_mut(&pack) => {
-                    pack::tidy(ranges);
-                    let compacted = pack::compacted_size(ranges);
-                    to_compact.extend((compacted < size).then_some((compacted, pack)));
-                    compacted.min(size)
-                }
-                StoredFile::Object(digest) if wanted.objects.contains(&digest) => size,
-                _ => {
-                    let removed = self.remove_unless_fresh(
-                        file.path(),
-                        live.filter(|_| stored.is_object()),
-                        dry_run,
-                    )?;
+                Fate::Unwanted => {
+                    let removed = self.remove_unless_fresh(stored, &path, live, dry_run)?;
                     swept.files_removed += u64::from(removed);
                     if removed { 0 } else { size }
                 }
@@ -98,26 +112,35 @@ impl Store {
         to_compact.dedup();
         swept.packs_compacted = to_compact.len() as u64;
         for (_, pack) in to_compact.into_iter().filter(|_| !dry_run) {
-            pack::compact(&self.layout, pack, &wanted.packs[&pack])?;
+            pack::compact(&self.layout, pack, wanted.ranges(pack))?;
         }
         Ok(swept)
     }
 
-    /// The live run may have just made or taken up a file that no record names yet.
-    fn remove_unless_fresh(
+    /// The live run may be writing a draft, or have just made or taken up an object that no record
+    /// names yet.
+    pub(crate) fn remove_unless_fresh(
         &self,
+        stored: StoredFile,
         path: &Path,
         live: Option<LiveRun>,
         dry_run: bool,
     ) -> Result<bool> {
+        let live = live.filter(|_| !matches!(stored, StoredFile::Pack(_)));
         let folder = fs_err::File::open(&self.layout.root)?;
         folder.lock()?;
-        let changed = Stamp::from(&fs_err::metadata(path)?).changed_ns;
-        let is_fresh =
-            live.is_some_and(|live| changed + CLOCK_SLACK_NS >= live.started as i64 * 1000);
-        if !is_fresh && !dry_run {
-            fs_err::remove_file(path)?;
+        let remove = || -> std::io::Result<bool> {
+            let changed = Stamp::from(&fs_err::metadata(path)?).changed_ns;
+            let is_fresh =
+                live.is_some_and(|live| changed + CLOCK_SLACK_NS >= live.started as i64 * 1000);
+            if !is_fresh && !dry_run {
+                fs_err::remove_file(path)?;
+            }
+            Ok(!is_fresh)
+        };
+        match remove() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            removed => Ok(removed?),
         }
-        Ok(!is_fresh)
     }
 }

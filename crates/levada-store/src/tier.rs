@@ -3,7 +3,6 @@
 use crate::layout::Layout;
 use anyhow::{Result, anyhow};
 use fs_err::os::unix::fs::FileExt;
-use levada_model::record::RunId;
 use levada_model::{Digest, PackId};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,9 +42,14 @@ struct State {
 }
 
 impl Tier {
-    pub fn start(layout: Layout, run: RunId, limit: u64) -> Result<Arc<Self>> {
+    /// What is written to a cache is not synced.
+    pub fn start(
+        layout: Layout,
+        first_pack: PackId,
+        limit: u64,
+        is_cache: bool,
+    ) -> Result<Arc<Self>> {
         layout.create()?;
-        let first_pack = Layout::first_pack(run);
         let state = State {
             batches: BTreeMap::new(),
             objects: Vec::new(),
@@ -62,7 +66,7 @@ impl Tier {
         let shared = tier.clone();
         std::thread::Builder::new().name("store".into()).spawn(move || {
             let mut writer =
-                Writer { layout, pack: None, unsynced: false, folders: BTreeSet::new() };
+                Writer { layout, is_cache, pack: None, unsynced: false, folders: BTreeSet::new() };
             if let Err(error) = shared.write_behind(&mut writer) {
                 shared.state.lock().fault = Some(format!("{error:#}"));
                 shared.progress.notify_all();
@@ -82,6 +86,15 @@ impl Tier {
         state.end.1 += size;
         state.batches.insert(position, batch);
         Ok(position)
+    }
+
+    /// Ends the pack that is being filled, and returns the first that may still grow.
+    pub fn seal(&self) -> PackId {
+        let mut state = self.state.lock();
+        if state.end.1 > 0 {
+            state.end = (PackId(state.end.0.0 + 1), 0);
+        }
+        state.end.0
     }
 
     pub fn sync_behind(&self, object: Digest, size: u64) -> Result<()> {
@@ -174,6 +187,7 @@ impl Tier {
 
 struct Writer {
     layout: Layout,
+    is_cache: bool,
     pack: Option<(PackId, fs_err::File)>,
     unsynced: bool,
     /// Those with new names in them.
@@ -186,15 +200,15 @@ impl Writer {
             Some((open, file)) if *open == pack => file,
             _ => {
                 self.sync_pack()?;
-                self.folders.insert(self.layout.root.clone());
+                self.folders.extend((!self.is_cache).then(|| self.layout.root.clone()));
                 &self.pack.insert((pack, fs_err::File::create(self.layout.pack(pack))?)).1
             }
         };
         file.write_all_at(batch, offset)?;
-        if batch.len() >= 64 << 10 {
+        self.unsynced = !self.is_cache;
+        if self.unsynced && batch.len() >= 64 << 10 {
             levada_sys::start_writeback(file.file());
         }
-        self.unsynced = true;
         Ok(())
     }
 

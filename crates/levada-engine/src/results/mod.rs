@@ -1,8 +1,11 @@
 //! The `results/` folder: ordinary files, never half written, that never cost the user one of theirs.
 
+mod bucket;
 mod holdings;
 mod staging;
 mod table;
+
+pub use bucket::ResultsCopy;
 
 use crate::{Home, ResultChanges};
 use anyhow::{Context, Result, bail};
@@ -103,7 +106,14 @@ impl Delivery<'_> {
         if after != before || !incoming.is_empty() {
             self.journal.set_result_files(&workflow, &after)?;
         }
-        Ok(())
+        self.upload(&wanted, &workflow)
+    }
+
+    fn upload(&self, wanted: &[Wanted], workflow: &str) -> Result<()> {
+        let Some(copy) = ResultsCopy::open(self.plan, self.home)? else { return Ok(()) };
+        let files = wanted.iter().filter_map(|it| Some((&*it.path, it.content.as_ref()?.digest)));
+        let author = format!("{} {workflow}", self.journal.name()?);
+        copy.update(&folder(self.plan), &files.collect::<Vec<_>>(), &author, self.is_final)
     }
 
     /// Deals with a file that this run did not yield, and returns it if it is still ours.

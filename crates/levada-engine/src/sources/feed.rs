@@ -3,15 +3,16 @@
 //! After a run was cut short deep into a long input, the next one begins there and goes round to the
 //! start afterwards, so that new work need not wait until all the old has been looked up.
 
+use super::downloads::Downloads;
 use super::files::Hasher;
-use super::listing::{FileColumns, FileItem, Listing};
+use super::listing::{FileItem, Listing};
+use super::sheet::SampleSheet;
 use super::{Reading, document};
 use crate::driver::Message;
 use anyhow::{Context, Result, bail};
 use levada_core::Item;
 use levada_inputs::{Match, Row};
 use levada_journal::Bookmark;
-use levada_model::plan::Sheet;
 use levada_model::{Content, InputId, Key, Meta, Place, SourceFile, Stamp, StreamId};
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
@@ -29,6 +30,7 @@ pub struct Feed {
     pub demanded: Receiver<()>,
     pub outbox: Sender<Message>,
     pub hasher: Hasher,
+    pub downloads: Downloads,
     pub items: Vec<Item>,
     /// Where `items` start; at first, where to begin.
     pub bookmark: Option<Bookmark>,
@@ -46,10 +48,19 @@ impl Feed {
             Listing::Documents(documents) => {
                 documents.into_iter().try_for_each(|d| self.push(Item::Document(d)))
             }
-            Listing::Files(found) => self.read_matches(found, stream),
+            Listing::Files(found, remotes) => {
+                self.hasher.remotes = remotes;
+                self.read_matches(found, stream)
+            }
             Listing::Lines(path) => self.read_lines(&path, stream),
-            Listing::Rows { path, sheet, columns, .. } => {
-                self.read_rows(&path, &sheet, &columns, stream)
+            Listing::RemoteLines(file, _) if self.downloads.look_only => {
+                self.read_lines(&self.downloads.borrow(&file)?.path, stream)
+            }
+            Listing::RemoteLines(file, _) => self.read_lines(&self.downloads.fetch(&file)?, stream),
+            Listing::Rows { sheet, remotes, .. } => {
+                self.hasher.remotes = remotes;
+                sheet.keep_copy(&self.downloads)?;
+                self.read_rows(&sheet, stream)
             }
         }
     }
@@ -77,7 +88,7 @@ impl Feed {
                 return Ok(());
             }
             self.flush()?;
-            let contents = self.hasher.hash_some(&waiting)?;
+            let contents = self.hasher.hash_some(&waiting, &self.downloads)?;
             for (FileItem { stream, found }, content) in
                 waiting.drain(..contents.len()).zip(contents)
             {
@@ -141,17 +152,11 @@ impl Feed {
         flushed
     }
 
-    fn read_rows(
-        &mut self,
-        path: &Path,
-        sheet: &Sheet,
-        columns: &FileColumns,
-        stream: StreamId,
-    ) -> Result<()> {
+    fn read_rows(&mut self, sheet: &SampleSheet, stream: StreamId) -> Result<()> {
         let mut files = Vec::new();
-        for row in columns.rows(path, sheet)? {
+        for row in sheet.rows()? {
             let row = row?;
-            for (stream, found) in columns.files_of(path, &row)? {
+            for (stream, found) in sheet.files_of(&row, &self.hasher.remotes)? {
                 match found {
                     Some(found) => files.push(FileItem { stream, found }),
                     None => self.push(Item::Skip {

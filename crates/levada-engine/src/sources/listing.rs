@@ -1,20 +1,24 @@
 //! Finding each input's documents, so that a fault in any of them shows before anything runs.
 
+use super::downloads::Downloads;
+use super::remote::{self, RemoteFile, Remotes, as_url};
+use super::sheet::SampleSheet;
 use super::{dataset, document};
 use crate::{Home, results};
 use anyhow::{Context, Result, bail};
-use levada_inputs::{Match, Row, Rows};
-use levada_model::plan::{Input, Sheet, Source};
-use levada_model::{Content, Document, Key, Meta, Plan, StreamId, split_extension, value_text};
+use levada_inputs::Match;
+use levada_model::plan::{Input, Source};
+use levada_model::{Content, Document, Key, Meta, Plan, StreamId};
 use serde_json::Value;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 pub enum Listing {
     Documents(Vec<Document>),
-    Files(Vec<Match>),
+    Files(Vec<Match>, Remotes),
     Lines(PathBuf),
-    Rows { path: PathBuf, sheet: Sheet, columns: FileColumns, count: u64 },
+    RemoteLines(RemoteFile, Downloads),
+    Rows { sheet: Box<SampleSheet>, count: u64, remotes: Remotes },
 }
 
 pub struct FileItem {
@@ -31,9 +35,23 @@ pub fn list(plan: &Plan, home: &Home) -> Result<Vec<Listing>> {
 }
 
 fn list_one(plan: &Plan, input: &Input, home: &Home, ours: &[PathBuf]) -> Result<Listing> {
+    let in_s3 = match &input.source {
+        Source::Lines { path } | Source::Rows { path, .. } => {
+            let in_s3 = as_url(path).map(|url| remote::find_file(home.s3(), url)).transpose()?;
+            let exists = in_s3.as_ref().map_or_else(|| path.exists(), Option::is_some);
+            if input.optional && !exists {
+                return Ok(Listing::Documents(Vec::new()));
+            }
+            let absent = || format!("{} does not exist", path.display());
+            in_s3.map(|found| found.with_context(absent)).transpose()?
+        }
+        _ => None,
+    };
+    let downloads = Downloads::new(home, true);
     let (listing, nothing) = match &input.source {
-        Source::Lines { path } | Source::Rows { path, .. } if input.optional && !path.exists() => {
-            return Ok(Listing::Documents(Vec::new()));
+        Source::Files { pattern, .. } if pattern.starts_with(levada_s3::SCHEME) => {
+            let (found, remotes) = remote::find_matches(home.s3(), pattern)?;
+            (Listing::Files(found, remotes), format!("nothing matches `{pattern}`"))
         }
         Source::Files { dir, pattern } => {
             let place = if Path::new(pattern).is_absolute() {
@@ -42,19 +60,28 @@ fn list_one(plan: &Plan, input: &Input, home: &Home, ours: &[PathBuf]) -> Result
                 format!(" in {}", dir.display())
             };
             (
-                Listing::Files(levada_inputs::find(dir, pattern, ours)?),
+                Listing::Files(levada_inputs::find(dir, pattern, ours)?, Remotes::default()),
                 format!("nothing matches `{pattern}`{place}"),
             )
         }
         Source::Lines { path } => {
-            (Listing::Lines(path.clone()), format!("{} has no lines", path.display()))
+            let listing = match in_s3 {
+                Some(file) => Listing::RemoteLines(file, downloads),
+                None => Listing::Lines(path.clone()),
+            };
+            (listing, format!("{} has no lines", path.display()))
         }
         Source::Rows { path, sheet, files } => {
-            let columns = FileColumns(files.clone());
-            let check = |count, row: Result<Row>| columns.files_of(path, &row?).map(|_| count + 1);
-            let count = columns.rows(path, sheet)?.try_fold(0, check)?;
-            let listing =
-                Listing::Rows { path: path.clone(), sheet: sheet.clone(), columns, count };
+            let copy =
+                in_s3.map(|file| downloads.borrow(&file).map(|loan| (file, loan))).transpose()?;
+            let sheet = SampleSheet {
+                path: path.clone(),
+                sheet: sheet.clone(),
+                columns: files.clone(),
+                copy,
+            };
+            let (count, remotes) = sheet.check(home.s3())?;
+            let listing = Listing::Rows { sheet: Box::new(sheet), count, remotes };
             (listing, format!("{} has no rows", path.display()))
         }
         Source::Values(values) => {
@@ -98,7 +125,12 @@ impl Listing {
     fn count_up_to(&self, enough: u64) -> Result<u64> {
         match self {
             Listing::Documents(documents) => Ok(documents.len() as u64),
-            Listing::Files(found) => Ok(found.len() as u64),
+            Listing::Files(found, _) => Ok(found.len() as u64),
+            Listing::RemoteLines(file, _) if enough == 1 => Ok(file.object.size.min(1)),
+            Listing::RemoteLines(file, downloads) => {
+                let loan = downloads.borrow(file)?;
+                Listing::Lines(loan.path.clone()).count_up_to(enough)
+            }
             Listing::Rows { count, .. } => Ok(*count),
             Listing::Lines(path) => {
                 if !fs_err::metadata(path)?.is_file() {
@@ -112,40 +144,5 @@ impl Listing {
                 Ok(count)
             }
         }
-    }
-}
-
-/// The columns of a sheet that name files, each with its stream.
-pub struct FileColumns(Vec<(String, StreamId)>);
-
-impl FileColumns {
-    pub fn rows(&self, path: &Path, sheet: &Sheet) -> Result<Rows> {
-        let names: Vec<_> = self.0.iter().map(|(name, _)| name.clone()).collect();
-        levada_inputs::read_rows(path, sheet, &names)
-    }
-
-    /// For each column, the file that a row names; `None` for an empty cell.
-    pub fn files_of(&self, sheet: &Path, row: &Row) -> Result<Vec<(StreamId, Option<Match>)>> {
-        let find = |(column, stream): &(String, StreamId)| {
-            let cell = row.meta.get(column).map(value_text).unwrap_or_default();
-            if cell.is_empty() {
-                return Ok((*stream, None));
-            }
-            let path = sheet.parent().unwrap_or(sheet).join(&*cell);
-            let place = || format!("{}, line {}, column `{column}`", sheet.display(), row.line);
-            let is_directory = fs_err::metadata(&path).with_context(place)?.is_dir();
-            let extension = if is_directory { "" } else { split_extension(&cell).1 }.into();
-            Ok((
-                *stream,
-                Some(Match {
-                    key: row.key.clone(),
-                    meta: row.meta.clone(),
-                    extension,
-                    path,
-                    is_directory,
-                }),
-            ))
-        };
-        self.0.iter().map(find).collect()
     }
 }

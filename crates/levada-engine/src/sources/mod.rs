@@ -2,15 +2,20 @@
 //! one batch ahead of the core's demand.
 
 mod dataset;
+mod downloads;
 mod feed;
 mod files;
 mod listing;
+mod remote;
+mod sheet;
 
 pub use files::is_settled;
 pub use listing::{Listing, list};
 
 use crate::driver::Message;
+use crate::{Home, Options};
 use anyhow::Result;
+use downloads::Downloads;
 use feed::Feed;
 use files::Hasher;
 use levada_core::Item;
@@ -37,7 +42,8 @@ impl Sources {
         plan: &Plan,
         listings: Vec<Listing>,
         past: Option<&Journal>,
-        threads: u32,
+        home: &Home,
+        options: &Options,
         outbox: &Sender<Message>,
     ) -> Result<Self> {
         let mut demands = Vec::new();
@@ -51,7 +57,7 @@ impl Sources {
                 _ => format!("{}/{}", plan.name, plan[input].name),
             };
             let known = past.map(|journal| journal.stamps(&scope)).transpose()?.unwrap_or_default();
-            let hasher = Hasher::new(plan.dir(), scope, known, threads as usize);
+            let hasher = Hasher::new(plan.dir(), scope, known, options.jobs as usize);
             let (stream, name) = (plan[input].stream, plan[input].name.clone());
             let bookmark = bookmarks.get(&name).copied();
             let feed = Feed {
@@ -60,6 +66,7 @@ impl Sources {
                 demanded,
                 outbox: outbox.clone(),
                 hasher,
+                downloads: Downloads::new(home, options.dry_run),
                 items: Vec::new(),
                 bookmark,
             };

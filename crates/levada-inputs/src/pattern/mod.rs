@@ -1,8 +1,12 @@
 //! The files or directories that a pattern names, each with its key.
 
+mod listed;
 mod matcher;
+mod states;
 mod syntax;
 mod walk;
+
+pub use listed::{find_among, reach};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use levada_model::{CompactString, Key, Meta, split_extension};
@@ -49,9 +53,12 @@ pub fn find_all(dir: &Path, pattern: &str, exclude: &[PathBuf]) -> Result<Vec<Ma
         }
     }
     let parsed = Pattern::parse(pattern).map_err(|why| anyhow!("in `{pattern}`: {why}"))?;
-    let mut matches = walk::walk(&resolve(dir, &parsed.base)?, &parsed, exclude)?;
+    walk::walk(&resolve(dir, &parsed.base)?, &parsed, exclude).map(in_key_order)
+}
+
+fn in_key_order(mut matches: Vec<Match>) -> Vec<Match> {
     matches.sort_unstable_by(|a, b| a.key.cmp(&b.key).then_with(|| a.path.cmp(&b.path)));
-    Ok(matches)
+    matches
 }
 
 /// Refuses matches of `pattern`, in key order, of which two have the same key.

@@ -1,7 +1,8 @@
 //! Lists the folders that a pattern can reach, each once, with no `stat` for a plain file.
 
 use super::Match;
-use super::matcher::{Captured, Matcher};
+use super::matcher::Matcher;
+use super::states::{Entry, Fit, State, with_empty_depths};
 use super::syntax::{Pattern, Segment};
 use anyhow::{Context, Result, anyhow};
 use std::collections::BTreeSet;
@@ -60,12 +61,6 @@ fn folder_id(path: &Path) -> io::Result<FolderId> {
     fs_err::metadata(path).map(|folder| (folder.dev(), folder.ino()))
 }
 
-/// One way in which the path so far fits the pattern.
-struct State<'a> {
-    rest: &'a [Segment],
-    captured: Captured,
-}
-
 struct Walk<'a> {
     pattern: &'a Pattern,
     /// The length of the base folder's path, with its slash.
@@ -94,10 +89,8 @@ pub fn walk(base: &Path, pattern: &Pattern, exclude: &[PathBuf]) -> Result<Vec<M
         matcher: Matcher::default(),
         matches: Vec::new(),
     };
-    let captured = vec![Default::default(); pattern.captures.len()];
-    let states = pattern.choices.iter().map(|rest| State { rest, captured: captured.clone() });
     if base.is_dir() {
-        walk.folder(base, states.collect())?;
+        walk.folder(base, pattern.first_states())?;
     }
     Ok(walk.matches)
 }
@@ -145,30 +138,10 @@ impl<'a> Walk<'a> {
         own: FileType,
         states: &mut [State<'a>],
     ) -> Result<()> {
-        let text = name.to_string_lossy();
         let may_be_folder = own.is_dir() || own.is_symlink();
         let open_to_wildcards = !may_be_folder || !self.is_excluded(path, name, own);
-        let (mut complete, mut inside, mut deeper) = (None, Vec::new(), Vec::new());
-        for State { rest: segments, captured } in states {
-            let Some((segment, rest)) = segments.split_first() else { continue };
-            let mut found = |captured: &Captured| match rest {
-                [] => _ = complete.get_or_insert_with(|| captured.clone()),
-                _ if may_be_folder => inside.push(State { rest, captured: captured.clone() }),
-                _ => {}
-            };
-            match segment {
-                Segment::Literal(literal) if name == OsStr::new(literal) => found(captured),
-                Segment::Wild { tokens, repeats } if open_to_wildcards => {
-                    self.matcher.run(tokens, *repeats, &text, captured, &mut found)?;
-                }
-                Segment::AnyDepth
-                    if may_be_folder && open_to_wildcards && !text.starts_with('.') =>
-                {
-                    deeper.push(State { rest: segments, captured: captured.clone() });
-                }
-                _ => {}
-            }
-        }
+        let entry = Entry { name, may_be_folder, open_to_wildcards };
+        let Fit { complete, mut inside, mut deeper } = entry.fit(&mut self.matcher, states)?;
         let is_named = complete.is_some() || !inside.is_empty();
         if !is_named && deeper.is_empty() {
             return Ok(());
@@ -180,7 +153,8 @@ impl<'a> Walk<'a> {
             Kind::Broken(_) | Kind::Special => return Ok(()),
         };
         if let Some(captured) = complete.filter(|_| is_directory == self.pattern.directories) {
-            self.add(path, is_directory, &captured)?;
+            let name = &path.as_os_str().as_encoded_bytes()[self.base_length..];
+            self.matches.push(self.pattern.found(path, name, &captured)?);
         }
         if is_directory && !deeper.is_empty() && !self.ancestors.contains(&folder_id(path)?) {
             inside.append(&mut deeper);
@@ -192,38 +166,4 @@ impl<'a> Walk<'a> {
         self.excluded.iter().any(|(excluded, _)| own.is_symlink() || excluded == name)
             && folder_id(path).is_ok_and(|id| self.excluded.iter().any(|(_, other)| *other == id))
     }
-
-    fn add(&mut self, path: &Path, is_directory: bool, captured: &Captured) -> Result<()> {
-        let name = &path.as_os_str().as_encoded_bytes()[self.base_length..];
-        let captures: Vec<_> = (self.pattern.captures.iter().zip(captured))
-            .map(|(name, text)| (name.as_str(), text.as_str()))
-            .filter(|(_, text)| !text.is_empty())
-            .collect();
-        self.matches.push(Match::new(path, name, is_directory, &captures)?);
-        Ok(())
-    }
-}
-
-impl State<'_> {
-    fn is_any_depth(&self) -> bool {
-        matches!(self.rest, [Segment::AnyDepth, ..])
-    }
-}
-
-/// Adds the states in which a `**` stands for no folder at all, and drops repeated ones.
-fn with_empty_depths(states: Vec<State>) -> Vec<State> {
-    let mut all: Vec<State> = Vec::with_capacity(states.len());
-    for state in states {
-        let skipped = std::iter::successors(Some(state), |state| {
-            (state.is_any_depth())
-                .then(|| State { rest: &state.rest[1..], captured: state.captured.clone() })
-        });
-        for state in skipped {
-            if !all.iter().any(|s| std::ptr::eq(s.rest, state.rest) && s.captured == state.captured)
-            {
-                all.push(state);
-            }
-        }
-    }
-    all
 }

@@ -49,9 +49,19 @@ pub struct Rows {
 /// Opens a CSV, TSV, xlsx or JSON Lines file. It must have the columns that `sheet` names, and
 /// `needed_columns`. Errors name the file.
 pub fn read_rows(path: &Path, sheet: &Sheet, needed_columns: &[String]) -> Result<Rows> {
+    read_rows_as(path, path, sheet, needed_columns)
+}
+
+/// Like [`read_rows`], for a `copy` of the sheet that errors call `path`.
+pub fn read_rows_as(
+    copy: &Path,
+    path: &Path,
+    sheet: &Sheet,
+    needed_columns: &[String],
+) -> Result<Rows> {
     let named = sheet.key.iter().chain(needed_columns).chain(sheet.types.keys());
     let wanted: Vec<_> = named.map(|name| column_name(name)).collect();
-    let source = open(path, sheet, &wanted).map_err(|error| in_file(path, error))?;
+    let source = open(copy, sheet, &wanted).map_err(|error| in_file(path, error))?;
     Ok(Rows {
         path: path.into(),
         source,

@@ -1,0 +1,96 @@
+//! A sample sheet, and the files that its rows name.
+
+use super::downloads::{Downloads, Loan};
+use super::remote::{self, Remote, RemoteFile, Remotes, as_url};
+use anyhow::{Context, Result, anyhow};
+use levada_inputs::{Match, Row, Rows};
+use levada_model::plan::Sheet;
+use levada_model::{StreamId, split_extension, value_text};
+use levada_s3::{AT_ONCE, S3, SCHEME, in_parallel};
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
+
+pub struct SampleSheet {
+    /// Or its URL.
+    pub path: PathBuf,
+    pub sheet: Sheet,
+    /// Those that name files, each with its stream.
+    pub columns: Vec<(String, StreamId)>,
+    /// If it lies in S3.
+    pub copy: Option<(RemoteFile, Loan)>,
+}
+
+impl SampleSheet {
+    pub fn rows(&self) -> Result<Rows> {
+        let names: Vec<_> = self.columns.iter().map(|(name, _)| name.clone()).collect();
+        let file = self.copy.as_ref().map_or(&self.path, |(_, loan)| &loan.path);
+        levada_inputs::read_rows_as(file, &self.path, &self.sheet, &names)
+    }
+
+    pub fn keep_copy(&self, downloads: &Downloads) -> Result<()> {
+        self.copy.iter().try_for_each(|(file, loan)| downloads.keep_loan(file, loan))
+    }
+
+    /// Checks every row. Returns their number, and what their cells name in S3.
+    pub fn check(&self, s3: &S3) -> Result<(u64, Remotes)> {
+        let (mut count, mut urls) = (0, FxHashMap::default());
+        for row in self.rows()? {
+            let row = row?;
+            for (column, _) in &self.columns {
+                let Some(path) = self.path_in(&row, column)? else { continue };
+                match as_url(&path) {
+                    Some(url) => _ = urls.entry(url.to_owned()).or_insert((row.line, column)),
+                    None => {
+                        _ = fs_err::metadata(&path).with_context(|| self.place(row.line, column))?
+                    }
+                }
+            }
+            count += 1;
+        }
+        let mut urls = Vec::from_iter(urls);
+        urls.sort_unstable_by_key(|(_, cell)| *cell);
+        let remotes = in_parallel(AT_ONCE, &urls, |(url, (line, column))| {
+            let found = remote::find_one(s3, url);
+            let found =
+                found.and_then(|found| found.ok_or_else(|| anyhow!("{url} does not exist")));
+            Ok((url.clone(), found.with_context(|| self.place(*line, column))?))
+        });
+        Ok((count, remotes?.into_iter().collect()))
+    }
+
+    /// For each column, the file that a row names; `None` for an empty cell.
+    pub fn files_of(&self, row: &Row, remotes: &Remotes) -> Result<Vec<(StreamId, Option<Match>)>> {
+        let find = |(column, stream): &(String, StreamId)| {
+            let Some(path) = self.path_in(row, column)? else { return Ok((*stream, None)) };
+            let place = || self.place(row.line, column);
+            let is_directory = match as_url(&path) {
+                Some(url) => {
+                    let remote = remotes.get(url).context("the sheet changed while it was read");
+                    matches!(remote.with_context(place)?, Remote::Directory(_))
+                }
+                None => fs_err::metadata(&path).with_context(place)?.is_dir(),
+            };
+            let name = path.to_string_lossy();
+            let extension = if is_directory { "" } else { split_extension(&name).1 }.into();
+            let (key, meta) = (row.key.clone(), row.meta.clone());
+            Ok((*stream, Some(Match { key, meta, extension, path, is_directory })))
+        };
+        self.columns.iter().map(find).collect()
+    }
+
+    fn path_in(&self, row: &Row, column: &str) -> Result<Option<PathBuf>> {
+        let cell = row.meta.get(column).map(value_text).unwrap_or_default();
+        Ok(match as_url(&self.path) {
+            _ if cell.is_empty() => None,
+            _ if cell.starts_with(SCHEME) => Some(PathBuf::from(&*cell)),
+            Some(url) => Some(
+                remote::beside(url, &cell).with_context(|| self.place(row.line, column))?.into(),
+            ),
+            None => Some(self.path.parent().unwrap_or(Path::new("")).join(&*cell)),
+        })
+    }
+
+    fn place(&self, line: u64, column: &str) -> String {
+        format!("{}, line {line}, column `{column}`", self.path.display())
+    }
+}
