@@ -88,18 +88,21 @@ class Tissue:
 
 
 def overhead(tissue: Tissue, rounds: int) -> float:
-    times: dict[str, list[float]] = {"pool": [], "levada": []}
-    turns = [("levada", tissue.levada), ("pool", tissue.pool)]
-    tissue.run(tissue.levada)
+    turns = [
+        ("levada", tissue.levada),
+        ("pool that stores", [*tissue.pool, "--store"]),
+        ("pool", tissue.pool),
+    ]
+    times: dict[str, list[float]] = {name: [] for name, _ in turns}
     for _ in range(rounds):
         turns.reverse()
         for name, command in turns:
             times[name].append(tissue.run(command))
-    pool, levada = (statistics.median(times[name]) for name in ("pool", "levada"))
     for name, seconds in times.items():
-        print(f"{name}: {statistics.median(seconds):.2f} s ({min(seconds):.2f}-{max(seconds):.2f})")
-    print(f"Levada against the pool: {levada / pool - 1:+.1%}\n", flush=True)
-    return levada
+        median, spread = statistics.median(seconds), f"{min(seconds):.2f}-{max(seconds):.2f}"
+        extra = median / statistics.median(times["pool"]) - 1
+        print(f"{name}: {median:.2f} s ({spread}), {extra:+.1%}", flush=True)
+    return statistics.median(times["levada"])
 
 
 def faults(tissue: Tissue, undisturbed: float) -> None:

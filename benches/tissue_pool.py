@@ -1,16 +1,21 @@
 """The tissue example's functions in a plain process pool that stores nothing but the results.
 
-usage: tissue_pool.py IMAGES, with examples/tissue and python/ on PYTHONPATH
+usage: tissue_pool.py IMAGES [--store], with examples/tissue and python/ on PYTHONPATH
+
+With --store it also hashes each array, appends it to one file for each process, and syncs at the
+end. That is the least that an engine which keeps them must do.
 """
 
 import csv
+import hashlib
 import multiprocessing
+import os
 import sys
-from functools import partial
+from functools import cache, partial
 from multiprocessing.pool import Pool
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -24,26 +29,38 @@ THRESHOLD, STRENGTH, COLOURS, TISSUES, TOLERANCE = 0.06, 0.5, 8, 3, 0.002
 Array = np.ndarray
 
 
-def find_tissue(image: Path) -> tuple[Array, Array]:
+@cache
+def pack() -> BinaryIO:
+    return open(f"{os.getpid()}.pack", "wb", buffering=0)
+
+
+def kept(*arrays: Array) -> tuple[Array, ...]:
+    for array in map(np.ascontiguousarray, arrays if "--store" in sys.argv else ()):
+        hashlib.sha256(array.data).digest()
+        pack().write(array.data)
+    return arrays
+
+
+def find_tissue(image: Path) -> tuple[Array, ...]:
     mask = filters.foreground(image, THRESHOLD)
-    return mask, filters.histogram(image, mask)
+    return kept(mask, filters.histogram(image, mask))
 
 
-def normalise(image: Path, mask: Array, histogram: Array, target: Array) -> tuple[Array, Array]:
+def normalise(image: Path, mask: Array, histogram: Array, target: Array) -> tuple[Array, ...]:
     normalised = filters.normalise(image, mask, histogram, target, STRENGTH)
-    return normalised, filters.sample_colours(normalised, mask)
+    return kept(normalised, filters.sample_colours(normalised, mask))
 
 
-def classify(image: Array, mask: Array, model: clusters.Model) -> tuple[Array, Array, Array]:
+def classify(image: Array, mask: Array, model: clusters.Model) -> tuple[Array, ...]:
     colours = filters.classify(image, mask, model)
     regions = filters.describe_regions(colours, COLOURS)
-    return colours, regions, filters.sample_regions(regions)
+    return kept(colours, regions, filters.sample_regions(regions))
 
 
 def segment(
     image: Path, normal: Array, colours: Array, regions: Array, mask: Array, model: clusters.Model
 ) -> tuple[dict[str, float], bytes]:
-    tissues = filters.segment(regions, mask, model)
+    (tissues,) = kept(filters.segment(regions, mask, model))
     strip = report.strip(image, normal, colours, tissues, COLOURS, TISSUES)
     return report.measure(tissues, TISSUES), strip
 
@@ -74,6 +91,8 @@ def main() -> None:
         inputs = images, normals, colours, regions, masks
         rows, strips = stage(partial(segment, model=model), *inputs)
 
+    if "--store" in sys.argv:
+        os.sync()
     Path("results").mkdir()
     keys = [image.stem for image in images]
     documents: Any = [SimpleNamespace(key=k, data=s) for k, s in zip(keys, strips, strict=True)]

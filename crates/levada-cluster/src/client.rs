@@ -78,9 +78,20 @@ impl Client {
     }
 
     /// Also says whether the servers see the project, and so write its results in place.
-    pub fn submit(&self, plan: &Plan, identities: &[Identity], home: &Path, choices: Choices) -> Result<(RunId, bool)> {
+    pub fn submit(
+        &self,
+        plan: &Plan,
+        identities: &[Identity],
+        home: &Path,
+        choices: Choices,
+    ) -> Result<(RunId, bool)> {
         let is_seen = self.ask(Request::Sees(Folder::at(plan.dir())?))?;
-        let parcel = parcel::gather(plan, identities, home, if is_seen { Inputs::Stay } else { Inputs::Enclosed })?;
+        let parcel = parcel::gather(
+            plan,
+            identities,
+            home,
+            if is_seen { Inputs::Stay } else { Inputs::Enclosed },
+        )?;
         Ok((self.ask(Request::Submit(Box::new(Submitted { parcel, choices })))?, is_seen))
     }
 
@@ -123,7 +134,9 @@ impl Client {
                 permissions.set_mode(permissions.mode() | if executable { 0o111 } else { 0 });
                 Ok(made.set_permissions(permissions)?)
             }
-            Reply::Output(bytes) => Ok(file.as_mut().context("no file was named")?.write_all(&bytes)?),
+            Reply::Output(bytes) => {
+                Ok(file.as_mut().context("no file was named")?.write_all(&bytes)?)
+            }
             _ => Ok(()),
         })
     }
@@ -132,7 +145,11 @@ impl Client {
         self.converse(request, |_| Ok(()))
     }
 
-    fn converse<T: DeserializeOwned>(&self, request: Request, mut each: impl FnMut(Reply) -> Result<()>) -> Result<T> {
+    fn converse<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        mut each: impl FnMut(Reply) -> Result<()>,
+    ) -> Result<T> {
         if !self.join.exists() {
             bail!(Refused(format!(
                 "there is no {}; start a server with `levada serve`, or give its join file as --server",

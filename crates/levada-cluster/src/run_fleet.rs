@@ -66,7 +66,10 @@ impl Fleet for RunFleet {
         let listener = link::bind(&self.listen, port)?;
         let bound = listener.local_addr()?;
         if bound.port() != port {
-            link::write_private(&file, &Lasting { credentials: credentials.clone(), port: bound.port() })?;
+            link::write_private(
+                &file,
+                &Lasting { credentials: credentials.clone(), port: bound.port() },
+            )?;
         }
         let hub = Hub::open(listener, &credentials)?;
         let addresses = link::addresses_of(bound, self.advertise.as_deref())?;

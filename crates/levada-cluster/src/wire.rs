@@ -86,7 +86,10 @@ pub enum ToWorker {
     Order(Order),
     Cancel(TaskId),
     /// Asks for a push. A file that is kept may go straight to the store instead.
-    Send { digest: Digest, to_store: bool },
+    Send {
+        digest: Digest,
+        to_store: bool,
+    },
     /// Each undoes one mention as an output that is not kept, or as held.
     Release(Vec<Digest>),
     /// So many more of the session's outcomes are durable.

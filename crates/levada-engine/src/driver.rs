@@ -243,7 +243,9 @@ impl Driver<'_> {
                 Effect::Read(input) => self.sources.ask(input),
                 Effect::Start(task) => self.hands.start(task),
                 Effect::Cancel { worker, slot, task } => self.hands.cancel(worker, slot, task),
-                Effect::SetAside(worker) => self.hands.crew().into_iter().for_each(|it| it.set_aside(worker)),
+                Effect::SetAside(worker) => {
+                    self.hands.crew().into_iter().for_each(|it| it.set_aside(worker))
+                }
                 Effect::Due(step, key) => self.harvest.due.push((step, key)),
                 Effect::Problem(problem) => {
                     self.observer.problem(&problem, &log_tail(self.store, &problem));

@@ -56,7 +56,9 @@ impl Hands {
     }
 
     pub fn holds(&self, step: StepId, fact: &Fact) -> bool {
-        let Some(name) = fact.name.strip_prefix(FOREIGN) else { return self.local.holds(step, fact) };
+        let Some(name) = fact.name.strip_prefix(FOREIGN) else {
+            return self.local.holds(step, fact);
+        };
         let fact = Fact { name: name.to_owned(), value: fact.value.clone() };
         self.crew.as_ref().is_some_and(|crew| crew.holds(step, &fact, &self.interrupted))
     }

@@ -22,13 +22,19 @@ pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
     let counts: Result<Vec<_>> = listings.iter().map(Listing::count).collect();
     let inputs = plan.input_ids();
     let (identities, warnings) = identify(plan, home)?;
-    Ok(Checked { documents: inputs.zip(counts.map_err(Error::Invalid)?).collect(), warnings, identities })
+    Ok(Checked {
+        documents: inputs.zip(counts.map_err(Error::Invalid)?).collect(),
+        warnings,
+        identities,
+    })
 }
 
 /// The steps' identities on this machine, and what is likely a mistake in them.
 pub fn identify(plan: Plan, home: &Home) -> Result<(Vec<Identity>, Vec<String>), Error> {
-    let (plan, scratch) = (Arc::new(plan), tempfile::tempdir().map_err(|it| Error::Fault(it.into()))?);
-    let worker = prepare(&plan, home, Arc::new(home.store()), scratch.path(), None, true, channel().0)?;
+    let (plan, scratch) =
+        (Arc::new(plan), tempfile::tempdir().map_err(|it| Error::Fault(it.into()))?);
+    let worker =
+        prepare(&plan, home, Arc::new(home.store()), scratch.path(), None, true, channel().0)?;
     Ok((worker.identities().to_vec(), warnings(&plan, &worker, levada_sys::total_memory())))
 }
 
@@ -41,8 +47,15 @@ pub fn stage_by_hand(
     folder: &Path,
 ) -> Result<PathBuf, Error> {
     let scratch = tempfile::tempdir().map_err(|error| Error::Fault(error.into()))?;
-    let worker =
-        prepare(&Arc::new(plan), home, Arc::new(home.store()), scratch.path(), None, false, channel().0)?;
+    let worker = prepare(
+        &Arc::new(plan),
+        home,
+        Arc::new(home.store()),
+        scratch.path(),
+        None,
+        false,
+        channel().0,
+    )?;
     worker.stage_by_hand(step, activation, folder).map_err(Error::Fault)
 }
 
@@ -98,7 +111,8 @@ pub fn prepare(
     look_only: bool,
     outbox: Sender<Message>,
 ) -> Result<Worker, Error> {
-    let (cache, live_logs, gpus) = (home.cache(), home.live_logs(run.unwrap_or_default()), gpus_for(plan));
+    let (cache, live_logs, gpus) =
+        (home.cache(), home.live_logs(run.unwrap_or_default()), gpus_for(plan));
     let context = Context { store, scratch: scratch.to_owned(), cache, live_logs, gpus, look_only };
     let on_report = move |report| _ = outbox.send(Message::Reported(report));
     Worker::prepare(plan.clone(), context, Box::new(on_report)).map_err(Error::Invalid)

@@ -17,7 +17,12 @@ pub struct Scribe {
 }
 
 impl Scribe {
-    pub fn start(mut journal: Journal, store: Arc<Store>, crew: Option<Arc<dyn Crew>>, run: RunId) -> Result<Self> {
+    pub fn start(
+        mut journal: Journal,
+        store: Arc<Store>,
+        crew: Option<Arc<dyn Crew>>,
+        run: RunId,
+    ) -> Result<Self> {
         let (groups, received) = sync_channel::<(Group, Progress, Mark)>(1);
         let unwritten = Arc::new(AtomicUsize::new(0));
         let count = unwritten.clone();

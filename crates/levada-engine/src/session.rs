@@ -11,8 +11,8 @@ use crate::{Error, Home, Observer, Options, Outcome, ResultChanges, results};
 use anyhow::{Context as _, Result};
 use levada_core::{Core, Machines, Setup};
 use levada_journal::{Group, Journal, Progress};
-use levada_model::{Identity, Plan};
 use levada_model::record::{RunId, RunStatus, WriterId};
+use levada_model::{Identity, Plan};
 use levada_store::Store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,13 +33,21 @@ pub fn run(
     let local = options.fleet.is_none().then(find_machines).transpose()?;
     let Claim { _hold, turn, past, listings } = session.claim(observer, interrupted)?;
     let machines = local.map_or_else(find_machines, Ok)?;
-    let Opened { journal, past, run, taken_over, store, scratch } = session.open(past).map_err(Error::Fault)?;
+    let Opened { journal, past, run, taken_over, store, scratch } =
+        session.open(past).map_err(Error::Fault)?;
 
     let (outbox, inbox) = channel();
     let sources = Sources::start(plan, listings, past.as_ref(), home, options, &outbox)
         .map_err(Error::Fault)?;
-    let worker =
-        prepare(plan, home, store.clone(), scratch.path(), Some(run), options.dry_run, outbox.clone())?;
+    let worker = prepare(
+        plan,
+        home,
+        store.clone(),
+        scratch.path(),
+        Some(run),
+        options.dry_run,
+        outbox.clone(),
+    )?;
     let memory = match machines {
         Machines::Local(capacity) => capacity.memory,
         Machines::Fleet { largest } => largest.map_or(u64::MAX, |largest| largest.memory),
@@ -174,7 +182,14 @@ impl Session<'_> {
         let home = self.home;
         if self.options.dry_run {
             let (store, scratch) = (Arc::new(home.store()), tempfile::tempdir()?);
-            return Ok(Opened { journal: None, past, run: RunId(u32::MAX), taken_over: None, store, scratch });
+            return Ok(Opened {
+                journal: None,
+                past,
+                run: RunId(u32::MAX),
+                taken_over: None,
+                store,
+                scratch,
+            });
         }
         let mut journal = home.journal_to_write()?;
         let (run, writer, taken_over) = match self.options.tenure {
@@ -238,8 +253,14 @@ impl Session<'_> {
             let reopen = || {
                 let (past, listings) =
                     (self.home.journal()?, sources::list(&self.plan, self.home)?);
-                let sources =
-                    Sources::start(&self.plan, listings, past.as_ref(), self.home, self.options, outbox)?;
+                let sources = Sources::start(
+                    &self.plan,
+                    listings,
+                    past.as_ref(),
+                    self.home,
+                    self.options,
+                    outbox,
+                )?;
                 anyhow::Ok((past, sources))
             };
             match reopen() {

@@ -54,7 +54,8 @@ impl RunCrew {
             (named.digest, std::mem::replace(&mut file.content, named))
         };
         let project_files = parcel.files.iter_mut().map(take_bytes).collect();
-        let mark = |folder| tempfile::Builder::new().prefix("draft-").rand_bytes(16).tempfile_in(folder);
+        let mark =
+            |folder| tempfile::Builder::new().prefix("draft-").rand_bytes(16).tempfile_in(folder);
         let (released, releases) = channel();
         Ok(Self {
             hub,
@@ -83,7 +84,13 @@ impl RunCrew {
     }
 
     /// Says so under the lock, so that the engine gets the marks in order.
-    pub fn report(&self, state: &mut State, task: Task, attempts: Vec<Attempt>, observed: Vec<Fact>) {
+    pub fn report(
+        &self,
+        state: &mut State,
+        task: Task,
+        attempts: Vec<Attempt>,
+        observed: Vec<Fact>,
+    ) {
         state.mark += 1;
         self.tell(News::Reported(Report { task, attempts, observed }, state.mark));
     }
@@ -116,14 +123,20 @@ impl RunCrew {
     }
 
     /// `None` if no worker is there to say.
-    fn ask_workers(&self, state: &mut MutexGuard<State>, step: StepId, fact: &Fact) -> Option<bool> {
+    fn ask_workers(
+        &self,
+        state: &mut MutexGuard<State>,
+        step: StepId,
+        fact: &Fact,
+    ) -> Option<bool> {
         let site = self.assignment.plan[step].settings.site.as_deref();
         let suited = state.sessions.iter().filter(|(_, it)| it.takes_work() && it.is_at(site));
         let mut differences = suited.clone().flat_map(|(_, session)| &session.differences);
         if differences.any(|all| all[step.index()].contains(fact)) {
             return Some(true);
         }
-        let by_machine: BTreeMap<_, _> = suited.map(|(&id, it)| (it.worker.machine.clone(), id)).collect();
+        let by_machine: BTreeMap<_, _> =
+            suited.map(|(&id, it)| (it.worker.machine.clone(), id)).collect();
         let mut verdict = None;
         for worker in by_machine.into_values() {
             let Some(session) = state.sessions.get_mut(&worker) else { continue };
@@ -179,7 +192,8 @@ impl Crew for RunCrew {
     fn workers(&self) -> Vec<String> {
         let state = self.state.lock();
         let present = state.sessions.values().map(|session| &session.worker.name);
-        let may_come = state.expected.iter().filter(|_| self.began.elapsed() < GRACE || state.has_parted);
+        let may_come =
+            state.expected.iter().filter(|_| self.began.elapsed() < GRACE || state.has_parted);
         present.chain(may_come).cloned().collect()
     }
 
@@ -197,9 +211,17 @@ impl Crew for RunCrew {
                 state.answers.insert(question.clone(), answer);
                 continue;
             }
-            let (name, site) = (&self.assignment.plan[step].name, &self.assignment.plan[step].settings.site);
+            let (name, site) =
+                (&self.assignment.plan[step].name, &self.assignment.plan[step].settings.site);
             let needs = Capacity { cpus: 1, ..Capacity::default() };
-            let demand = Demand { step: name.clone(), needs, site: site.clone(), queued: 1, running: 0, each: None };
+            let demand = Demand {
+                step: name.clone(),
+                needs,
+                site: site.clone(),
+                queued: 1,
+                running: 0,
+                each: None,
+            };
             state.wanted_for_a_question = Some(demand);
             let demands = state.demands.clone();
             MutexGuard::unlocked(&mut state, || self.want(demands));

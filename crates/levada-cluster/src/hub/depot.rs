@@ -159,8 +159,10 @@ impl Depot {
 
     /// Has the file brought here if it is not.
     pub fn summon(&mut self, file: &Content) -> Whereabouts {
-        let is_abroad = matches!(&file.place, Place::Passing { hold, .. } if hold.get::<Abroad>().is_some());
-        let entry = self.entries.get_mut(&file.digest).filter(|_| is_abroad || file.place == Place::Object);
+        let is_abroad =
+            matches!(&file.place, Place::Passing { hold, .. } if hold.get::<Abroad>().is_some());
+        let entry =
+            self.entries.get_mut(&file.digest).filter(|_| is_abroad || file.place == Place::Object);
         match entry {
             None if is_abroad => Whereabouts::Lost,
             None => Whereabouts::Here(file.clone()),
@@ -213,7 +215,8 @@ impl Depot {
 
     pub fn lose(&mut self, worker: WorkerId) {
         self.copies.values_mut().for_each(|copies| copies.retain(|&holder| holder != worker));
-        for (&digest, entry) in self.entries.iter_mut().filter(|it| it.1.holders.contains(&worker)) {
+        for (&digest, entry) in self.entries.iter_mut().filter(|it| it.1.holders.contains(&worker))
+        {
             entry.holders.extend(self.copies.remove(&digest).unwrap_or_default());
             entry.forget(worker);
             entry.pursue(digest, &mut self.errands);

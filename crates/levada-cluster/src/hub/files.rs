@@ -46,7 +46,12 @@ pub fn serve_fetch(crew: &RunCrew, Link { mut inlet, mut outlet }: Link) -> Resu
 }
 
 /// Waits for a file that only another worker has: the two may not be able to reach each other.
-fn locate(crew: &RunCrew, task: TaskId, digest: Digest, outlet: &mut Outlet) -> Result<Option<Content>> {
+fn locate(
+    crew: &RunCrew,
+    task: TaskId,
+    digest: Digest,
+    outlet: &mut Outlet,
+) -> Result<Option<Content>> {
     let mut state = crew.state.lock();
     while let Some(file) = state.tasks.get(&task).and_then(|it| it.files.get(&digest)).cloned() {
         let whereabouts = state.depot.summon(&file);
@@ -100,7 +105,12 @@ fn take_push(crew: &RunCrew, worker: WorkerId, inlet: &mut Inlet) -> Result<()> 
 }
 
 /// The outer error is the worker's or the link's, the inner one this machine's.
-fn receive(crew: &RunCrew, digest: Digest, size: u64, inlet: &mut Inlet) -> Result<Result<Content>> {
+fn receive(
+    crew: &RunCrew,
+    digest: Digest,
+    size: u64,
+    inlet: &mut Inlet,
+) -> Result<Result<Content>> {
     let mut draft = match tempfile::NamedTempFile::new_in(&crew.assignment.scratch) {
         Ok(draft) => draft,
         Err(error) => return Ok(Err(error.into())),

@@ -39,7 +39,14 @@ pub struct Hub {
 impl Hub {
     pub fn open(listener: TcpListener, credentials: &Credentials) -> Result<Arc<Self>> {
         let (lobby, crews, provisioner, handed_over, requests) = Default::default();
-        let hub = Arc::new_cyclic(|me| Self { me: me.clone(), lobby, crews, provisioner, handed_over, requests });
+        let hub = Arc::new_cyclic(|me| Self {
+            me: me.clone(),
+            lobby,
+            crews,
+            provisioner,
+            handed_over,
+            requests,
+        });
         let (served, token) = (hub.clone(), credentials.token.clone());
         let serve = move |purpose, link| _ = served.serve(purpose, link);
         link::listen(listener, &credentials.certified, token, serve)?;

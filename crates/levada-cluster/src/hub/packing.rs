@@ -36,11 +36,16 @@ impl Packer {
     pub fn pack(&mut self, crew: &RunCrew, task: &Task) -> Result<(Order, Files)> {
         let (shared, newly_shared, holders) = Default::default();
         let no_longer_shared = self.sweep();
-        let mut order = Order { task: task.clone(), shared, newly_shared, no_longer_shared, holders };
+        let mut order =
+            Order { task: task.clone(), shared, newly_shared, no_longer_shared, holders };
         let reader = crew.assignment.store.reader();
         let mut load = Load { reader, room: CARRIED_IN_ALL, files: Files::default(), left: 0 };
         if task.errand == Errand::Collect {
-            order.task.activations.iter_mut().for_each(|it| (it.args, it.feed) = Default::default());
+            order
+                .task
+                .activations
+                .iter_mut()
+                .for_each(|it| (it.args, it.feed) = Default::default());
         }
         let mut listed = Vec::new();
         let mut visit = |arg: &mut Arg, is_shared: bool| {
@@ -54,7 +59,8 @@ impl Packer {
             if !self.sent.contains_key(&address) {
                 let left_before = load.left;
                 self.last_number += 1;
-                let (number, packed) = (self.last_number, wire::map_files(&arg, &mut |it| load.carry(it))?);
+                let (number, packed) =
+                    (self.last_number, wire::map_files(&arg, &mut |it| load.carry(it))?);
                 order.newly_shared.push((number, packed));
                 let (arg, has_files) = (Arc::downgrade(&identity), load.left > left_before);
                 self.sent.insert(address, Sent { arg, number, has_files });
@@ -113,7 +119,11 @@ impl Load<'_> {
         }
         self.left += 1;
         self.files.insert(file.digest, file.clone());
-        Ok(if let Place::Source { .. } = file.place { file.clone() } else { file.moved(Place::Object) })
+        Ok(if let Place::Source { .. } = file.place {
+            file.clone()
+        } else {
+            file.moved(Place::Object)
+        })
     }
 }
 
@@ -124,7 +134,8 @@ pub fn add_holders(order: &mut Order, files: &Files, state: &State) {
         let others = state.depot.holders(digest).filter(|&holder| holder != order.task.worker);
         others.for_each(|holder| held.entry(holder).or_default().push(digest));
     }
-    let contact = |(holder, digests)| Some((state.sessions.get(&holder)?.worker.contact.clone(), digests));
+    let contact =
+        |(holder, digests)| Some((state.sessions.get(&holder)?.worker.contact.clone(), digests));
     order.holders = held.into_iter().filter_map(contact).collect();
 }
 
@@ -144,7 +155,9 @@ pub fn store_carried(attempts: &mut [Attempt], outputs_to: &Store, logs_to: &Sto
     for attempt in attempts {
         for output in attempt.result.iter_mut().flatten().filter(|_| !ranges.is_empty()) {
             output.content = output.content.map_files(|file| {
-                let Some(stored) = carried(file).and_then(|_| stored.next()) else { return Ok(file.clone()) };
+                let Some(stored) = carried(file).and_then(|_| stored.next()) else {
+                    return Ok(file.clone());
+                };
                 anyhow::ensure!(stored.digest == file.digest, "a document was damaged on its way");
                 Ok(file.moved(stored.place))
             })?;

@@ -130,19 +130,28 @@ impl Stay<'_> {
     }
 
     fn welcome(&self, Ready { differences, claims, held, has_project }: Ready) {
-        let (crew, Introduction { name, machine, capacity, site, .. }) = (self.crew, self.worker.clone());
+        let (crew, Introduction { name, machine, capacity, site, .. }) =
+            (self.crew, self.worker.clone());
         let mut state = crew.state.lock();
         let Some(session) = state.sessions.get_mut(&self.id) else { return };
         session.differences = Some(differences);
         state.refusals = 0;
-        let held = held.into_iter().map(|(digest, size)| {
-            Content { digest, size, executable: false, place: crew.abroad(&mut state, digest, self.id) }
+        let held = held.into_iter().map(|(digest, size)| Content {
+            digest,
+            size,
+            executable: false,
+            place: crew.abroad(&mut state, digest, self.id),
         });
         let offer = Offer { machine, capacity, site, claims, held: held.collect() };
         crew.tell(News::Event(Event::Joined(self.id, offer)));
         crew.tell(News::Note(format!("worker {name} has joined, with {} cpus", capacity.cpus)));
-        let left_out = Vec::from_iter(crew.parcel.left_out().take(PATHS_NAMED).map(|it| it.display().to_string()));
-        if !has_project && !left_out.is_empty() && !crew.has_told_of_left_out.swap(true, Ordering::Relaxed) {
+        let left_out = Vec::from_iter(
+            crew.parcel.left_out().take(PATHS_NAMED).map(|it| it.display().to_string()),
+        );
+        if !has_project
+            && !left_out.is_empty()
+            && !crew.has_told_of_left_out.swap(true, Ordering::Relaxed)
+        {
             crew.tell(News::Note(format!(
                 "workers get a copy of the project without what is large, such as {}; \
                  list under `files:` any of that which a step opens itself",
@@ -155,7 +164,8 @@ impl Stay<'_> {
     fn take_outcome(&self, id: TaskId, Outcome { mut attempts, mut observed }: Outcome) {
         let (crew, store) = (self.crew, &*self.crew.assignment.store);
         let Some(keep) = crew.state.lock().tasks.get(&id).map(|it| it.task.keep) else { return };
-        let stored = packing::store_carried(&mut attempts, if keep { store } else { &crew.passing }, store);
+        let stored =
+            packing::store_carried(&mut attempts, if keep { store } else { &crew.passing }, store);
         let state = &mut *crew.state.lock();
         let Some(Outstanding { task, files }) = state.tasks.remove(&id) else { return };
         if let Err(error) = stored {
@@ -190,17 +200,23 @@ impl Stay<'_> {
             state.depot.note_copy(file.digest, self.id);
         }
         let differences = state.sessions.get(&self.id).and_then(|it| it.differences.as_ref());
-        let foreign = |fact: &Fact| Fact { name: format!("{FOREIGN}{}", fact.name), value: fact.value.clone() };
-        observed.extend(differences.into_iter().flat_map(|all| &all[task.step.index()]).map(foreign));
+        let foreign = |fact: &Fact| Fact {
+            name: format!("{FOREIGN}{}", fact.name),
+            value: fact.value.clone(),
+        };
+        observed
+            .extend(differences.into_iter().flat_map(|all| &all[task.step.index()]).map(foreign));
         state.unacknowledged.push_back((mark, self.id));
         crew.report(state, task, attempts, observed);
         state.run_errands(&crew.assignment.tell);
     }
 
     fn show_logs(&mut self, logs: Vec<(String, ByteBuf)>) {
-        let (folder, before) = (&self.crew.assignment.live_logs, std::mem::take(&mut self.live_logs));
+        let (folder, before) =
+            (&self.crew.assignment.live_logs, std::mem::take(&mut self.live_logs));
         for (name, text) in logs.into_iter().filter(|(name, _)| !name.contains('/')) {
-            let _ = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(folder.join(&name), text));
+            let _ = std::fs::create_dir_all(folder)
+                .and_then(|()| std::fs::write(folder.join(&name), text));
             self.live_logs.push(folder.join(name));
         }
         let ended = before.iter().filter(|log| !self.live_logs.contains(log));
@@ -222,7 +238,8 @@ impl Stay<'_> {
             return;
         }
         state.refusals += u32::from(ended.is_ok() && self.worker.job.is_some());
-        let is_hopeless = state.refusals >= REFUSALS && state.sessions.values().all(|it| !it.takes_work());
+        let is_hopeless =
+            state.refusals >= REFUSALS && state.sessions.values().all(|it| !it.takes_work());
         drop(state);
 
         let why = match &ended {
@@ -233,7 +250,11 @@ impl Stay<'_> {
                 format!("worker {name} was lost: {}", explained.unwrap_or(format!("{error:#}")))
             }
         };
-        crew.tell(if is_hopeless { News::Fault(anyhow!(why.clone())) } else { News::Warning(why.clone()) });
+        crew.tell(if is_hopeless {
+            News::Fault(anyhow!(why.clone()))
+        } else {
+            News::Warning(why.clone())
+        });
         let started = UNIX_EPOCH.elapsed().map_or(0, |now| now.as_micros() as u64);
         for task in tasks {
             let result = Err(Failure::new(Cause::WorkerLost, why.clone()));

@@ -33,7 +33,9 @@ impl Hub {
         let crews = self.crews.lock().clone();
         for crew in crews.values() {
             let state = crew.state.lock();
-            situation.demands.extend(state.demands.iter().chain(&state.wanted_for_a_question).cloned());
+            situation
+                .demands
+                .extend(state.demands.iter().chain(&state.wanted_for_a_question).cloned());
             let staying = state.sessions.values().filter(|session| !session.is_leaving);
             situation.joined.extend(staying.filter_map(|session| session.worker.job.clone()));
             situation.bad_machines.extend(state.bad_machines.iter().cloned());

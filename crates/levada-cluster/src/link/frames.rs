@@ -92,12 +92,18 @@ impl Outlet {
 
     /// Calls `each` for all items, even once the link is broken, and pulses in between. A failure
     /// closes both directions, so that the reader learns of it.
-    pub fn relay<T>(mut self, items: Receiver<T>, mut each: impl FnMut(&mut Self, T) -> Result<()>) {
+    pub fn relay<T>(
+        mut self,
+        items: Receiver<T>,
+        mut each: impl FnMut(&mut Self, T) -> Result<()>,
+    ) {
         loop {
             let sent = match items.recv_timeout(PULSE) {
                 Ok(item) => each(&mut self, item),
                 Err(RecvTimeoutError::Timeout) => self.pulse(),
-                Err(RecvTimeoutError::Disconnected) => return drop(self.socket.shutdown(Shutdown::Write)),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return drop(self.socket.shutdown(Shutdown::Write));
+                }
             };
             if sent.is_err() {
                 let _ = self.socket.shutdown(Shutdown::Both);

@@ -45,7 +45,8 @@ impl Invitation {
     pub fn read(file: &Path) -> Result<Self> {
         serde_json::from_slice(&fs_err::read(file)?).map_err(|_| {
             let file = file.display();
-            Refused(format!("{file} is not a join file; give `join` in the coordinator's home")).into()
+            Refused(format!("{file} is not a join file; give `join` in the coordinator's home"))
+                .into()
         })
     }
 
@@ -53,7 +54,8 @@ impl Invitation {
     pub fn open(&self, purpose: Purpose) -> Result<(Link, Contact)> {
         let mut failures = Vec::new();
         for address in &self.addresses {
-            let contact = Contact { address: address.clone(), certificate: self.certificate.clone() };
+            let contact =
+                Contact { address: address.clone(), certificate: self.certificate.clone() };
             match Link::open(&contact, &self.token, purpose) {
                 Ok(link) => return Ok((link, contact)),
                 Err(error) if error.is::<Refused>() => return Err(error),

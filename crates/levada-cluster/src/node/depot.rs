@@ -81,7 +81,8 @@ impl Depot {
         let shelves = &mut *self.shelves.lock();
         let is_free = |(pin, _): &(Pin, u64)| Arc::strong_count(pin) == 1;
         let files = &shelves.files;
-        let mut doomed = Vec::from_iter(shelves.unwanted.extract_if(|it| files.get(it).is_none_or(is_free)));
+        let mut doomed =
+            Vec::from_iter(shelves.unwanted.extract_if(|it| files.get(it).is_none_or(is_free)));
         if shelves.bytes > self.limit {
             let mut free: Vec<_> = files.values().filter(|file| is_free(file)).collect();
             free.sort_unstable_by_key(|(_, used)| *used);

@@ -40,10 +40,12 @@ pub fn fetch(
 ) -> Result<Vec<Pin>> {
     let mut pins = Vec::new();
     let errand = node.depot.undertake(digests, &mut pins);
-    let mut fetcher = Fetcher { node, route, task, lacking: errand.digests.iter().copied().collect(), pins };
+    let mut fetcher =
+        Fetcher { node, route, task, lacking: errand.digests.iter().copied().collect(), pins };
     for (holder, held) in holders {
         route.unreachable.lock().retain(|(_, since)| since.elapsed() < SHUNNED);
-        let is_shunned = route.unreachable.lock().iter().any(|(address, _)| *address == holder.address);
+        let is_shunned =
+            route.unreachable.lock().iter().any(|(address, _)| *address == holder.address);
         if !is_shunned && !fetcher.ask(holder, held, &node.traffic.from_workers)? {
             route.unreachable.lock().push((holder.address.clone(), Instant::now()));
         }
@@ -66,7 +68,8 @@ struct Fetcher<'a> {
 impl Fetcher<'_> {
     /// Says whether the link held.
     fn ask(&mut self, whom: &Contact, digests: &[Digest], count: &AtomicU64) -> Result<bool> {
-        let digests: Vec<_> = digests.iter().copied().filter(|it| self.lacking.contains(it)).collect();
+        let digests: Vec<_> =
+            digests.iter().copied().filter(|it| self.lacking.contains(it)).collect();
         if digests.is_empty() {
             return Ok(true);
         }
@@ -89,7 +92,12 @@ impl Fetcher<'_> {
     fn copy_from(&mut self, shared: &Store, digests: &[Digest]) -> Result<()> {
         let Node { depot, folder, traffic, .. } = self.node;
         for &digest in digests {
-            let file = shared.file_of(&Content { digest, size: 0, executable: false, place: Place::Object });
+            let file = shared.file_of(&Content {
+                digest,
+                size: 0,
+                executable: false,
+                place: Place::Object,
+            });
             let file = file.filter(|_| self.lacking.contains(&digest));
             if let Some(Ok(copy)) = file.map(|file| depot.store.copy_in(&file, folder)) {
                 self.keep(digest, &copy, &traffic.from_shared_store)?;
@@ -130,7 +138,9 @@ pub fn push(node: &Node, route: &Route, asked: Receiver<(Digest, bool)>) -> Resu
     let Ok(first) = asked.recv() else { return Ok(()) };
     let link = Link::open(&route.hub, &route.token, Purpose::Push(route.run, route.worker))?;
     let send = |outlet: &mut Outlet, (digest, to_store): (Digest, bool)| {
-        let Some(pin) = node.depot.pin(digest) else { return outlet.send(&Pushed::Missing(digest)) };
+        let Some(pin) = node.depot.pin(digest) else {
+            return outlet.send(&Pushed::Missing(digest));
+        };
         if let Some(folder) = route.store.as_ref().filter(|_| to_store)
             && outlet.pulse_during(|| node.depot.store.deposit(digest, folder)).is_ok()
         {

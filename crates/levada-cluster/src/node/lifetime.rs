@@ -23,8 +23,14 @@ impl<'a> Lifetime<'a> {
         Self { options, began, last_busy: began, last_in_touch: began, ends: None }
     }
 
-    pub fn is_over(&mut self, floor: &mut Floor, lobbies: &Lobbies, is_stopped: bool) -> Result<bool> {
-        let (now, WorkerOptions { time_limit, idle_timeout, patience, limits, join, .. }) = (Instant::now(), self.options);
+    pub fn is_over(
+        &mut self,
+        floor: &mut Floor,
+        lobbies: &Lobbies,
+        is_stopped: bool,
+    ) -> Result<bool> {
+        let (now, WorkerOptions { time_limit, idle_timeout, patience, limits, join, .. }) =
+            (Instant::now(), self.options);
         if floor.is_busy() || !lobbies.is_in_touch() {
             self.last_busy = now;
         }
@@ -35,13 +41,18 @@ impl<'a> Lifetime<'a> {
         if let Some(limit) = *time_limit {
             let left = limit.saturating_sub(self.began.elapsed());
             // Work like the longest so far should still end, and its outputs get home.
-            let margin = floor.longest_task.mul_f64(1.5) + (limit / 4).min(Duration::from_secs(120));
+            let margin =
+                floor.longest_task.mul_f64(1.5) + (limit / 4).min(Duration::from_secs(120));
             if left < margin.min(limit / 2) {
                 floor.drain("its time limit is near");
             }
             if left < (limit / 10).min(Duration::from_secs(30)) && self.ends.is_none() {
                 self.ends = Some(now + left);
-                floor.abort(format!("its worker reached the time limit of {} s{}", limit.as_secs(), of_job()));
+                floor.abort(format!(
+                    "its worker reached the time limit of {} s{}",
+                    limit.as_secs(),
+                    of_job()
+                ));
             }
         }
         if is_stopped && self.ends.is_none() {
@@ -53,7 +64,11 @@ impl<'a> Lifetime<'a> {
         }
         if self.last_in_touch.elapsed() > *patience {
             let why = lobbies.last_failure.as_deref().unwrap_or_default();
-            bail!("no coordinator of {} answered for {} s: {why}", join.display(), patience.as_secs());
+            bail!(
+                "no coordinator of {} answered for {} s: {why}",
+                join.display(),
+                patience.as_secs()
+            );
         }
         Ok(lobbies.is_closing || floor.has_drained() || self.ends.is_some_and(|end| now >= end))
     }

@@ -27,7 +27,14 @@ pub struct Lobbies {
 impl Lobbies {
     pub fn new(node: Arc<Node>) -> Self {
         let due = [(Name::new(), Some(Instant::now()))].into();
-        Self { node, invitation: None, open: BTreeMap::new(), due, is_closing: false, last_failure: None }
+        Self {
+            node,
+            invitation: None,
+            open: BTreeMap::new(),
+            due,
+            is_closing: false,
+            last_failure: None,
+        }
     }
 
     pub fn is_in_touch(&self) -> bool {
@@ -36,14 +43,18 @@ impl Lobbies {
 
     /// Each run's latest holder, and the way to it.
     pub fn postings(&self) -> impl Iterator<Item = (Posting, &Invitation)> {
-        let all = self.open.values().flat_map(|(way, it)| it.postings.iter().map(move |&it| (it, way)));
+        let all =
+            self.open.values().flat_map(|(way, it)| it.postings.iter().map(move |&it| (it, way)));
         let by_epoch = BTreeMap::from_iter(all).into_iter();
         BTreeMap::from_iter(by_epoch.map(|found| (found.0.run, found))).into_values()
     }
 
     pub fn note(&mut self, name: Name, invitation: Invitation, notice: Notice) {
         if !self.is_in_touch() {
-            (self.node.log)(&format!("worker {} has reached {}", self.node.name, invitation.addresses[0]));
+            (self.node.log)(&format!(
+                "worker {} has reached {}",
+                self.node.name, invitation.addresses[0]
+            ));
         }
         self.is_closing |= notice.is_closing;
         self.last_failure = None;
@@ -74,7 +85,8 @@ impl Lobbies {
 
     pub fn keep_up(&mut self) {
         let now = Instant::now();
-        for (name, due) in self.due.iter_mut().filter(|(_, due)| due.is_some_and(|due| due <= now)) {
+        for (name, due) in self.due.iter_mut().filter(|(_, due)| due.is_some_and(|due| due <= now))
+        {
             *due = None;
             let (node, name, file) = (self.node.clone(), name.clone(), &self.node.options.join);
             let invitation = match Invitation::read(file) {
@@ -83,7 +95,10 @@ impl Lobbies {
                 // A run removes it when it has ended, but a shared file system may also be away.
                 Err(error) => self.invitation.clone().ok_or(error),
             };
-            self.is_closing |= self.invitation.is_some() && self.last_failure.is_some() && matches!(file.try_exists(), Ok(false)) && file.with_file_name("levada.lock").exists();
+            self.is_closing |= self.invitation.is_some()
+                && self.last_failure.is_some()
+                && matches!(file.try_exists(), Ok(false))
+                && file.with_file_name("levada.lock").exists();
             let attend = move || {
                 let Err(error) = invitation.and_then(|it| attend(&node, &name, it));
                 node.tell(Event::LobbyClosed(name, error));
@@ -95,7 +110,11 @@ impl Lobbies {
     }
 }
 
-fn attend(node: &Node, name: &Name, mut invitation: Invitation) -> Result<std::convert::Infallible> {
+fn attend(
+    node: &Node,
+    name: &Name,
+    mut invitation: Invitation,
+) -> Result<std::convert::Infallible> {
     if !name.is_empty() {
         invitation.addresses = name.clone();
     }

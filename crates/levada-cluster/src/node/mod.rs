@@ -113,7 +113,8 @@ impl Node {
         let door = (own, token.to_owned());
         if !doors.contains_key(&door) {
             let (listener, node) = (TcpListener::bind((own, 0))?, self.clone());
-            let (address, certificate) = (listener.local_addr()?.to_string(), self.certified.certificate.clone());
+            let (address, certificate) =
+                (listener.local_addr()?.to_string(), self.certified.certificate.clone());
             let serve = move |_, link| _ = fetching::serve_peer(&node, link);
             link::listen(listener, &self.certified, token.to_owned(), serve)?;
             doors.insert(door.clone(), Contact { address, certificate });
@@ -140,8 +141,10 @@ pub fn work(
     let (folder, _lock) = own::folder(options.home.as_deref())?;
     let (machine, gpus, (events, inbox)) = (levada_sys::host_name(), levada_sys::gpus(), channel());
     let memory = options.memory.unwrap_or_else(levada_sys::total_memory);
-    let disk = options.disk.map_or_else(|| levada_sys::free_space(folder.path()).map(|it| it / 4), Ok)?;
-    let cache = std::path::absolute(options.home.as_deref().unwrap_or(folder.path()))?.join("cache");
+    let disk =
+        options.disk.map_or_else(|| levada_sys::free_space(folder.path()).map(|it| it / 4), Ok)?;
+    let cache =
+        std::path::absolute(options.home.as_deref().unwrap_or(folder.path()))?.join("cache");
     let node = Arc::new(Node {
         name: format!("{machine}-{}", &link::random_hex()?[..6]),
         machine,
@@ -164,7 +167,9 @@ pub fn work(
             last_tick = Instant::now();
             floor.tick();
             if lifetime.is_over(&mut floor, &lobbies, stop.load(Ordering::Relaxed))? {
-                return floor.refusal().map_or(Ok(node.traffic.clone()), |why| Err(Refused(why).into()));
+                return floor
+                    .refusal()
+                    .map_or(Ok(node.traffic.clone()), |why| Err(Refused(why).into()));
             }
             lobbies.keep_up();
             floor.take_up(&lobbies);

@@ -25,7 +25,9 @@ impl Orphans {
     pub fn adopt(&mut self, done: Done) {
         let done = Arc::new(done);
         for (at, attempt) in done.outcome.attempts.iter().enumerate() {
-            self.attempts.extend(attempt.result.is_ok().then(|| (done.fingerprints[at], (done.clone(), at))));
+            self.attempts.extend(
+                attempt.result.is_ok().then(|| (done.fingerprints[at], (done.clone(), at))),
+            );
         }
         self.offered = None;
     }
@@ -40,8 +42,10 @@ impl Orphans {
     /// What a run with these signatures could collect, and the files that it may need.
     pub fn offer(&mut self, signatures: &[Digest]) -> (Vec<Fingerprint>, Vec<Pin>) {
         self.offered = Some(Instant::now());
-        let claims = self.attempts.iter().filter(|(_, (done, _))| signatures.contains(&done.signature));
-        let related = self.files.extract_if(.., |(own, _)| own.iter().any(|it| signatures.contains(it)));
+        let claims =
+            self.attempts.iter().filter(|(_, (done, _))| signatures.contains(&done.signature));
+        let related =
+            self.files.extract_if(.., |(own, _)| own.iter().any(|it| signatures.contains(it)));
         (claims.map(|(&claim, _)| claim).collect(), related.flat_map(|(_, pins)| pins).collect())
     }
 
@@ -53,7 +57,9 @@ impl Orphans {
         let mut last = None;
         for fingerprint in task.activations.iter().map(|activation| activation.fingerprint) {
             let fits = |(done, _): &&(Arc<Done>, _)| done.outcome.observed == observed;
-            let Some((done, at)) = self.attempts.get(&fingerprint).filter(fits).cloned() else { break };
+            let Some((done, at)) = self.attempts.get(&fingerprint).filter(fits).cloned() else {
+                break;
+            };
             self.attempts.remove(&fingerprint);
             fingerprints.push(fingerprint);
             attempts.push(done.outcome.attempts[at].clone());
@@ -62,7 +68,9 @@ impl Orphans {
             }
         }
         let holds = observed.iter().all(|fact| shift.prepared.worker.holds(task.step, fact));
-        holds.then(|| Done::new(source.signature, fingerprints, Outcome { attempts, observed }, pins))
+        holds.then(|| {
+            Done::new(source.signature, fingerprints, Outcome { attempts, observed }, pins)
+        })
     }
 
     pub fn expire(&mut self) {

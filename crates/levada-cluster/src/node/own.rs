@@ -27,7 +27,8 @@ pub fn folder(home: Option<&Path>) -> Result<(tempfile::TempDir, File)> {
         }
     }
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(parent)?;
+    let folder =
+        tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(parent)?;
     let draft = tempfile::NamedTempFile::new_in(folder.path())?;
     draft.as_file().lock()?;
     let lock = draft.persist(folder.path().join(LOCK))?;

@@ -22,7 +22,12 @@ pub fn attend(node: Arc<Node>, id: ShiftId, posting: Posting, invitation: Invita
 }
 
 /// Fails when the link does. Otherwise returns why the worker cannot do this run's work, if so.
-fn take_part(node: &Arc<Node>, id: ShiftId, posting: Posting, invitation: Invitation) -> Result<Option<String>> {
+fn take_part(
+    node: &Arc<Node>,
+    id: ShiftId,
+    posting: Posting,
+    invitation: Invitation,
+) -> Result<Option<String>> {
     let (Link { mut inlet, mut outlet }, hub) = invitation.open(Purpose::Session(posting))?;
     outlet.send(&node.introduce(inlet.socket.local_addr()?.ip(), &invitation.token)?)?;
     let brief: Brief = inlet.receive()?;
@@ -79,14 +84,21 @@ pub struct Prepared {
 }
 
 /// `None` if the hub went away meanwhile.
-fn prepare(node: &Arc<Node>, id: ShiftId, route: &Route, brief: &Brief) -> Result<Option<Prepared>> {
+fn prepare(
+    node: &Arc<Node>,
+    id: ShiftId,
+    route: &Route,
+    brief: &Brief,
+) -> Result<Option<Prepared>> {
     let (parcel, store) = (&brief.parcel, node.depot.store.clone());
     let plan = if parcel.is_in_place() {
         parcel.plan()?
     } else {
         let digests = match parcel.is_unpacked_in(&node.cache) {
             true => Vec::new(),
-            false => Vec::from_iter(BTreeSet::from_iter(parcel.files.iter().map(|it| it.content.digest))),
+            false => {
+                Vec::from_iter(BTreeSet::from_iter(parcel.files.iter().map(|it| it.content.digest)))
+            }
         };
         let pins = fetching::fetch(node, route, None, &digests, &[])?;
         if pins.len() < digests.len() {
@@ -114,13 +126,25 @@ fn prepare(node: &Arc<Node>, id: ShiftId, route: &Route, brief: &Brief) -> Resul
     let expected: Vec<Identity> = serde_json::from_str(&brief.identities)?;
     let mut differences = Vec::new();
     for ((step, own), expected) in plan.steps.iter().zip(worker.identities()).zip(&expected) {
-        let sight = |identity: &Identity| Identity { ingredients: Default::default(), ..identity.clone() };
+        let sight =
+            |identity: &Identity| Identity { ingredients: Default::default(), ..identity.clone() };
         let is_elsewhere = step.settings.site.is_some() && step.settings.site != node.options.site;
-        ensure!(is_elsewhere || sight(own) == sight(expected), "here, step `{}` takes other arguments", step.name);
+        ensure!(
+            is_elsewhere || sight(own) == sight(expected),
+            "here, step `{}` takes other arguments",
+            step.name
+        );
         differences.push(if is_elsewhere { Vec::new() } else { differences_of(own, expected) });
     }
     let signatures = expected.iter().map(Identity::signature).collect();
-    Ok(Some(Prepared { plan, worker, signatures, differences, has_project: parcel.folder.is_here(), scratch }))
+    Ok(Some(Prepared {
+        plan,
+        worker,
+        signatures,
+        differences,
+        has_project: parcel.folder.is_here(),
+        scratch,
+    }))
 }
 
 /// Another site's steps may need what this machine lacks, and never run here.
@@ -138,7 +162,9 @@ fn own_part(plan: &Plan, node: &Node) -> Arc<Plan> {
 
 fn differences_of(own: &Identity, expected: &Identity) -> Vec<Fact> {
     let names = BTreeSet::from_iter(own.ingredients.keys().chain(expected.ingredients.keys()));
-    let differing = names.into_iter().filter(|&name| own.ingredients.get(name) != expected.ingredients.get(name));
+    let differing = names
+        .into_iter()
+        .filter(|&name| own.ingredients.get(name) != expected.ingredients.get(name));
     let fact = |name: &String| Fact {
         name: format!("version of {name}"),
         value: own.ingredients.get(name).map_or("none".into(), Digest::to_string),
@@ -165,14 +191,15 @@ impl Unpacker<'_> {
             self.shared.insert(number, (arg, needs.into_iter().collect()));
         }
         let (mut needs, mut numbers) = (FxHashSet::default(), shared.iter());
-        let Ok(()) = wire::each_arg(&self.plan[task.step], &mut task.activations, &mut |arg, is_shared| {
-            if !is_shared {
-                localise(arg, &mut needs);
-            } else if let Some((whole, _)) = numbers.next().and_then(|it| self.shared.get(it)) {
-                *arg = whole.clone();
-            }
-            Ok::<_, Infallible>(())
-        });
+        let Ok(()) =
+            wire::each_arg(&self.plan[task.step], &mut task.activations, &mut |arg, is_shared| {
+                if !is_shared {
+                    localise(arg, &mut needs);
+                } else if let Some((whole, _)) = numbers.next().and_then(|it| self.shared.get(it)) {
+                    *arg = whole.clone();
+                }
+                Ok::<_, Infallible>(())
+            });
         let used = BTreeSet::from_iter(shared).into_iter().filter_map(|it| self.shared.get(&it));
         needs.extend(used.flat_map(|(_, needs)| needs));
 

@@ -90,7 +90,11 @@ impl Finished {
                         pins.push(depot.take_in(file)?);
                     }
                     room -= if is_carried { file.size } else { 0 };
-                    Ok(file.moved(if is_carried { Place::Inline(reader.read(file)?.into()) } else { Place::Object }))
+                    Ok(file.moved(if is_carried {
+                        Place::Inline(reader.read(file)?.into())
+                    } else {
+                        Place::Object
+                    }))
                 })?;
             }
             if let Some(log) = &mut attempt.log {
@@ -102,7 +106,12 @@ impl Finished {
 }
 
 impl Done {
-    pub fn new(signature: Digest, fingerprints: Vec<Fingerprint>, outcome: Outcome, pins: Vec<Pin>) -> Self {
+    pub fn new(
+        signature: Digest,
+        fingerprints: Vec<Fingerprint>,
+        outcome: Outcome,
+        pins: Vec<Pin>,
+    ) -> Self {
         let carried = wire::output_files(&outcome.attempts).filter(|it| it.place != Place::Object);
         let weight = (carried.map(|file| file.size).sum(), pins.iter().map(|pin| pin.1).sum());
         Self { signature, fingerprints, outcome: Arc::new(outcome), pins, weight }
@@ -110,7 +119,13 @@ impl Done {
 }
 
 impl Shift {
-    pub fn new(posting: Posting, priority: i32, prepared: Prepared, outbox: Sender<ToHub>, socket: Arc<TcpStream>) -> Self {
+    pub fn new(
+        posting: Posting,
+        priority: i32,
+        prepared: Prepared,
+        outbox: Sender<ToHub>,
+        socket: Arc<TcpStream>,
+    ) -> Self {
         Self {
             posting,
             prepared,
@@ -133,7 +148,10 @@ impl Shift {
     }
 
     pub fn send(&self, message: ToHub) {
-        self.outbox.iter().zip(Some(message)).for_each(|(outbox, message)| _ = outbox.send(message));
+        self.outbox
+            .iter()
+            .zip(Some(message))
+            .for_each(|(outbox, message)| _ = outbox.send(message));
     }
 
     /// What was sent before still goes out.
@@ -160,7 +178,8 @@ impl Shift {
     }
 
     pub fn report(&mut self, task: TaskId, keep: bool, done: Done, depot: &Depot) {
-        let held = wire::output_files(&done.outcome.attempts).filter(|it| !keep && it.place == Place::Object);
+        let held = wire::output_files(&done.outcome.attempts)
+            .filter(|it| !keep && it.place == Place::Object);
         held.filter_map(|file| depot.pin(file.digest)).for_each(|pin| self.lend(pin));
         self.send(ToHub::Outcome(task, done.outcome.clone()));
         self.undurable.push_back(done);
@@ -179,11 +198,14 @@ impl Shift {
     }
 
     pub fn cancel_running(&self) {
-        self.running.iter().for_each(|(&id, running)| self.prepared.worker.cancel(running.slot, id));
+        self.running
+            .iter()
+            .for_each(|(&id, running)| self.prepared.worker.cancel(running.slot, id));
     }
 
     pub fn forward_live_logs(&mut self) {
-        let files = std::fs::read_dir(self.prepared.scratch.path().join("logs")).into_iter().flatten();
+        let files =
+            std::fs::read_dir(self.prepared.scratch.path().join("logs")).into_iter().flatten();
         let read = |file: std::fs::DirEntry| {
             let name = file.file_name().into_string().ok().filter(|name| name.ends_with(".log"))?;
             let mut text = std::fs::read(file.path()).ok()?;

@@ -33,7 +33,8 @@ pub fn gather(plan: &Plan, identities: &[Identity], home: &Path, inputs: Inputs)
     }
     survey.walk(plan, home);
     let mut room = INPUT_BYTES;
-    let take = |input: &Input| survey.take_input(input, home, inputs == Inputs::Enclosed, &mut room);
+    let take =
+        |input: &Input| survey.take_input(input, home, inputs == Inputs::Enclosed, &mut room);
     let has_inputs = plan.inputs.iter().map(take).collect();
 
     let Survey { code, mut others, mut left_out, inputs: input_files } = survey;
@@ -166,7 +167,9 @@ fn is_no_part(path: &Path, plan: &Plan, home: &Path) -> bool {
         || matches!(&*name, "__pycache__" | "node_modules" | "levada.toml" | "join")
         || path == home
         || path == plan.dir().join("results")
-        || ["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", "levada.lock"].iter().any(|mark| path.join(mark).exists())
+        || ["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", "levada.lock"]
+            .iter()
+            .any(|mark| path.join(mark).exists())
 }
 
 /// Without `.` and `..`.

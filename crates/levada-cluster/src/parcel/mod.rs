@@ -92,7 +92,8 @@ impl Parcel {
                 let _ = std::os::unix::fs::symlink(real, place(path)?);
             }
             // Another may have been quicker.
-            fs_err::rename(draft.path(), &root).or_else(|e| root.exists().then_some(()).ok_or(e))?;
+            fs_err::rename(draft.path(), &root)
+                .or_else(|e| root.exists().then_some(()).ok_or(e))?;
         }
         self.plan_under(&root)
     }
@@ -102,7 +103,8 @@ impl Parcel {
     }
 
     fn place_in(&self, cache: &Path) -> Result<PathBuf> {
-        let files = self.files.iter().map(|it| (&it.path, it.content.digest, it.content.executable));
+        let files =
+            self.files.iter().map(|it| (&it.path, it.content.digest, it.content.executable));
         let listing = postcard::to_stdvec(&(Vec::from_iter(files), &self.left_out, &self.plan))?;
         Ok(cache.join(format!("project-{:.16}", Digest::of(&listing))))
     }
@@ -119,9 +121,9 @@ impl Parcel {
                 Source::Files { pattern, .. } if pattern.starts_with('/') => {
                     *pattern = under(root, Path::new(pattern)).to_string_lossy().into_owned()
                 }
-                Source::Files { dir: path, .. } | Source::Lines { path } | Source::Rows { path, .. } => {
-                    *path = under(root, path)
-                }
+                Source::Files { dir: path, .. }
+                | Source::Lines { path }
+                | Source::Rows { path, .. } => *path = under(root, path),
                 Source::Values(_) | Source::Dataset { .. } => {}
             }
         }

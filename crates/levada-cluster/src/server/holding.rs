@@ -29,7 +29,8 @@ pub struct Holding {
 impl Holding {
     pub fn start(server: Arc<Server>, lease: Lease, is_cancelled: bool) -> Result<Self> {
         let (hand_over, site, ending) = Default::default();
-        let holding = Self { lease, interrupted: Arc::new(is_cancelled.into()), hand_over, site, ending };
+        let holding =
+            Self { lease, interrupted: Arc::new(is_cancelled.into()), hand_over, site, ending };
         let own = holding.clone();
         link::spawn("run", move || {
             let (is_over, how) = match own.coordinate(&server) {
@@ -37,9 +38,12 @@ impl Holding {
                 Ok(RunStatus::Interrupted) => (true, "cancelled".into()),
                 Ok(RunStatus::Failed) => (true, "failed".into()),
                 Ok(RunStatus::Done) => (true, "done".into()),
-                Err(error) if levada_journal::is_fenced(&error) => (false, "taken by another server".into()),
+                Err(error) if levada_journal::is_fenced(&error) => {
+                    (false, "taken by another server".into())
+                }
                 Err(error) => {
-                    let is_recorded = !own.hand_over.load(Ordering::Relaxed) && own.record_failure(&server.home, &error).is_ok();
+                    let is_recorded = !own.hand_over.load(Ordering::Relaxed)
+                        && own.record_failure(&server.home, &error).is_ok();
                     (is_recorded, format!("{error:#}"))
                 }
             };

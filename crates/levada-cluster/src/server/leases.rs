@@ -72,11 +72,15 @@ impl Keeper {
             self.journal.retire(&gone.name)?;
         }
         // While the journal was away, nobody could show that they live.
-        let may_judge = self.in_touch_since.is_some_and(|since| since.elapsed() > LEASE) && began.elapsed() < LEASE / 2;
+        let may_judge = self.in_touch_since.is_some_and(|since| since.elapsed() > LEASE)
+            && began.elapsed() < LEASE / 2;
         let known: Vec<_> = servers.iter().map(|server| server.name.clone()).collect();
         servers.retain(|server| server.silent_for < LEASE);
-        let load_of = |server: &ServerEntry| submissions.iter().filter(|it| it.holder.as_ref() == Some(&server.name)).count();
-        let mut loads: BTreeMap<_, _> = servers.iter().map(|it| (it.name.as_str(), load_of(it))).collect();
+        let load_of = |server: &ServerEntry| {
+            submissions.iter().filter(|it| it.holder.as_ref() == Some(&server.name)).count()
+        };
+        let mut loads: BTreeMap<_, _> =
+            servers.iter().map(|it| (it.name.as_str(), load_of(it))).collect();
 
         for (run, holding) in &self.held {
             match submissions.iter().find(|it| it.run == *run && it.epoch == holding.lease.epoch) {
@@ -90,16 +94,21 @@ impl Keeper {
                 _ if self.held.contains_key(&submission.run) => false,
                 // What this server held before it was started again.
                 Some(holder) if holder == self.server.name => true,
-                Some(holder) => !loads.contains_key(holder) && (may_judge || !known.iter().any(|it| it == holder)),
+                Some(holder) => {
+                    !loads.contains_key(holder)
+                        && (may_judge || !known.iter().any(|it| it == holder))
+                }
                 None => true,
             };
             let is_alive = |name: &&str| loads.contains_key(name);
-            let chosen = holder.filter(is_alive).or(submission.wanted_by.as_deref().filter(is_alive));
+            let chosen =
+                holder.filter(is_alive).or(submission.wanted_by.as_deref().filter(is_alive));
             let least_busy = || loads.iter().min_by_key(|(_, load)| **load).map(|(&name, _)| name);
             let Some(taker) = chosen.or_else(least_busy).filter(|_| is_free) else { continue };
             loads.entry(taker).and_modify(|load| *load += 1);
             if taker == self.server.name
-                && let Some(lease) = self.journal.acquire(submission.run, submission.epoch, taker)?
+                && let Some(lease) =
+                    self.journal.acquire(submission.run, submission.epoch, taker)?
             {
                 self.take(lease, submission)?;
             }
@@ -115,7 +124,12 @@ impl Keeper {
         Ok(())
     }
 
-    fn mind(&self, holding: &Holding, submission: &Submission, alive: &[ServerEntry]) -> Result<()> {
+    fn mind(
+        &self,
+        holding: &Holding,
+        submission: &Submission,
+        alive: &[ServerEntry],
+    ) -> Result<()> {
         let Server { name, options, .. } = &*self.server;
         let others = || alive.iter().filter(|server| server.name != *name);
         if submission.is_cancelled {
@@ -133,8 +147,14 @@ impl Keeper {
     }
 
     fn settle_ended(&mut self) -> Result<()> {
-        while let Some((lease, is_over)) = self.held.values().find_map(|it| Some((it.lease, it.ending()?))) {
-            if is_over { self.journal.close(lease)? } else { self.journal.release(lease)? };
+        while let Some((lease, is_over)) =
+            self.held.values().find_map(|it| Some((it.lease, it.ending()?)))
+        {
+            if is_over {
+                self.journal.close(lease)?
+            } else {
+                self.journal.release(lease)?
+            };
             self.held.remove(&lease.run);
         }
         Ok(())
@@ -145,7 +165,10 @@ impl Keeper {
         self.held.values().for_each(Holding::hand_over);
         levada_journal::stop_waiting();
         let began = Instant::now();
-        while !self.held.is_empty() && began.elapsed() < link::SILENCE && self.settle_ended().is_ok() {
+        while !self.held.is_empty()
+            && began.elapsed() < link::SILENCE
+            && self.settle_ended().is_ok()
+        {
             std::thread::sleep(Duration::from_millis(10));
         }
         let _ = self.journal.retire(&self.server.name);

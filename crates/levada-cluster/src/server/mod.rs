@@ -62,20 +62,36 @@ pub fn serve(home: Home, options: ServerOptions, stop: &AtomicBool) -> Result<()
     home.clear_scratch();
     let journal = home.journal_to_write()?;
     let proposed = serde_json::to_vec(&Credentials::new()?)?;
-    let credentials: Credentials = serde_json::from_slice(&journal.secret("credentials", &proposed)?)?;
+    let credentials: Credentials =
+        serde_json::from_slice(&journal.secret("credentials", &proposed)?)?;
 
     let port_file = home.root().join("port");
-    let last_port = std::fs::read_to_string(&port_file).ok().and_then(|port| port.trim().parse().ok());
+    let last_port =
+        std::fs::read_to_string(&port_file).ok().and_then(|port| port.trim().parse().ok());
     let listener = link::bind(&options.listen, last_port.unwrap_or(0))?;
     let bound = listener.local_addr()?;
     link::write_private(&port_file, &bound.port())?;
     let addresses = link::addresses_of(bound, options.advertise.as_deref())?;
-    let name = options.name.clone().unwrap_or(format!("{}:{}", levada_sys::host_name(), bound.port()));
-    let is_twin = |it: &levada_journal::ServerEntry| it.name == name && it.addresses != addresses && it.silent_for < LEASE;
-    ensure!(!journal.servers()?.iter().any(is_twin), "another server is called `{name}`; choose another --name");
+    let name =
+        options.name.clone().unwrap_or(format!("{}:{}", levada_sys::host_name(), bound.port()));
+    let is_twin = |it: &levada_journal::ServerEntry| {
+        it.name == name && it.addresses != addresses && it.silent_for < LEASE
+    };
+    ensure!(
+        !journal.servers()?.iter().any(is_twin),
+        "another server is called `{name}`; choose another --name"
+    );
 
     let hub = Hub::open(listener, &credentials)?;
-    let server = Arc::new(Server { name, addresses, credentials, home, hub, options, nudge: Default::default() });
+    let server = Arc::new(Server {
+        name,
+        addresses,
+        credentials,
+        home,
+        hub,
+        options,
+        nudge: Default::default(),
+    });
     let answering = server.clone();
     server.hub.requests.get_or_init(|| Box::new(move |link| requests::answer(&answering, link)));
     journal.be_impatient();
@@ -87,9 +103,14 @@ pub fn serve(home: Home, options: ServerOptions, stop: &AtomicBool) -> Result<()
         let label = blake3::hash(format!("{} {name}", server.credentials.label()).as_bytes());
         hub.supply_from(profile.clone(), label.to_hex()[..12].to_owned(), home.root())?;
     }
-    let own_worker = (options.jobs > 0).then(|| OwnWorker::start(home.root(), options.jobs, options.site.clone()));
+    let own_worker = (options.jobs > 0)
+        .then(|| OwnWorker::start(home.root(), options.jobs, options.site.clone()));
     let own_worker = own_worker.transpose()?;
-    server.log(&format!("server {name} listens on {}; its join file is {}", addresses.join(", "), home.root().join("join").display()));
+    server.log(&format!(
+        "server {name} listens on {}; its join file is {}",
+        addresses.join(", "),
+        home.root().join("join").display()
+    ));
 
     while !stop.load(Ordering::Relaxed) {
         keeper.round();

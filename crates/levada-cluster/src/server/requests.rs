@@ -23,7 +23,8 @@ pub fn answer(server: &Server, Link { mut inlet, outlet }: Link) {
     std::thread::scope(|scope| {
         scope.spawn(move || outlet.relay(to_send, |outlet, reply| outlet.send(&reply)));
         let answer = server.answer(request, &replies);
-        let _ = replies.send(Reply::Done(answer.map(|it| it.to_string()).map_err(|it| format!("{it:#}"))));
+        let _ = replies
+            .send(Reply::Done(answer.map(|it| it.to_string()).map_err(|it| format!("{it:#}"))));
         drop(replies);
     });
 }
@@ -43,7 +44,11 @@ impl Server {
                 let journal = journal()?;
                 let alive = journal.servers()?.into_iter().filter(|it| it.silent_for < LEASE);
                 let names: Vec<_> = alive.map(|server| server.name).collect();
-                ensure!(names.contains(&to), "no server `{to}` is up; there are: {}", names.join(", "));
+                ensure!(
+                    names.contains(&to),
+                    "no server `{to}` is up; there are: {}",
+                    names.join(", ")
+                );
                 self.asked(&journal, run, |it| it.request_move(run, &to, true))?
             }
             Request::Servers => json!(servers(&journal()?)?),
@@ -64,15 +69,28 @@ impl Server {
         let checked = levada_engine::check(plan.clone(), &self.home)
             .map_err(|(Error::Invalid(error) | Error::Fault(error))| error)
             .with_context(|| format!("on the server {}", self.name))?;
-        let progress = Progress::new(vec![Tally::default(); plan.steps.len()], choices.force.clone());
+        let progress =
+            Progress::new(vec![Tally::default(); plan.steps.len()], choices.force.clone());
         let (file, parcel) = (submitted.parcel.plan()?.file, postcard::to_stdvec(submitted)?);
         let _turn = self.home.upkeep_turn()?;
-        let run = journal.submit(&file.to_string_lossy(), &plan, &checked.identities, &progress, &parcel, choices.priority)?;
+        let run = journal.submit(
+            &file.to_string_lossy(),
+            &plan,
+            &checked.identities,
+            &progress,
+            &parcel,
+            choices.priority,
+        )?;
         self.nudge();
         Ok(run)
     }
 
-    fn asked(&self, journal: &Journal, run: RunId, ask: impl FnOnce(&Journal) -> Result<bool>) -> Result<Value> {
+    fn asked(
+        &self,
+        journal: &Journal,
+        run: RunId,
+        ask: impl FnOnce(&Journal) -> Result<bool>,
+    ) -> Result<Value> {
         journal.progress(run)?.with_context(|| no_such(run))?;
         ensure!(ask(journal)?, "run {} has ended", run.0);
         self.nudge();
@@ -83,24 +101,31 @@ impl Server {
         let mut command = (self.options.command)();
         command.args(words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn()?;
-        let (output, messages) = child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
+        let (output, messages) =
+            child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
         std::thread::scope(|scope| {
             scope.spawn(|| forward(messages, Reply::Message, replies));
             forward(output, Reply::Output, replies)
         })?;
         let status = child.wait()?;
-        status.code().map(|code| code as u8).ok_or_else(|| anyhow!("the command ended with {status}"))
+        status
+            .code()
+            .map(|code| code as u8)
+            .ok_or_else(|| anyhow!("the command ended with {status}"))
     }
 
     fn results(&self, run: RunId, replies: &Replies) -> Result<u64> {
         let project = self.home.new_scratch()?;
         let changes = levada_engine::write_results_again(&self.home, run, project.path())?;
-        let entries = walkdir::WalkDir::new(&changes.folder).into_iter().filter(|_| changes.written > 0);
+        let entries =
+            walkdir::WalkDir::new(&changes.folder).into_iter().filter(|_| changes.written > 0);
         for entry in entries.filter(|entry| entry.iter().all(|it| it.file_type().is_file())) {
             let entry = entry?;
             let executable = levada_store::is_executable(&entry.metadata()?);
             let name = entry.path().strip_prefix(&changes.folder)?.to_owned();
-            replies.send(Reply::File(name, executable)).map_err(|_| anyhow!("the client has gone"))?;
+            replies
+                .send(Reply::File(name, executable))
+                .map_err(|_| anyhow!("the client has gone"))?;
             forward(fs_err::File::open(entry.path())?, Reply::Output, replies)?;
         }
         Ok(changes.written)
@@ -116,7 +141,13 @@ fn servers(journal: &Journal) -> Result<Vec<ServerState>> {
     let state = |server: levada_journal::ServerEntry| {
         let held = submissions.iter().filter(|it| it.holder.as_ref() == Some(&server.name));
         let (runs, is_alive) = (held.map(|it| it.run).collect(), server.silent_for < LEASE);
-        ServerState { name: server.name, site: server.site, addresses: server.addresses, is_alive, runs }
+        ServerState {
+            name: server.name,
+            site: server.site,
+            addresses: server.addresses,
+            is_alive,
+            runs,
+        }
     };
     Ok(journal.servers()?.into_iter().map(state).collect())
 }
@@ -124,7 +155,9 @@ fn servers(journal: &Journal) -> Result<Vec<ServerState>> {
 fn forward(mut source: impl Read, wrap: fn(ByteBuf) -> Reply, replies: &Replies) -> Result<()> {
     let mut piece = vec![0; 256 << 10];
     while let length @ 1.. = source.read(&mut piece)? {
-        replies.send(wrap(ByteBuf::from(&piece[..length]))).map_err(|_| anyhow!("the client has gone"))?;
+        replies
+            .send(wrap(ByteBuf::from(&piece[..length])))
+            .map_err(|_| anyhow!("the client has gone"))?;
     }
     Ok(())
 }

@@ -17,7 +17,10 @@ impl Floor {
             leader = Some(leader.map_or(shift.share.used, |least| least.min(shift.share.used)));
         }
         for shift in self.shifts.values_mut() {
-            if shift.running.is_empty() && shift.waiting.is_empty() && shift.share.anticipated_cpus() == 0 {
+            if shift.running.is_empty()
+                && shift.waiting.is_empty()
+                && shift.share.anticipated_cpus() == 0
+            {
                 leader.into_iter().for_each(|leader| shift.share.keep_up_with(leader));
             }
         }
@@ -38,14 +41,17 @@ impl Floor {
             free.memory = free.memory.saturating_sub(needs.memory);
         }
         free.gpus = self.free_gpus.len() as u32;
-        let mut turns: Vec<_> = self.shifts.iter_mut().filter(|(_, shift)| shift.is_open()).collect();
+        let mut turns: Vec<_> =
+            self.shifts.iter_mut().filter(|(_, shift)| shift.is_open()).collect();
         turns.sort_by(|(_, a), (_, b)| a.share.used.total_cmp(&b.share.used));
         for (&id, shift) in turns {
             let Some(at) = shift.waiting.iter().position(|waiting| waiting.inputs.is_some()) else {
                 free.cpus = free.cpus.saturating_sub(shift.share.anticipated_cpus());
                 continue;
             };
-            let add = |(memory, disk), it: &crate::node::shift::Done| (memory + it.weight.0, disk + it.weight.1);
+            let add = |(memory, disk), it: &crate::node::shift::Done| {
+                (memory + it.weight.0, disk + it.weight.1)
+            };
             let (in_memory, on_disk) = shift.undurable.iter().fold((0, 0), add);
             // A producer waits for the store, as it does on one machine.
             if in_memory <= self.node.options.memory_tier && on_disk <= self.node.depot.limit {

@@ -75,7 +75,8 @@ impl Floor {
     /// Joins each run that it is not in yet.
     pub fn take_up(&mut self, lobbies: &Lobbies) {
         let (now, postings) = (Instant::now(), Vec::from_iter(lobbies.postings()));
-        self.attendance.retain(|own, it| *it == Attendance::Present || postings.iter().any(|it| it.0 == *own));
+        self.attendance
+            .retain(|own, it| *it == Attendance::Present || postings.iter().any(|it| it.0 == *own));
         for (posting, invitation) in postings {
             let may_join = match self.attendance.get(&posting) {
                 Some(Attendance::Absent { until }) => now >= *until,
@@ -86,14 +87,19 @@ impl Floor {
                 continue;
             }
             let is_replaced = |own: Posting| own.run == posting.run && own.epoch < posting.epoch;
-            for shift in self.shifts.values_mut().filter(|it| it.is_open() && is_replaced(it.posting)) {
+            for shift in
+                self.shifts.values_mut().filter(|it| it.is_open() && is_replaced(it.posting))
+            {
                 shift.hang_up();
                 shift.close();
                 self.orphans.adopt_all_of(shift);
             }
             self.last_shift += 1;
-            let (node, id, invitation) = (self.node.clone(), ShiftId(self.last_shift), invitation.clone());
-            if link::spawn("session", move || session::attend(node, id, posting, invitation)).is_ok() {
+            let (node, id, invitation) =
+                (self.node.clone(), ShiftId(self.last_shift), invitation.clone());
+            if link::spawn("session", move || session::attend(node, id, posting, invitation))
+                .is_ok()
+            {
                 self.attendance.insert(posting, Attendance::Present);
             }
         }
@@ -105,20 +111,28 @@ impl Floor {
             Event::Prepared(id, shift) => self.begin(id, *shift),
             Event::Ended(id, posting, refusal) => self.end(id, posting, refusal),
             Event::Task(id, task, _) if task.errand == Errand::Collect => self.collect(id, task),
-            Event::Task(id, task, inputs) => match self.shifts.get_mut(&id).filter(|it| it.is_open()) {
-                Some(shift) if self.is_draining => shift.give_back(task.id, &node.depot),
-                Some(shift) => shift.waiting.push_back(Waiting { task, inputs, since: Instant::now() }),
-                None => {}
-            },
+            Event::Task(id, task, inputs) => {
+                match self.shifts.get_mut(&id).filter(|it| it.is_open()) {
+                    Some(shift) if self.is_draining => shift.give_back(task.id, &node.depot),
+                    Some(shift) => {
+                        shift.waiting.push_back(Waiting { task, inputs, since: Instant::now() })
+                    }
+                    None => {}
+                }
+            }
             Event::Fetched(id, task, Ok(inputs)) => {
                 let Some(shift) = self.shifts.get_mut(&id) else { return };
                 match shift.waiting.iter_mut().find(|waiting| waiting.task.id == task) {
-                    Some(waiting) if inputs.is_some() => (waiting.inputs, waiting.since) = (inputs, Instant::now()),
+                    Some(waiting) if inputs.is_some() => {
+                        (waiting.inputs, waiting.since) = (inputs, Instant::now())
+                    }
                     _ => shift.give_back_waiting(&node.depot, |waiting| waiting.task.id == task),
                 }
             }
             Event::Finished(id, Ok(finished)) => self.finish(id, finished),
-            Event::Fetched(id, _, Err(error)) | Event::Finished(id, Err(error)) => self.break_down(id, format!("{error:#}")),
+            Event::Fetched(id, _, Err(error)) | Event::Finished(id, Err(error)) => {
+                self.break_down(id, format!("{error:#}"))
+            }
             Event::Told(id, message) => self.obey(id, message),
             Event::Notice(..) | Event::LobbyClosed(..) => {}
         }
@@ -136,19 +150,24 @@ impl Floor {
                 }
             }
         }
-        let (differences, has_project) = (shift.prepared.differences.clone(), shift.prepared.has_project);
+        let (differences, has_project) =
+            (shift.prepared.differences.clone(), shift.prepared.has_project);
         let listed = held.iter().map(|pin| **pin).collect();
         held.into_iter().for_each(|pin| shift.lend(pin));
         shift.send(ToHub::Ready(Ready { differences, claims, held: listed, has_project }));
         if self.is_draining {
             shift.send(ToHub::Leaving);
         }
-        (self.node.log)(&format!("working on run {} of {}", shift.posting.run.0, shift.prepared.plan.name));
+        (self.node.log)(&format!(
+            "working on run {} of {}",
+            shift.posting.run.0, shift.prepared.plan.name
+        ));
         self.shifts.insert(id, shift);
     }
 
     fn end(&mut self, id: ShiftId, posting: Posting, refusal: Option<String>) {
-        let mut is_over = refusal.is_some() || self.attendance.get(&posting) == Some(&Attendance::Over);
+        let mut is_over =
+            refusal.is_some() || self.attendance.get(&posting) == Some(&Attendance::Over);
         if let Some(shift) = self.shifts.get_mut(&id) {
             is_over |= shift.is_dismissed;
             shift.close();
@@ -182,18 +201,29 @@ impl Floor {
         let (Some(shift), depot) = (self.shifts.get_mut(&id), &self.node.depot) else { return };
         match message {
             ToWorker::Cancel(task) => {
-                shift.running.get(&task).into_iter().for_each(|it| shift.prepared.worker.cancel(it.slot, task));
+                shift
+                    .running
+                    .get(&task)
+                    .into_iter()
+                    .for_each(|it| shift.prepared.worker.cancel(it.slot, task));
                 shift.give_back_waiting(depot, |waiting| waiting.task.id == task);
                 if shift.parked.extract_if(.., |parked| parked.id == task).count() > 0 {
                     shift.give_back(task, depot);
                 }
             }
-            ToWorker::Release(digests) => digests.into_iter().for_each(|it| shift.release(it, depot)),
-            ToWorker::Durable(count) => _ = shift.undurable.drain(..count.min(shift.undurable.len())),
-            ToWorker::Ask(step, fact) => shift.send(ToHub::Answer(shift.prepared.worker.holds(step, &fact))),
+            ToWorker::Release(digests) => {
+                digests.into_iter().for_each(|it| shift.release(it, depot))
+            }
+            ToWorker::Durable(count) => {
+                _ = shift.undurable.drain(..count.min(shift.undurable.len()))
+            }
+            ToWorker::Ask(step, fact) => {
+                shift.send(ToHub::Answer(shift.prepared.worker.holds(step, &fact)))
+            }
             ToWorker::End(_) => {
                 let posting = shift.posting;
-                let is_of_run = |it: &&mut Shift| it.posting.run == posting.run || it.posting.epoch == 0;
+                let is_of_run =
+                    |it: &&mut Shift| it.posting.run == posting.run || it.posting.epoch == 0;
                 for shift in self.shifts.values_mut().filter(is_of_run) {
                     shift.is_dismissed = true;
                     shift.cancel_running();
@@ -206,8 +236,10 @@ impl Floor {
 
     fn collect(&mut self, id: ShiftId, task: Task) {
         let first = task.activations.first().map(|activation| activation.fingerprint);
-        let mut running = self.shifts.values().filter(|it| !it.is_open()).flat_map(|it| it.running.values());
-        let is_running = running.any(|it| first.is_some_and(|first| it.fingerprints.contains(&first)));
+        let mut running =
+            self.shifts.values().filter(|it| !it.is_open()).flat_map(|it| it.running.values());
+        let is_running =
+            running.any(|it| first.is_some_and(|first| it.fingerprints.contains(&first)));
         let Some(shift) = self.shifts.get_mut(&id).filter(|shift| shift.is_open()) else { return };
         match self.orphans.collect(&task, shift) {
             Some(done) => shift.report(task.id, task.keep, done, &self.node.depot),
@@ -224,9 +256,13 @@ impl Floor {
         self.longest_task = self.longest_task.max(running.since.elapsed());
         shift.idle_slots.push(running.slot);
         shift.share.note_end(running.needs.cpus);
-        if let Some(why) = self.abortion.as_ref().filter(|_| outcome.attempts.len() < running.fingerprints.len()) {
-            let started = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(running.since.elapsed());
-            let (started, nanos) = (started.as_micros() as u64, running.since.elapsed().as_nanos() as u64);
+        if let Some(why) =
+            self.abortion.as_ref().filter(|_| outcome.attempts.len() < running.fingerprints.len())
+        {
+            let started =
+                UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(running.since.elapsed());
+            let (started, nanos) =
+                (started.as_micros() as u64, running.since.elapsed().as_nanos() as u64);
             let result = Err(Failure::new(Cause::WorkerLost, why.clone()));
             outcome.attempts.push(Attempt { started, nanos, peak_memory: 0, log: None, result });
         }
@@ -236,7 +272,10 @@ impl Floor {
         } else if !shift.is_dismissed {
             self.orphans.adopt(done);
         }
-        let parked = self.shifts.iter_mut().flat_map(|(&id, it)| it.parked.drain(..).map(move |it| (id, it)));
+        let parked = self
+            .shifts
+            .iter_mut()
+            .flat_map(|(&id, it)| it.parked.drain(..).map(move |it| (id, it)));
         parked.collect::<Vec<_>>().into_iter().for_each(|(id, task)| self.collect(id, task));
     }
 
