@@ -215,8 +215,12 @@ pub struct Step {
 pub struct Surroundings {
     /// As the user has them where the run was started; `None` if not set.
     pub users: BTreeMap<String, Option<String>>,
-    /// What the step's `modules` set.
+    /// What the step's `modules` and `conda` set.
     pub loaded: BTreeMap<String, String>,
+    /// What its `modules`, `conda` and `container` come to on this machine.
+    pub ingredients: BTreeMap<String, crate::Digest>,
+    /// Why its `conda` or `container` is not to be had here.
+    pub lack: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -331,8 +335,23 @@ pub struct Settings {
     pub files: Vec<String>,
     /// Environment modules, in the order in which they are loaded.
     pub modules: Vec<String>,
+    /// The name of an image, or a path from the step's folder: see [`is_image_path`].
+    pub container: Option<String>,
+    pub conda: Option<Conda>,
     /// Only workers of this site run it. A local run has no sites.
     pub site: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Conda {
+    /// Its path from the step's folder.
+    File(String),
+    Packages(Vec<String>),
+}
+
+/// Whether a `container` names a file or folder, and not an image in a registry.
+pub fn is_image_path(reference: &str) -> bool {
+    reference.starts_with(['.', '/']) || (reference.ends_with(".sif") && !reference.contains("://"))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -371,6 +390,8 @@ impl Default for Settings {
             pip: Vec::new(),
             files: Vec::new(),
             modules: Vec::new(),
+            container: None,
+            conda: None,
             site: None,
         }
     }

@@ -19,7 +19,7 @@ const THREAD_COUNTS: &str = "cpus OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_T
     NUMEXPR_NUM_THREADS RAYON_NUM_THREADS";
 /// The MiB set aside for an attempt of a command.
 pub const MEMORY: &str = "memory";
-const GPUS: &str = "CUDA_VISIBLE_DEVICES";
+pub const GPUS: &str = "CUDA_VISIBLE_DEVICES";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const META_PREFIX: &str = "meta_";
 
@@ -196,7 +196,7 @@ impl Environment {
 
 /// A variable as the user would find it after loading the step's modules.
 pub fn users_variable(step: &Step, name: &str) -> Option<OsString> {
-    let Surroundings { users, loaded } = &step.surroundings;
+    let Surroundings { users, loaded, .. } = &step.surroundings;
     match loaded.get(name).map(Some).or_else(|| users.get(name).map(Option::as_ref)) {
         Some(given) => given.map(OsString::from),
         None => std::env::var_os(name),

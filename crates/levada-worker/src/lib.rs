@@ -1,8 +1,10 @@
 //! Runs and measures commands and filters.
 
 mod advice;
+mod building;
 mod by_hand;
 mod command;
+pub mod container;
 mod context;
 pub mod environment;
 mod file_digests;
@@ -10,6 +12,7 @@ mod filter;
 pub mod log;
 mod modules;
 pub mod project;
+pub mod provisions;
 mod secrets;
 mod shortage;
 pub mod slot;

@@ -16,6 +16,8 @@ mod request;
 mod run;
 mod scripts;
 
+pub use scripts::plain;
+
 use crate::Context;
 use crate::by_hand::Script;
 use crate::slot::Slot;
