@@ -269,6 +269,9 @@ fn source(plan: &Plan, document: &Document) -> Option<String> {
         (Source::Lines { path }, _) => format!("line {} of {}", document.key, text::path(path)),
         (Source::Dataset { workflow, stream, .. }, _) => format!("the dataset {workflow}/{stream}"),
         (Source::Values(_), _) => "a value in the workflow".to_owned(),
+        (Source::Files { pattern, .. }, _) if pattern.starts_with(levada_s3::SCHEME) => {
+            format!("a match of {pattern}")
+        }
         (_, Place::Source { file, .. }) => text::path(&file.path),
         (Source::Rows { path, .. }, _) => format!("a row of {}", text::path(path)),
         (Source::Files { pattern, .. }, _) => format!("a match of {pattern}"),
