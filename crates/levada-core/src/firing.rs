@@ -4,7 +4,7 @@ use crate::matching::Firing;
 use crate::queue::Job;
 use crate::routing::Address;
 use crate::token::Gap;
-use crate::{Core, Effect, Past, fingerprint};
+use crate::{Core, Effect, Past, Reading, fingerprint};
 use levada_model::expr::{Expr, Scope};
 use levada_model::plan::{Action, Step};
 use levada_model::record::{Failure, Fate, Problem};
@@ -103,7 +103,8 @@ impl Core {
     /// Fills the idle slots, and says whether it took anything from the queues.
     pub(crate) fn dispatch(&mut self) -> bool {
         let mut changed = false;
-        while let Some((pick, mut batch)) = self.scheduler.next_batch() {
+        let is_reading = self.inputs.iter().any(|&input| input != Reading::Over);
+        while let Some((pick, mut batch)) = self.scheduler.next_batch(is_reading) {
             changed = true;
             self.withdraw_losers(&mut batch);
             if self.scheduler.is_fleet() && pick.errand != Errand::Collect {
@@ -117,6 +118,8 @@ impl Core {
 
     fn pass_gap(&mut self, at: Address, call: Activation, gap: Gap) {
         match gap {
+            // A hole from outside the loop comes to every round, also after its group has left.
+            _ if self.has_left_before(at, &call.key) => self.emit_hole(at, &call, Gap::Left),
             Gap::Left => self.emit_hole(at, &call, gap),
             Gap::Skipped => self.leave_out(at, call, Fate::Skipped, gap),
             Gap::Failed(_) => self.leave_out(at, call, Fate::Blocked, gap),

@@ -86,6 +86,12 @@ impl Core {
         steps.into_iter().for_each(|step| self.open_node(at(step), &key, &meta));
     }
 
+    pub(crate) fn has_left_before(&self, at: Address, key: &Key) -> bool {
+        let cycle = self.plan[at.step].in_loop;
+        let state = cycle.and_then(|cycle| self.frames.get(&at.frame)?.loops.get(&cycle));
+        state.and_then(|state| state.left_in(key)).is_some_and(|left| left < at.round)
+    }
+
     pub(crate) fn emit_in_loop(
         &mut self,
         at: Address,

@@ -52,8 +52,8 @@ impl Attention {
 }
 
 impl Scheduler {
-    /// Takes the next batch that there is room for.
-    pub fn next_batch(&mut self) -> Option<(Pick, Vec<Job>)> {
+    /// Takes the next batch that there is room for. `is_reading` says that more input is coming.
+    pub fn next_batch(&mut self, is_reading: bool) -> Option<(Pick, Vec<Job>)> {
         let mut pick = self.pick()?;
         while let Lane::Group(_) = pick.lane {
             self.adopt_groups(pick);
@@ -73,7 +73,11 @@ impl Scheduler {
             let is_alone = first.runs_alone || job.ticket.runs_alone;
             had_room && !is_alone && job.ticket.more_memory == first.more_memory
         };
-        let most = queue.batch_size.min(share(jobs.len(), free_cpus, pick.needs));
+        // Spreading thin what keeps coming would only add messages, which a fleet pays for.
+        let most = match is_reading && self.is_fleet() {
+            true => queue.batch_size,
+            false => queue.batch_size.min(share(jobs.len(), free_cpus, pick.needs)),
+        };
         let length = 1 + jobs.iter().take(most).skip(1).take_while(fits).count();
         Some((pick, self.take(pick.step, pick.lane, length)))
     }

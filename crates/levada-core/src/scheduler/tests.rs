@@ -23,7 +23,7 @@ fn scheduler(cpus: u32, needs: &[(u32, u32)], jobs: &[u32]) -> Scheduler {
 }
 
 fn start(scheduler: &mut Scheduler) -> Option<Task> {
-    let (pick, batch) = scheduler.next_batch()?;
+    let (pick, batch) = scheduler.next_batch(false)?;
     scheduler.start(pick, batch, true)
 }
 
