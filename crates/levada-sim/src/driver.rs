@@ -1,95 +1,29 @@
-//! One run on a virtual clock: it treats the core as the engine does, in a random order of events.
+//! One run on one machine, on a virtual clock. It treats the core as the engine does, in a random
+//! order of events.
 
-use crate::home::{Group, Home};
+use crate::bookings::{Bookings, is_provided};
+use crate::conditions::{Conditions, Fault};
+use crate::home::{Group, Home, Recall, is_inline, pass_on};
+use crate::log::Log;
 use crate::random::Random;
-use crate::reference::Site;
 use crate::worker::{Worker, retries};
 use crate::workflow::Workflow;
 use crate::{Bug, Trace};
-use levada_core::{Core, Effect, Event, Item, Past, Setup};
-use levada_model::plan::Mode;
-use levada_model::record::{Cause, Entry, Fate, Outputs, Parents, Problem, RecordId, RunId};
-use levada_model::{Digest, Document, Fingerprint, InputId, Key, Place, Report, StepId, StreamId};
-use levada_model::{Task, TaskId};
+use levada_core::{Core, Effect, Event, Machines};
+use levada_model::record::{Cause, Problem};
+use levada_model::{Activation, Digest, InputId, Place, Report, Task, TaskId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-const MOST_TURNS: u64 = 300_000;
-const MOST_PASSES: u32 = 200;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fault {
-    /// The coordinator dies, and all that was not synced vanishes.
-    Crash,
-    /// The worker is lost with its memory tier; its reports may still arrive.
-    TierLost,
-    Interrupted,
-    /// Steps fail beyond their retries throughout.
-    Outage,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Conditions {
-    pub run: RunId,
-    pub dry_run: bool,
-    pub fail_fast: bool,
-    /// It strikes after this many messages.
-    pub fault: Option<(Fault, usize)>,
-    /// No task ever comes back, which shows what the run starts with.
-    pub frozen: bool,
-    pub bug: Option<Bug>,
-}
-
-/// What a run did. Entries, winners and deliveries are those of its last pass.
-#[derive(Default)]
-pub struct Log {
-    pub entries: Vec<(Site, Fate)>,
-    pub winners: BTreeMap<Site, StreamId>,
-    pub delivered: Vec<Vec<Arc<Document>>>,
-    pub started: Vec<(StepId, Key)>,
-    pub due: Vec<(StepId, Key)>,
-    pub restarts: u32,
-    pub met_dropped: bool,
-    pub failed: bool,
-    /// A fault changed its course.
-    pub disturbed: bool,
-}
+pub const MOST_TURNS: u64 = 300_000;
+pub const MOST_PASSES: u32 = 200;
 
 enum Message {
     Read(InputId),
     Done(Task),
     /// A report that the core has had, or no longer awaits.
     Echo(Report),
-}
-
-struct Recall<'a> {
-    home: &'a Home,
-    horizon: usize,
-    bug: Option<Bug>,
-    met_dropped: &'a mut bool,
-}
-
-impl Past for Recall<'_> {
-    fn recall(
-        &mut self,
-        _: StepId,
-        signature: Digest,
-        fingerprint: Fingerprint,
-        key: &Key,
-    ) -> Option<(RecordId, Outputs)> {
-        let find = |key| self.home.newest(self.horizon, &(signature, fingerprint, key));
-        let (id, outputs) = find(Some(key.clone())).or_else(|| find(None))?;
-        let mut outputs = outputs.clone();
-        let is_choice = outputs.first().is_some_and(|output| output.extension.is_empty());
-        for output in outputs.iter_mut().filter(|output| output.content.is_dropped()) {
-            *self.met_dropped = true;
-            if self.bug == Some(Bug::TrustDropped) {
-                output.content.place = Place::Lost;
-            }
-        }
-        (!(is_choice && self.bug == Some(Bug::ForgetChoices))).then_some((id, outputs))
-    }
 }
 
 pub struct Driver<'a> {
@@ -100,6 +34,8 @@ pub struct Driver<'a> {
     trace: &'a mut Trace,
     core: Core,
     worker: Worker<'a>,
+    bookings: Bookings,
+    passing: Vec<Weak<()>>,
     signatures: Vec<Digest>,
     horizon: usize,
     now: Duration,
@@ -126,17 +62,10 @@ pub fn run(
     random: &mut Random,
     trace: &mut Trace,
 ) -> Result<Log, String> {
-    let Conditions { run, dry_run, fail_fast, fault, bug, .. } = conditions;
+    let Conditions { run, dry_run, fail_fast, fault, .. } = conditions;
     trace.note("run", format_args!("{run:?}, dry {dry_run}, {fault:?}"));
-    let mut identities: Vec<_> = workflow.behaviours.iter().map(|b| b.identity()).collect();
-    if bug == Some(Bug::BlindFingerprint) {
-        let second_inputs = identities.iter_mut().filter_map(|it| it.bindings.get_mut(1));
-        second_inputs.for_each(|sight| sight.content = false);
-    }
-    let signatures = identities.iter().map(|identity| identity.signature()).collect();
-    let (plan, capacity) = (workflow.plan.clone(), workflow.capacity);
-    let (until, force) = Default::default();
-    let setup = Setup { run, plan, identities, capacity, until, force, dry_run, fail_fast };
+    let setup = conditions.setup(workflow, Machines::Local(workflow.capacity));
+    let signatures = setup.identities.iter().map(|identity| identity.signature()).collect();
     let has_outage = matches!(fault, Some((Fault::Outage, _)));
     let mut driver = Driver {
         workflow,
@@ -147,6 +76,8 @@ pub fn run(
         trace,
         core: Core::new(setup),
         worker: Worker::new(workflow, has_outage),
+        bookings: Bookings::default(),
+        passing: Vec::new(),
         signatures,
         now: Duration::ZERO,
         inbox: BTreeMap::new(),
@@ -196,9 +127,8 @@ impl Driver<'_> {
         for _ in 0..MOST_TURNS {
             self.core.handle(Event::Time(self.now));
             let (horizon, bug) = (self.horizon, self.conditions.bug);
-            let met_dropped = &mut self.log.met_dropped;
-            let has_more =
-                self.core.advance(&mut Recall { home: self.home, horizon, bug, met_dropped });
+            let log = &mut self.log;
+            let has_more = self.core.advance(&mut Recall { home: self.home, horizon, bug, log });
             for effect in self.core.effects().collect::<Vec<_>>() {
                 self.carry_out(effect)?;
             }
@@ -238,7 +168,7 @@ impl Driver<'_> {
         self.core.handle(Event::Stop);
         if fault == Fault::TierLost {
             self.is_tier_lost = true;
-            self.core.handle(Event::WorkerLost);
+            self.core.handle(Event::Abandon);
             while self.wait() {}
         }
         fault != Fault::Crash
@@ -255,7 +185,7 @@ impl Driver<'_> {
         self.now = at.max(self.now);
         self.received += 1;
         let event = match message {
-            Message::Read(input) => self.read(input),
+            Message::Read(input) => self.workflow.read(input, &mut self.rows_read, self.random),
             Message::Done(task) => Event::Reported(self.execute(task)),
             Message::Echo(report) => {
                 self.trace.note("echo", format_args!("{:?}", report.task.id));
@@ -273,21 +203,18 @@ impl Driver<'_> {
         self.inbox.insert((at, self.sent), message);
     }
 
-    fn read(&mut self, input: InputId) -> Event {
-        let stream = self.workflow.plan[input].stream;
-        let rest = &self.workflow.inputs[input.index()][self.rows_read[input.index()]..];
-        let rows = &rest[..self.random.below(2 * rest.len() + 1).min(rest.len())];
-        self.rows_read[input.index()] += rows.len();
-        let items = rows.iter().map(|row| match row.document(stream) {
-            Some(document) => Item::Document(document),
-            None => Item::Skip { stream, key: row.key.clone(), meta: row.meta.clone() },
-        });
-        Event::Read { input, items: items.collect(), last: rows.len() == rest.len() }
-    }
-
     fn execute(&mut self, task: Task) -> Report {
         let is_cancelled = self.cancelled.remove(&task.id);
-        let report = self.worker.execute(task, is_cancelled, self.home, self.random);
+        self.bookings.release(&task);
+        let mut attempts = self.worker.execute(&task, is_cancelled, self.random);
+        for output in attempts.iter_mut().flat_map(|it| it.result.iter_mut().flatten()) {
+            output.content.place = match task.keep {
+                _ if is_inline(&output.content) => Place::Inline(Default::default()),
+                true => Place::Packed { pack: self.home.write(), offset: 0 },
+                false => pass_on(&mut self.passing),
+            };
+        }
+        let report = Report { task, attempts, observed: Vec::new() };
         let Report { task, attempts, .. } = &report;
         let causes = attempts.iter().filter_map(|it| Some(it.result.as_ref().err()?.cause));
         let (done, causes) = (attempts.len(), causes.collect::<Vec<_>>());
@@ -338,10 +265,14 @@ impl Driver<'_> {
             }
             Effect::Record(_) if self.conditions.frozen => {}
             Effect::Record(batch) => self.unsent.batches.push(batch),
-            Effect::Entry(step, entry) => self.enter(step, entry),
+            Effect::Entry(step, entry) => {
+                let winners = self.log.enter(self.workflow, step, entry, self.trace);
+                self.unsent.winners.extend(winners.into_iter().filter(|_| !self.conditions.frozen));
+            }
             Effect::Deliver(output, document) => self.log.delivered[output].push(document),
             Effect::Due(step, key) => self.log.due.push((step, key)),
             Effect::Problem(problem) => self.check_attempts(&problem)?,
+            Effect::SetAside(_) => return Err("the only machine is set aside".into()),
             Effect::Arrival(_) => {}
         }
         Ok(())
@@ -354,45 +285,22 @@ impl Driver<'_> {
         if self.conditions.dry_run || self.is_stopped {
             return Err(format!("{id:?} starts in a run that is dry or was stopped"));
         }
-        self.worker.admit(&task, self.home)?;
-        for activation in &task.activations {
-            let (signature, key) = (self.signatures[step.index()], &activation.key);
-            let name = (signature, activation.fingerprint, Some(key.clone()));
-            if let Some((record, outputs)) = self.home.newest(self.horizon, &name)
-                && (self.workflow.is_cached(step) || record.run == self.conditions.run)
-                && outputs.iter().all(|output| self.home.has(&output.content))
-            {
-                return Err(format!("s{} `{key}` was durable, and runs again", step.0));
-            }
-            self.log.started.push((step, key.clone()));
+        let capacity = self.workflow.capacity;
+        if !is_provided(&task, &self.workflow.plan[step].settings, capacity) {
+            return Err(format!("{id:?} is not given what its step asks for"));
         }
+        self.bookings.book(&task, capacity)?;
+        let documents = || task.activations.iter().flat_map(Activation::documents);
+        if let Some(gone) = documents().find(|document| !self.home.has(&document.content)) {
+            return Err(format!("{id:?} is given `{}`, whose bytes are gone", gone.key));
+        }
+        let (signature, run) = (self.signatures[step.index()], self.conditions.run);
+        self.home.check_not_durable(&task, signature, self.horizon, self.workflow, run)?;
+        self.log.note_start(&task);
         if !self.conditions.frozen {
             self.send(Message::Done(task));
         }
         Ok(())
-    }
-
-    fn enter(&mut self, step: StepId, Entry { key, round, parents, fate, .. }: Entry) {
-        let kind = match fate {
-            Fate::Executed(_) => "executed",
-            Fate::Reused(_) => "reused",
-            Fate::Rebuilt(_) => "rebuilt",
-            Fate::Failed { .. } => "failed",
-            Fate::Declined | Fate::Skipped => "skipped",
-            Fate::Blocked => "blocked",
-            Fate::Withdrawn => "withdrawn",
-        };
-        self.trace.note(kind, format_args!("s{} round {round} `{key}`", step.0));
-        let site = (step, round, key);
-        for (binding, parent) in self.workflow.plan[step].bindings.iter().zip(parents) {
-            if let (Mode::First, Parents::One(winner)) = (&binding.mode, parent) {
-                self.log.winners.insert(site.clone(), winner.stream);
-                self.unsent
-                    .winners
-                    .extend((!self.conditions.frozen).then(|| (site.clone(), winner.stream)));
-            }
-        }
-        self.log.entries.push((site, fate));
     }
 
     fn check_attempts(&self, problem: &Problem) -> Result<(), String> {
@@ -413,20 +321,7 @@ impl Driver<'_> {
         if self.is_stopped || self.conditions.dry_run || self.conditions.fail_fast {
             return Ok(());
         }
-        if !self.core.is_complete() {
-            return Err("the run is over but not complete".into());
-        }
-        let tallies = self.core.tallies();
-        if tallies.iter().any(|tally| !tally.complete || tally.queued + tally.running > 0) {
-            return Err(format!("the run is complete but its tallies are not: {tallies:?}"));
-        }
         self.inbox.clear();
-        if self.worker.passing.iter().any(|bytes| bytes.strong_count() > 0) {
-            return Err("passing bytes are held after the run".into());
-        }
-        match self.log.delivered.iter().flatten().find(|it| !self.home.has(&it.content)) {
-            Some(gone) => Err(format!("the result `{}` has no bytes", gone.key)),
-            None => Ok(()),
-        }
+        self.log.check_end(&self.core, self.home, &self.passing)
     }
 }

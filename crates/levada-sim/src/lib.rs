@@ -1,14 +1,20 @@
 //! Drives the real core through random workflows, schedules and faults, all made from one seed.
 //!
 //! `generating` makes a workflow, `scenario` runs it again and again on one `home`, each run by the
-//! `driver`, and compares the results with those of the `reference`.
+//! `driver` of one machine or on a `fleet`, and compares the results with those of the `reference`.
 
+mod agenda;
 mod behaviour;
+mod bookings;
+mod conditions;
 mod driver;
+mod fleet;
 mod generating;
 mod home;
+mod log;
 mod random;
 mod reference;
+pub mod scale;
 mod scenario;
 mod trace;
 mod worker;
@@ -32,15 +38,27 @@ pub enum Bug {
     TrustDropped,
     /// Recalls no choice of a `first`.
     ForgetChoices,
+    /// Takes the commits of a server that has lost its lease.
+    NoFencing,
+    /// Commits records without waiting for the workers' uploads.
+    RecordBeforeUpload,
+    /// Does not say which files were lost with a worker.
+    SilentLoss,
+    /// Does not say what a worker has done for the last coordinator.
+    IgnoreClaims,
 }
 
 impl Bug {
-    pub const ALL: [Bug; 5] = [
+    pub const ALL: [Bug; 9] = [
         Bug::RecordBeforeSync,
         Bug::NoStartingOver,
         Bug::BlindFingerprint,
         Bug::TrustDropped,
         Bug::ForgetChoices,
+        Bug::NoFencing,
+        Bug::RecordBeforeUpload,
+        Bug::SilentLoss,
+        Bug::IgnoreClaims,
     ];
 
     pub fn name(self) -> &'static str {
@@ -50,6 +68,10 @@ impl Bug {
             Bug::BlindFingerprint => "blind-fingerprint",
             Bug::TrustDropped => "trust-dropped",
             Bug::ForgetChoices => "forget-choices",
+            Bug::NoFencing => "no-fencing",
+            Bug::RecordBeforeUpload => "record-before-upload",
+            Bug::SilentLoss => "silent-loss",
+            Bug::IgnoreClaims => "ignore-claims",
         }
     }
 }

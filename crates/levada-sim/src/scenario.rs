@@ -1,11 +1,12 @@
 //! The story of one seed: runs that meet faults, runs that do not, and what must hold between them.
 
-use crate::driver::{self, Conditions, Fault, Log};
+use crate::conditions::{Conditions, Fault};
 use crate::home::Home;
+use crate::log::Log;
 use crate::random::Random;
 use crate::reference::{self, Choices, summary, values};
 use crate::workflow::Workflow;
-use crate::{Bug, Trace, generating};
+use crate::{Bug, Trace, driver, fleet, generating};
 use levada_core::Capacity;
 use levada_model::record::{Fate, RunId};
 use levada_model::{Key, StepId};
@@ -20,6 +21,7 @@ struct Scenario<'a> {
     runs: u32,
     /// How many messages a run might take.
     span: usize,
+    is_on_fleet: bool,
 }
 
 pub fn play(seed: u64, bug: Option<Bug>, trace: &mut Trace) -> Result<(), String> {
@@ -31,8 +33,8 @@ pub fn play(seed: u64, bug: Option<Bug>, trace: &mut Trace) -> Result<(), String
         format_args!("\n{workflow}"),
     );
     let span = 4 + reference::interpret(&workflow, &Choices::default()).made.len().min(300);
-    let mut scenario =
-        Scenario { workflow, home: Home::default(), random, trace, bug, runs: 0, span };
+    let (home, is_on_fleet) = (Home::default(), seed.is_multiple_of(2));
+    let mut scenario = Scenario { workflow, home, random, trace, bug, runs: 0, span, is_on_fleet };
     for _ in 0..if rows > 1000 { 1 } else { 2 } {
         for _ in 0..scenario.random.below(4) {
             scenario.run_into_fault()?;
@@ -49,17 +51,20 @@ impl Scenario<'_> {
         self.runs += 1;
         let conditions = Conditions { run: RunId(self.runs), bug: self.bug, ..conditions };
         let chosen = self.home.winners.clone();
-        let log =
-            driver::run(&self.workflow, conditions, &mut self.home, &mut self.random, self.trace)?;
+        let Self { workflow, home, random, trace, span, runs, .. } = self;
+        let log = match self.is_on_fleet && !(conditions.dry_run || conditions.frozen) {
+            true => fleet::run(workflow, conditions, *span, runs, home, random, trace)?,
+            false => driver::run(workflow, conditions, home, random, trace)?,
+        };
         // A winner that has to be made again, or that came out different, runs a new race.
-        if log.restarts > 0 || !self.is_cached() {
+        if log.restarts > 0 || log.met_lost || log.was_wronged || !self.is_cached() {
             self.home.winners.clear();
         } else if let Some((site, _)) =
             log.winners.iter().find(|(site, won)| chosen.get(site).is_some_and(|it| it != *won))
         {
             return Err(format!("`first` changed its choice at {site:?}"));
         }
-        if !(log.disturbed || conditions.dry_run || conditions.frozen) {
+        if !(log.disturbed || log.was_wronged || conditions.dry_run || conditions.frozen) {
             self.check_results(&log)?;
         }
         Ok(log)
@@ -69,9 +74,9 @@ impl Scenario<'_> {
         self.workflow.plan.steps.iter().all(|step| step.settings.cache)
     }
 
-    /// Whether its work is the same whichever way the open races go.
+    /// Whether its work is the same in whatever order things arrive.
     fn is_foreseeable(&self, step: StepId) -> bool {
-        !self.workflow.only_races(step) && !self.workflow.follows_race(step)
+        !self.workflow.only_races(step) && !self.workflow.hangs_on_order(step)
     }
 
     fn run_into_fault(&mut self) -> Result<(), String> {
@@ -101,7 +106,7 @@ impl Scenario<'_> {
                     _ => self.home.damage(&mut self.random, kind == "collected"),
                 }
                 // A collected result is made again, and a noisy winner may then yield nothing.
-                if kind != "collected" || self.workflow.behaviours.iter().any(|it| it.noisy) {
+                if kind != "collected" || self.workflow.is_noisy() {
                     self.home.winners.clear();
                 }
             }
@@ -114,13 +119,20 @@ impl Scenario<'_> {
         let log = self.run(Conditions::default())?;
         let started: BTreeSet<_> = log.started.iter().collect();
         let mut idle = due.iter().filter(|due| !started.contains(due));
-        if let Some(idle) = idle.find(|due| log.restarts == 0 && self.is_foreseeable(due.0)) {
+        let is_direct = log.restarts == 0 && !log.changed_hands && !log.was_wronged;
+        if let Some(idle) = idle.find(|due| is_direct && self.is_foreseeable(due.0)) {
             return Err(format!("the dry run names {idle:?}, which the run never starts"));
         }
         let dry = self.run(Conditions { dry_run: true, ..Conditions::default() })?;
         let again = self.run(Conditions::default())?;
         let tried_in_vain = |(_, fate): &(_, Fate)| matches!(fate, Fate::Failed { .. });
-        if self.is_cached() && !log.entries.iter().any(tried_in_vain) {
+        // A key that borrows its twin's record follows when the twin is made anew, a run later.
+        let may_borrow = log.met_lost && self.workflow.is_noisy() && self.workflow.has_twins();
+        if self.is_cached()
+            && !log.was_wronged
+            && !may_borrow
+            && !log.entries.iter().any(tried_in_vain)
+        {
             self.trace.note("idle rerun", format_args!("run {}", self.runs));
             if let Some(started) = again.started.first().or(dry.due.first()) {
                 return Err(format!("an immediate rerun executes {started:?}"));

@@ -1,23 +1,17 @@
-//! The slots: they check what they are given, and execute it with passing mishaps.
+//! Executing a task, with passing mishaps.
 
-use crate::home::Home;
 use crate::random::Random;
 use crate::workflow::Workflow;
 use levada_model::plan::{RetryOn, Settings};
 use levada_model::record::{Attempt, Cause, Failure, Outputs};
-use levada_model::{Activation, Fingerprint, Hold, Key, Place, Report, StepId, Task};
+use levada_model::{Activation, Fingerprint, Key, StepId, Task};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
 
 pub struct Worker<'a> {
     workflow: &'a Workflow,
-    /// What each busy slot has set aside: cores, memory and GPUs.
-    busy: BTreeMap<usize, (u32, u64, Vec<u32>)>,
     mishaps: FxHashMap<(StepId, Fingerprint, Key), u32>,
     /// Failures go on for longer than retries do.
     pub has_outage: bool,
-    pub passing: Vec<Weak<()>>,
 }
 
 /// How often a failure of this cause is followed by another attempt.
@@ -33,48 +27,17 @@ pub fn retries(settings: &Settings, cause: Cause) -> u32 {
 
 impl<'a> Worker<'a> {
     pub fn new(workflow: &'a Workflow, has_outage: bool) -> Self {
-        let (busy, mishaps, passing) = Default::default();
-        Self { workflow, busy, mishaps, has_outage, passing }
+        Self { workflow, mishaps: FxHashMap::default(), has_outage }
     }
 
-    pub fn admit(&mut self, task: &Task, home: &Home) -> Result<(), String> {
-        let (capacity, asked) = (self.workflow.capacity, &self.workflow.plan[task.step].settings);
-        let memory = task.memory.unwrap_or(0);
-        if task.cpus != asked.cpus.min(capacity.cpus)
-            || task.gpus.len() as u32 != asked.gpus.min(capacity.gpus)
-            || memory < asked.memory.unwrap_or(0).min(capacity.memory)
-        {
-            return Err(format!("{:?} is not given what its step asks for", task.id));
-        }
-        let was_busy =
-            self.busy.insert(task.slot, (task.cpus, memory, task.gpus.clone())).is_some();
-        let mut gpus: Vec<_> = self.busy.values().flat_map(|taken| &taken.2).collect();
-        gpus.sort();
-        if was_busy
-            || self.busy.values().map(|taken| taken.0).sum::<u32>() > capacity.cpus
-            || self.busy.values().map(|taken| taken.1).sum::<u64>() > capacity.memory
-            || !gpus.iter().copied().chain([&capacity.gpus]).is_sorted_by(|a, b| a < b)
-        {
-            return Err(format!("{:?} exceeds the capacity: {:?}", task.id, self.busy));
-        }
-        let mut documents = task.activations.iter().flat_map(Activation::documents);
-        match documents.find(|document| !home.has(&document.content)) {
-            Some(gone) => {
-                Err(format!("{:?} is given `{}`, whose bytes are gone", task.id, gone.key))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// A task that was cancelled comes back with any part done, even none.
+    /// A task that was cancelled comes back with any part done, even none. The outputs are not
+    /// placed anywhere yet.
     pub fn execute(
         &mut self,
-        task: Task,
+        task: &Task,
         is_cancelled: bool,
-        home: &mut Home,
         random: &mut Random,
-    ) -> Report {
-        self.busy.remove(&task.slot);
+    ) -> Vec<Attempt> {
         let length = task.activations.len();
         let done = match is_cancelled {
             true => random.below(length + 1),
@@ -86,14 +49,7 @@ impl<'a> Worker<'a> {
         for activation in &task.activations[..done] {
             // The record keeps the noise where a real one has the time.
             let started = random.number();
-            let mut result = self.attempt(&task, activation, started, random);
-            for output in result.iter_mut().flatten() {
-                output.content.place = match task.keep {
-                    _ if output.content.digest.0[0] < 16 => Place::Inline(Default::default()),
-                    true => home.write(),
-                    false => self.pass_on(),
-                };
-            }
+            let result = self.attempt(task, activation, started, random);
             let has_died = matches!(result, Err(Cause::Signal(_) | Cause::OutOfMemory));
             let result = result.map_err(|cause| Failure::new(cause, "simulated"));
             attempts.push(Attempt { started, nanos, peak_memory: 0, log: None, result });
@@ -101,7 +57,7 @@ impl<'a> Worker<'a> {
                 break;
             }
         }
-        Report { task, attempts, observed: Vec::new() }
+        attempts
     }
 
     fn attempt(
@@ -129,11 +85,5 @@ impl<'a> Worker<'a> {
             }
         }
         Ok(outputs)
-    }
-
-    fn pass_on(&mut self) -> Place {
-        let bytes = Arc::new(());
-        self.passing.push(Arc::downgrade(&bytes));
-        Place::Passing { hold: Hold::new(bytes), offset: 0 }
     }
 }

@@ -2,11 +2,14 @@
 
 use crate::behaviour::{Behaviour, content};
 use crate::random::Random;
-use levada_core::Capacity;
+use levada_core::{Capacity, Event, Item};
 use levada_model::plan::{Mode, Producer};
-use levada_model::{Document, Key, Meta, Place, Plan, StepId, StreamId};
+use levada_model::{Document, InputId, Key, Meta, Place, Plan, StepId, StreamId};
+use rustc_hash::FxHashSet;
 use std::fmt;
 use std::sync::Arc;
+
+pub const SITES: [&str; 2] = ["east", "west"];
 
 pub struct Workflow {
     pub plan: Arc<Plan>,
@@ -29,7 +32,7 @@ impl Row {
             key: self.key.clone(),
             meta: self.meta.clone(),
             extension: ".bin".into(),
-            content: content(self.value?, Place::Object),
+            content: content(self.value?, Place::Inline(Default::default())),
             is_value: false,
             stream,
             round: 0,
@@ -38,6 +41,19 @@ impl Row {
 }
 
 impl Workflow {
+    /// Any number of the next rows of an input.
+    pub fn read(&self, input: InputId, rows_read: &mut [usize], random: &mut Random) -> Event {
+        let stream = self.plan[input].stream;
+        let rest = &self.inputs[input.index()][rows_read[input.index()]..];
+        let rows = &rest[..random.below(2 * rest.len() + 1).min(rest.len())];
+        rows_read[input.index()] += rows.len();
+        let items = rows.iter().map(|row| match row.document(stream) {
+            Some(document) => Item::Document(document),
+            None => Item::Skip { stream, key: row.key.clone(), meta: row.meta.clone() },
+        });
+        Event::Read { input, items: items.collect(), last: rows.len() == rest.len() }
+    }
+
     /// Changes one step's code, or one input's bytes, as a user does between runs.
     pub fn edit(&mut self, random: &mut Random) {
         let input = random.below(self.inputs.len());
@@ -68,10 +84,16 @@ impl Workflow {
                 && readers.all(|(reader, mode)| *mode == Mode::First || self.only_races(reader))
     }
 
-    /// Whether a step, or one that it descends from, has a `first`.
-    pub fn follows_race(&self, step: StepId) -> bool {
+    /// Whether a step, or one that it descends from, has a `first`, or a `lookup` of what a step
+    /// makes: firings wait behind one that awaits its lookup.
+    pub fn hangs_on_order(&self, step: StepId) -> bool {
         let plan = &*self.plan;
-        let has_race = |step: StepId| plan[step].bindings.iter().any(|b| b.mode == Mode::First);
+        let has_race = |step: StepId| {
+            plan[step].bindings.iter().any(|binding| match binding.mode {
+                Mode::Lookup { .. } => plan.producer_of(binding.streams[0]).is_some(),
+                ref mode => *mode == Mode::First,
+            })
+        };
         let mut reached = vec![step];
         let mut next = 0;
         while let Some(&step) = reached.get(next) {
@@ -104,6 +126,17 @@ impl Workflow {
                 if is_simple(step) && !plan.steps.iter().any(|inner| inner.caller == Some(step)))
     }
 
+    pub fn is_noisy(&self) -> bool {
+        self.behaviours.iter().any(|behaviour| behaviour.noisy)
+    }
+
+    /// Whether different keys may have equal bytes.
+    pub fn has_twins(&self) -> bool {
+        let mut seen = FxHashSet::default();
+        self.behaviours.iter().any(|behaviour| behaviour.variety.is_some())
+            || self.inputs.iter().flatten().flat_map(|row| row.value).any(|it| !seen.insert(it))
+    }
+
     pub fn is_cached(&self, step: StepId) -> bool {
         self.plan[step].settings.cache
             && self.plan[step].caller.is_none_or(|caller| self.is_cached(caller))
@@ -129,6 +162,8 @@ impl fmt::Display for Workflow {
             let (by, unmatched, settings) = (&step.by, step.skip_unmatched, &step.settings);
             write!(f, " by {by:?}, skip unmatched {unmatched}, keep {:?},", settings.keep)?;
             writeln!(f, " cache {}, allow {}", settings.cache, settings.allow_failures)?;
+            let (cpus, memory, gpus) = (settings.cpus, settings.memory, settings.gpus);
+            writeln!(f, "    {cpus} cores, {memory:?} bytes, {gpus} GPUs at {:?}", settings.site)?;
             writeln!(f, "    {behaviour:?}")?;
         }
         let outputs: Vec<_> = plan.outputs.iter().map(|output| name(&output.stream)).collect();

@@ -11,7 +11,10 @@ fn all_hold(seeds: RangeInclusive<u64>) {
     }
     let faults = ["crash", "tier lost", "interrupted", "collected", "lost", "echo", "part done"];
     let paths = ["start over", "rebuilt", "withdrawn", "blocked", "idle rerun"];
-    for kind in faults.iter().chain(&paths) {
+    let workers = ["worker dies", "worker cut off", "drain", "given back", "poisoned", "set aside"];
+    let servers = ["coordinator dies", "hand over", "zombie", "fenced", "database away"];
+    let recovery = ["files lost", "joined with files", "claim collected", "claim missed", "ahead"];
+    for kind in [&faults[..], &paths, &workers, &servers, &recovery].concat() {
         assert!(seen.contains(kind), "no seed came to `{kind}`");
     }
 }
@@ -67,4 +70,24 @@ fn catches_trusting_collected_bytes() {
 #[test]
 fn catches_forgetting_the_choice_of_first() {
     is_caught(Bug::ForgetChoices, "changed its choice");
+}
+
+#[test]
+fn catches_taking_the_commits_of_a_zombie() {
+    is_caught(Bug::NoFencing, "two records are journalled as");
+}
+
+#[test]
+fn catches_recording_before_the_upload() {
+    is_caught(Bug::RecordBeforeUpload, "journalled before its bytes");
+}
+
+#[test]
+fn catches_keeping_quiet_about_lost_files() {
+    is_caught(Bug::SilentLoss, "whose bytes are gone");
+}
+
+#[test]
+fn catches_repeating_claimed_work() {
+    is_caught(Bug::IgnoreClaims, "claims it");
 }

@@ -4,7 +4,7 @@ mod shapes;
 
 use crate::behaviour::{Behaviour, Condition};
 use crate::random::Random;
-use crate::workflow::{Row, Workflow};
+use crate::workflow::{Row, SITES, Workflow};
 use levada_core::Capacity;
 use levada_model::expr::Expr;
 use levada_model::plan::{self, Binding, Deliverable, Input, Keep, Mode, Producer, RetryOn};
@@ -192,6 +192,7 @@ impl Generator<'_> {
             retry_delay: Duration::from_millis(random.pick(&[0, 100, 60_000])),
             keep: if random.one_in(self.odds.needed) { Keep::Needed } else { Keep::All },
             allow_failures: random.pick(&[0, ANY_NUMBER, is_counted.into()]),
+            site: random.one_in(6).then(|| random.pick(&SITES).into()),
             cache: !random.one_in(self.odds.uncached),
             ..Settings::default()
         }
