@@ -253,3 +253,10 @@ def test_what_a_killed_run_left_in_its_folders_is_freed(project):
     assert size_of(project.home) > 5 * MIB
     gc(project)
     assert size_of(project.home) < MIB
+
+
+def test_projects_of_one_name_that_share_a_home_each_keep_their_results(project):
+    for folder in ("a", "b"):
+        text = f"steps: {{o: {{run: echo {folder}; head -c 2M /dev/zero}}}}\noutputs: {{o: o}}"
+        project.run(project.write(f"{folder}/same/levada.yaml", text))
+    assert project.levada("gc", "--json").json["dropped"] == 0

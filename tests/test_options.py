@@ -1,5 +1,7 @@
 """Params, and the options of `levada run`."""
 
+import tempfile
+
 import pytest
 
 from harness import files_under
@@ -114,3 +116,19 @@ def test_the_home_can_be_elsewhere(chain):
     assert chain.run("--home", home).counts("one") == (2, 0, 0, 0)
     assert chain.run(env={"LEVADA_HOME": str(home)}).executed == {}
     assert (chain.home.exists(), chain.results()) == (False, {"o.txt": "aabb"})
+
+
+def test_a_folder_with_other_uses_is_refused_as_a_home(project):
+    project.files({"mine/work/notes.txt": "precious", "mine/lock": ""})
+    project.workflow("steps: {hi: {run: echo hi}}")
+    project.run("--home", "mine", code=2).says("other files")
+    assert (project.root / "mine/work/notes.txt").read_text() == "precious"
+
+
+def test_the_store_can_lie_on_another_file_system(project):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as store:
+        project.write("levada.toml", f'store = "{store}"')
+        project.workflow("steps: {big: {run: head -c 2M /dev/zero}}\noutputs: {big: big}")
+        project.run()
+        assert (project.run().executed, project.results()) == ({}, {"big.txt": "\0" * (2 << 20)})
+        project.run("--home", "other", code=None).says(store)

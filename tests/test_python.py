@@ -314,3 +314,26 @@ def test_pip_builds_an_environment_once(project):
     assert project.run().executed == {}
     assert project.run("--force", "filter").executed == {"filter": 1}
     assert installed.stat().st_ctime_ns == installed_at
+
+
+def test_a_call_that_changes_a_shared_json_input_does_not_affect_the_next(project):
+    project.write(
+        "f.py",
+        """
+        def model(): return {"seen": [0.5]}
+        def use(n: int, model: dict):
+            model["seen"].append(n)
+            return len(model["seen"])
+        """,
+    )
+    project.workflow(
+        """
+        inputs: {ns: {values: <values>}}
+        steps:
+          model: {python: "f.py:model"}
+          use: {each: {n: ns}, with: {model: model}, python: "f.py:use"}
+        """,
+        values=list(range(200)),
+    )
+    project.run()
+    assert set(project.lines("use")) == {"2"}

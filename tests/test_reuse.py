@@ -256,3 +256,13 @@ def test_an_input_that_changes_during_a_run_leaves_no_wrong_record(project):
         project.write("d/k.txt", word * 1000)
         project.run()
         assert project.cat("read", "k") == word
+
+
+def test_a_record_that_force_replaced_is_not_revived_when_the_new_one_is_lost(project):
+    project.workflow("steps: {draw: {run: head -c 2M /dev/urandom}}")
+    project.run()
+    older = set((project.home / "store").glob("*/*"))
+    project.run("--force", "draw")
+    (newer,) = set((project.home / "store").glob("*/*")) - older
+    newer.unlink()
+    assert project.run().executed == {"draw": 1}

@@ -15,7 +15,9 @@ HELD = """
     keep: <keep>
     inputs: {ns: {values: [1, 2]}}
     steps:
-      make: {each: {n: ns}, run: note make $n $(printenv USER); await_note both; yes $n | head -c 2M || true}
+      make:
+        each: {n: ns}
+        run: note make $n $(printenv USER); await_note both; echo $n; head -c 2M /dev/zero
       hold: {each: {x: make}, run: note hold $key $(printenv USER); await_note go; sha256sum < "$x"}
       total: {all: {xs: hold}, run: xargs cat < $xs.list | wc -l}
     outputs: {total: total}
@@ -144,7 +146,7 @@ def test_a_worker_that_fails_everything_is_set_aside(project, fleet):
         """,
         values=list(range(40)),
     )
-    run, workers = fleet.start(workers=2)
+    run, _ = fleet.start(workers=2)
     fleet.await_workers(2)
     project.note("go")
     assert run.wait().says("set aside").executed == {"work": 40}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import marshal
 import os
 from _collections_abc import Sequence
 from itertools import chain
@@ -85,6 +86,7 @@ class Column:
         self.others: dict[int, Head] = dict(head.get("others", ()))
         self.channel = channel
         self.workdir = workdir
+        self._repeated: tuple[bytes, bytes] | None = None
 
     def resolve(self, form: str, extension: str) -> str:
         return FORM_OF_EXTENSION.get(extension.lower(), "path") if form == "auto" else form
@@ -131,11 +133,23 @@ class Column:
         form = self.resolve(form, extension)
         if form == "path":
             return self._path(at, extension)
+        if path is None and form == "json":
+            return self._json(at)
         if path is None:
             return _DECODERS[form](self.pieces[at])
         with self.workdir.unobserved, open(path, "rb") as file:
             data = _mapped(file.fileno()) if form in ("array", "memoryview") else file.read()
         return _DECODERS[form](data)
+
+    def _json(self, at: int) -> Any:
+        """Each call gets its own copy of a `with` input, which is quicker than parsing it anew."""
+        piece = self.pieces[at]
+        if self._repeated and self._repeated[0] == piece:
+            return marshal.loads(self._repeated[1])
+        value = _json_text.decode(piece)
+        if self.pieces[at + 1 : at + 2] == [piece]:
+            self._repeated = piece, marshal.dumps(value)
+        return value
 
     def _path(self, at: int, extension: str) -> Any:
         from pathlib import Path

@@ -204,7 +204,13 @@ impl Store {
         // Replacing a synced object with an unsynced twin could lose it in a power cut.
         if !self.is_intact(digest) {
             fs_err::create_dir_all(self.layout.object_folder(digest))?;
-            fs_err::rename(path, &object)?;
+            match fs_err::rename(path, &object) {
+                // The settings can put the store on another file system than the home.
+                Err(error) if error.kind() == std::io::ErrorKind::CrossesDevices => {
+                    self.draft_from(path)?.persist(&object)?
+                }
+                moved => moved?,
+            }
             self.intact.lock().insert(digest);
         }
         Ok(fs_err::set_permissions(object, std::fs::Permissions::from_mode(mode))?)
