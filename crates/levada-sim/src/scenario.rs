@@ -57,7 +57,11 @@ impl Scenario<'_> {
             false => driver::run(workflow, conditions, home, random, trace)?,
         };
         // A winner that has to be made again, or that came out different, runs a new race.
-        if log.restarts > 0 || log.met_lost || log.was_wronged || !self.is_cached() {
+        let is_cut_short = log.disturbed || log.changed_hands;
+        let may_differ = log.restarts > 0
+            || is_cut_short && log.met_dropped && self.workflow.is_noisy()
+            || matches!(conditions.fault, Some((Fault::Outage, _)));
+        if may_differ || log.met_lost || log.was_wronged || !self.is_cached() {
             self.home.winners.clear();
         } else if let Some((site, _)) =
             log.winners.iter().find(|(site, won)| chosen.get(site).is_some_and(|it| it != *won))
@@ -89,11 +93,7 @@ impl Scenario<'_> {
             fail_fast,
             ..Conditions::default()
         };
-        self.run(conditions)?;
-        if fault == Outage {
-            self.home.winners.clear();
-        }
-        Ok(())
+        self.run(conditions).map(drop)
     }
 
     /// What may happen to a home and a workflow between runs, in any combination.

@@ -5,7 +5,7 @@ use super::crew::{Crew, is_abroad};
 use crate::bookings::{Bookings, is_provided};
 use levada_core::{Capacity, Core, Event};
 use levada_model::fleet::WorkerId;
-use levada_model::plan::Mode;
+use levada_model::plan::{Mode, Step};
 use levada_model::record::Cause;
 use levada_model::{Activation, Content, Digest, Errand, Fingerprint, Key, Report, StepId, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -227,8 +227,11 @@ fn is_there(content: &Content, crew: &Crew, world: &World) -> bool {
 /// Whether each pass wants the same work, none of it twice, and each document has bytes of its own.
 fn is_steady(world: &World) -> bool {
     let (workflow, plan) = (world.workflow, &world.workflow.plan);
-    let mut bindings = plan.steps.iter().flat_map(|step| &step.bindings);
-    !(world.log.disturbed || world.log.was_wronged || workflow.is_noisy() || workflow.has_twins())
-        && !plan.steps.iter().any(|step| step.caller.is_some_and(|it| plan[it].in_loop.is_some()))
-        && bindings.all(|binding| binding.mode != Mode::First)
+    let races = |step: &Step| step.bindings.iter().any(|binding| binding.mode == Mode::First);
+    let repeats = |step: &Step| step.caller.is_some_and(|caller| plan[caller].in_loop.is_some());
+    !(world.log.disturbed
+        || world.log.was_wronged
+        || workflow.is_noisy()
+        || workflow.has_twins()
+        || plan.steps.iter().any(|step| races(step) || repeats(step)))
 }

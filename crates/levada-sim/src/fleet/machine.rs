@@ -88,7 +88,7 @@ pub fn begin(at: usize, link: Link, task: &Task, is_cancelled: bool, world: &mut
             attempt.result = Err(Failure::new(Cause::Exit(127), "broken"));
         }
         for content in attempt.result.iter_mut().flatten().map(|output| &mut output.content) {
-            content.size = if value_of(content) % 3 == 0 { 100 } else { LARGE };
+            content.size = if value_of(content).is_multiple_of(3) { 100 } else { LARGE };
             let sources = world.home.sources.entry(content.digest).or_default();
             sources.extend(activation.documents().map(|document| document.content.digest));
         }
