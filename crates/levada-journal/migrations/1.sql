@@ -22,6 +22,13 @@ CREATE TABLE progress (
     progress TEXT NOT NULL -- JSON
 );
 
+-- The runs that came from other systems' traces.
+CREATE TABLE imports (
+    run    INTEGER PRIMARY KEY REFERENCES runs,
+    digest BLOB NOT NULL UNIQUE, -- of the trace's text
+    import TEXT NOT NULL         -- JSON
+);
+
 CREATE TABLE batches (
     id        INTEGER PRIMARY KEY /* counts up */,
     run       INTEGER NOT NULL REFERENCES runs,

@@ -39,9 +39,11 @@ impl Journal {
         Ok(UpkeepTurn { holder: self.db.hold_turn(Turn::Upkeep)?, is_lost: Cell::new(false) })
     }
 
-    /// Oldest first.
+    /// Oldest first. Imported runs have nothing to look after, and are left out.
     pub fn batch_heads(&self) -> Result<Vec<BatchHead>> {
-        self.db.all("SELECT run, number, signature FROM batches ORDER BY id", &[], |row| {
+        let sql = "SELECT run, number, signature FROM batches
+            WHERE run NOT IN (SELECT run FROM imports) ORDER BY id";
+        self.db.all(sql, &[], |row| {
             let signature = Digest(row.bytes(2)?.try_into().context("the journal is damaged")?);
             Ok(BatchHead { run: RunId(row.int(0)?), number: row.int(1)?, signature })
         })

@@ -86,9 +86,7 @@ impl Journal {
     /// The bytes that the group's records name must already be synced.
     pub fn commit(&mut self, run: RunId, group: &Group, progress: &Progress) -> Result<()> {
         let progress = serde_json::to_string(progress)?;
-        let mut pages = Vec::from_iter(group.pages.iter().map(|it| (Digest::of(&it.bytes), it)));
-        // Runs that add the same pages in the same order cannot deadlock.
-        pages.sort_unstable_by_key(|(digest, _)| *digest);
+        let pages = sorted_pages(group);
         let stamps = group.stamps.iter().map(|update| {
             encoding::encode_all(&update.stamps).map(|bytes| (update, Digest::of(&bytes), bytes))
         });
@@ -122,7 +120,7 @@ fn set_progress(db: &Db, run: RunId, progress: &str) -> Result<()> {
     Ok(())
 }
 
-fn add_batches(db: &Db, run: RunId, batches: &[BatchRow]) -> Result<()> {
+pub(crate) fn add_batches(db: &Db, run: RunId, batches: &[BatchRow]) -> Result<()> {
     let sql = "INSERT INTO batches (run, number, signature, machine, observed, tags, records)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
     let rows = batches.iter().map(|batch| {
@@ -142,7 +140,14 @@ fn add_batches(db: &Db, run: RunId, batches: &[BatchRow]) -> Result<()> {
     Ok(())
 }
 
-fn add_pages(db: &Db, run: RunId, pages: &[(Digest, &Page)]) -> Result<()> {
+/// Runs that add the same pages in the same order cannot deadlock.
+pub(crate) fn sorted_pages(group: &Group) -> Vec<(Digest, &Page)> {
+    let mut pages = Vec::from_iter(group.pages.iter().map(|it| (Digest::of(&it.bytes), it)));
+    pages.sort_unstable_by_key(|(digest, _)| *digest);
+    pages
+}
+
+pub(crate) fn add_pages(db: &Db, run: RunId, pages: &[(Digest, &Page)]) -> Result<()> {
     let sql = "INSERT INTO pages VALUES (?1, ?2) ON CONFLICT DO NOTHING";
     db.insert(sql, pages.iter().map(|(digest, page)| values![digest, &page.bytes]))?;
     let sql = "INSERT INTO lineage VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";

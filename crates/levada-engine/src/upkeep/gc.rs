@@ -50,7 +50,9 @@ pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
     home.claim_store(&journal).map_err(Error::Invalid)?;
     let turn = journal.upkeep_turn().map_err(Error::Fault)?;
     let runs = home.runs(&journal).map_err(Error::Fault)?;
-    if let Some(unknown) = options.runs.iter().find(|id| runs.iter().all(|run| run.id != **id)) {
+    let imported = journal.imported_runs().map_err(Error::Fault)?;
+    let is_unknown = |id: &&RunId| runs.iter().chain(&imported).all(|run| run.id != **id);
+    if let Some(unknown) = options.runs.iter().find(is_unknown) {
         return Err(Error::Invalid(anyhow!(
             "there is no run {}; `levada runs` lists them",
             unknown.0

@@ -1,5 +1,7 @@
 use crate::samples::*;
-use levada_journal::{Group, Index, LineageWriter, Location, Progress, ResultFile};
+use levada_journal::{
+    Group, Import, ImportedRun, Index, LineageWriter, Location, Progress, ResultFile, Timing,
+};
 use levada_model::record::{Output, RunId};
 use levada_model::{Content, Digest, Place, StepId, TreeEntry};
 
@@ -11,6 +13,7 @@ on_both!(
     lost_files_are_marked,
     result_files_are_known_by_folder,
     a_parcel_may_be_large,
+    an_import_is_added_once_and_stands_apart,
 );
 
 fn what_is_committed_is_found_again(location: &Location) {
@@ -127,4 +130,41 @@ fn a_parcel_may_be_large(location: &Location) {
     let (mut journal, parcel) = (open(location), vec![7; 4 << 20]);
     let run = journal.submit("levada.yaml", &plan("w"), &[], &progress(0), &parcel, 0).unwrap();
     assert!(journal.parcel(run).unwrap() == parcel);
+}
+
+fn an_import_is_added_once_and_stands_apart(location: &Location) {
+    let import = Import {
+        format: "DAX".into(),
+        system: None,
+        timing: Timing::Whole,
+        machines: Vec::new(),
+        repeats_file_names: false,
+    };
+    let (digest, identities) = (Digest::of(b"trace"), Vec::new());
+    let new = ImportedRun {
+        digest,
+        import,
+        started: 0,
+        plan: plan("w"),
+        identities,
+        progress: progress(3),
+    };
+    let (mut journal, mut rival) = (open(location), Some(open(location)));
+    assert!(journal.import("t.xml", &new, |_| anyhow::bail!("no contents")).is_err());
+    let contents = |_| {
+        // It takes the number that was offered.
+        rival.take().iter_mut().for_each(|rival| _ = submit(rival));
+        Ok(group(&mut LineageWriter::default(), 0))
+    };
+    assert_eq!(journal.import("t.xml", &new, contents).unwrap(), (RunId(2), true));
+    assert_eq!(journal.import("u.xml", &new, |_| unreachable!()).unwrap(), (RunId(2), false));
+
+    let [summary] = &journal.imported_runs().unwrap()[..] else { panic!("not one import") };
+    assert_eq!((summary.id, summary.import.as_ref()), (RunId(2), Some(&new.import)));
+    assert!(journal.runs().unwrap().iter().map(|run| run.id).eq([RunId(1)]));
+    assert_eq!(journal.run_before(RunId(3)).unwrap(), Some(RunId(1)));
+    assert!(journal.batch_heads().unwrap().is_empty());
+    let record = journal.record(first_of(RunId(2), 0)).unwrap();
+    let index = Index::load(&journal, SIGNATURE, RunId(3), |_| true).unwrap();
+    assert!(index.find(&journal, record.fingerprint, &Default::default()).unwrap().is_none());
 }
