@@ -33,8 +33,15 @@ pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
 pub fn identify(plan: Plan, home: &Home) -> Result<(Vec<Identity>, Vec<String>), Error> {
     let (plan, scratch) =
         (Arc::new(plan), tempfile::tempdir().map_err(|it| Error::Fault(it.into()))?);
-    let worker =
-        prepare(&plan, home, Arc::new(home.store()), scratch.path(), None, true, channel().0)?;
+    let worker = prepare(
+        &plan,
+        home,
+        Arc::new(home.store()),
+        scratch.path(),
+        None,
+        Purpose::Look,
+        channel().0,
+    )?;
     Ok((worker.identities().to_vec(), warnings(&plan, &worker, levada_sys::total_memory())))
 }
 
@@ -53,7 +60,7 @@ pub fn stage_by_hand(
         Arc::new(home.store()),
         scratch.path(),
         None,
-        false,
+        Purpose::Run,
         channel().0,
     )?;
     worker.stage_by_hand(step, activation, folder).map_err(Error::Fault)
@@ -102,18 +109,32 @@ pub fn warnings(plan: &Plan, worker: &Worker, memory: u64) -> Vec<String> {
     worker.warnings().iter().cloned().chain(too_large).collect()
 }
 
+/// What a worker is prepared for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Look,
+    Run,
+    Coordinate,
+}
+
 pub fn prepare(
     plan: &Arc<Plan>,
     home: &Home,
     store: Arc<Store>,
     scratch: &Path,
     run: Option<RunId>,
-    look_only: bool,
+    purpose: Purpose,
     outbox: Sender<Message>,
 ) -> Result<Worker, Error> {
     let (cache, live_logs, gpus) =
         (home.cache(), home.live_logs(run.unwrap_or_default()), gpus_for(plan));
+    let look_only = purpose == Purpose::Look;
     let context = Context { store, scratch: scratch.to_owned(), cache, live_logs, gpus, look_only };
     let on_report = move |report| _ = outbox.send(Message::Reported(report));
-    Worker::prepare(plan.clone(), context, Box::new(on_report)).map_err(Error::Invalid)
+    let prepare = if purpose == Purpose::Coordinate {
+        Worker::prepare_to_coordinate
+    } else {
+        Worker::prepare
+    };
+    prepare(plan.clone(), context, Box::new(on_report)).map_err(Error::Invalid)
 }

@@ -4,7 +4,7 @@ use crate::driver::{Driver, Harvest, Message, Unsent};
 use crate::fleet::{Assignment, Crew};
 use crate::hands::Hands;
 use crate::home::Lock;
-use crate::preparation::{machines, prepare, warnings};
+use crate::preparation::{Purpose, machines, prepare, warnings};
 use crate::scribe::Scribe;
 use crate::sources::{self, Listing, Sources};
 use crate::{Error, Home, Observer, Options, Outcome, ResultChanges, results};
@@ -39,15 +39,13 @@ pub fn run(
     let (outbox, inbox) = channel();
     let sources = Sources::start(plan, listings, past.as_ref(), home, options, &outbox)
         .map_err(Error::Fault)?;
-    let worker = prepare(
-        plan,
-        home,
-        store.clone(),
-        scratch.path(),
-        Some(run),
-        options.dry_run,
-        outbox.clone(),
-    )?;
+    let purpose = match options.fleet {
+        _ if options.dry_run => Purpose::Look,
+        Some(_) => Purpose::Coordinate,
+        None => Purpose::Run,
+    };
+    let worker =
+        prepare(plan, home, store.clone(), scratch.path(), Some(run), purpose, outbox.clone())?;
     let memory = match machines {
         Machines::Local(capacity) => capacity.memory,
         Machines::Fleet { largest } => largest.map_or(u64::MAX, |largest| largest.memory),

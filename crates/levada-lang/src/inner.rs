@@ -40,7 +40,7 @@ impl Compiler<'_> {
         }
         inner.files.splice(..0, outer.files.iter().cloned());
         inner.callers = [&outer.callers[..], &[caller]].concat();
-        inner.defaults = draft.options.for_inner_steps();
+        inner.defaults = draft.options.for_inner_steps(&outer.dir, &inner.dir);
         inner.params.inherit(&outer.params);
         if let Some(params) = params {
             inner.params.set_all(params, &mut self.report);

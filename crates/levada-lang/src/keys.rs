@@ -19,6 +19,8 @@ pub const SETTINGS: &[&str] = &[
     "env",
     "secrets",
     "pip",
+    "conda",
+    "container",
     "files",
     "modules",
     "site",
@@ -28,7 +30,7 @@ pub const SETTINGS: &[&str] = &[
     "checkpoint",
 ];
 /// Part of the language, but refused by this version.
-pub const UNSUPPORTED: &[&str] = &["ask", "wait", "cwl", "default", "container", "conda"];
+pub const UNSUPPORTED: &[&str] = &["ask", "wait", "cwl", "default"];
 
 pub const BINDING: &[&str] = &["in", "as", "optional"];
 pub const LOOKUP: &[&str] = &["in", "key", "as", "optional"];

@@ -9,6 +9,7 @@ mod binding;
 mod compiler;
 mod condition;
 mod diagnostics;
+mod environments;
 mod errors;
 mod graph;
 mod inner;

@@ -170,6 +170,8 @@ fn settings() -> Value {
         "env": described("Variables to set; one without a value is passed on.", json!({"type": ["object", "array", "string", "null"]})),
         "secrets": described("Variables to pass on without recording them.", texts()),
         "pip": described("Python packages, installed once and cached.", texts()),
+        "conda": described("Conda packages, or a file like `environment.yml`.", texts()),
+        "container": described("The image to run in, like `debian:12` or `tools.sif`.", json!({"type": ["string", "null"]})),
         "files": described("Project files that a step needs.", texts()),
         "modules": described("Environment modules to load.", texts()),
         "site": described("Only workers of this site run the step.", json!({"type": ["string", "null"]})),

@@ -2,8 +2,8 @@
 
 use crate::diagnostics::{Diagnostics, Result};
 use crate::node::{Entry, Node, Word, is_identifier};
-use crate::{errors, parse_duration, parse_size};
-use levada_model::plan::{Keep, RetryOn, Settings};
+use crate::{environments, errors, parse_duration, parse_size};
+use levada_model::plan::{Conda, Keep, RetryOn, Settings};
 use std::path::Path;
 use std::time::Duration;
 
@@ -33,6 +33,7 @@ impl Options {
     /// These options, with those that the mapping sets on top.
     pub fn with(&self, mapping: &Node, dir: &Path, report: &mut Diagnostics) -> Self {
         let mut options = self.clone();
+        environments::drop_displaced(&mut options.settings, mapping);
         for Entry { key, value } in mapping.fields() {
             report.ok(options.set(&key.text, value, dir));
         }
@@ -48,16 +49,31 @@ impl Options {
 
     /// The defaults that a `workflow:` step hands to its inner steps. What concerns its own keys or
     /// its own folder stays behind.
-    pub fn for_inner_steps(&self) -> Self {
-        let settings = Settings { files: Vec::new(), allow_failures: 0, ..self.settings.clone() };
+    pub fn for_inner_steps(&self, own_dir: &Path, their_dir: &Path) -> Self {
+        let mut settings =
+            Settings { files: Vec::new(), allow_failures: 0, ..self.settings.clone() };
+        environments::rebase(&mut settings, own_dir, their_dir);
         Self { settings, ..Self::default() }
     }
 
     /// In the units of [`Node::weight`].
     pub fn weight(&self) -> usize {
-        let Settings { env, secrets, pip, files, check, retry_on, modules, site, .. } = &self.settings;
+        let Settings { env, secrets, pip, files, check, retry_on, modules, site, .. } =
+            &self.settings;
         let texts = env.keys().chain(env.values().flatten()).chain(secrets).chain(pip).chain(files);
-        retry_on.len() + texts.chain(check).chain(modules).chain(site).map(|text| 1 + text.len() / 32).sum::<usize>()
+        let conda = match &self.settings.conda {
+            Some(Conda::File(path)) => std::slice::from_ref(path),
+            Some(Conda::Packages(names)) => names,
+            None => &[],
+        };
+        let texts = texts.chain(conda).chain(&self.settings.container);
+        retry_on.len()
+            + texts
+                .chain(check)
+                .chain(modules)
+                .chain(site)
+                .map(|text| 1 + text.len() / 32)
+                .sum::<usize>()
     }
 
     fn set(&mut self, key: &str, node: &Node, dir: &Path) -> Result<()> {
@@ -90,6 +106,10 @@ impl Options {
             "secrets" => settings.secrets = variables(node)?,
             "pip" => {
                 settings.pip = node.words("a package")?.into_iter().map(|word| word.text).collect();
+            }
+            "conda" => settings.conda = environments::conda(node, dir)?,
+            "container" => {
+                settings.container = unless_null.map(environments::container).transpose()?
             }
             "files" => {
                 let words = node.words("a path or a pattern")?;

@@ -19,6 +19,8 @@ use std::path::{Path, PathBuf};
 const READY: &str = "levada-ready";
 /// How many of a program's last lines an error quotes.
 const QUOTED_LINES: usize = 30;
+/// These would let pip take a package for installed, or put it elsewhere.
+const MISLEADING: [&str; 5] = ["PYTHONPATH", "PYTHONHOME", "PIP_USER", "PIP_TARGET", "PIP_PREFIX"];
 
 pub type AllVariables = BTreeMap<OsString, OsString>;
 
@@ -34,7 +36,7 @@ impl Folder {
         parts: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<Self> {
         let name = format!("{kind}-{:.16}", Digest::of_parts(parts));
-        Ok(Self { path: std::path::absolute(&context.cache)?.join(name) })
+        Ok(Self { path: cache(context)?.join(name) })
     }
 
     pub fn is_ready(&self) -> bool {
@@ -68,10 +70,26 @@ impl Folder {
     }
 }
 
+/// The same for all who share it, by whatever links, and before it is made.
+pub fn cache(context: &Context) -> io::Result<PathBuf> {
+    let path = std::path::absolute(&context.cache)?;
+    let real = |start: &Path| {
+        let rest = path.strip_prefix(start).ok()?;
+        Some(start.canonicalize().ok()?.iter().chain(rest).collect())
+    };
+    Ok(path.ancestors().find_map(real).unwrap_or_else(|| path.clone()))
+}
+
 /// All of ours, with what the step has loaded.
 pub fn users_variables(step: &Step) -> AllVariables {
     let loaded = step.surroundings.loaded.iter().map(|(name, value)| (name.into(), value.into()));
     std::env::vars_os().chain(loaded).collect()
+}
+
+pub fn variables_for_pip(step: &Step) -> AllVariables {
+    let mut variables = users_variables(step);
+    variables.retain(|name, _| !MISLEADING.iter().any(|misleading| name == misleading));
+    variables
 }
 
 /// Runs a program to its end. If it fails, the error has the end of its output.

@@ -21,6 +21,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// The ids of a task's GPUs.
+    pub fn gpu_ids(&self, positions: &[u32]) -> Vec<String> {
+        positions.iter().filter_map(|&at| self.gpus.get(at as usize)).cloned().collect()
+    }
+
     /// The home and whatever else of ours might lie in the project.
     pub(crate) fn own_folders(&self, project: &Path) -> std::io::Result<Vec<PathBuf>> {
         let cache = std::path::absolute(&self.cache)?;

@@ -70,8 +70,9 @@ pub struct Environment {
     pub meta_fields: Vec<String>,
     /// For redaction, the longest first.
     pub secret_values: Vec<Vec<u8>>,
-    /// The folders of `PATH`, all absolute.
+    /// The folders of `PATH`, all absolute. A container has none of this machine's.
     pub path: Vec<PathBuf>,
+    is_contained: bool,
     values: BTreeMap<String, Vec<u8>>,
     secrets: BTreeMap<String, Option<Vec<u8>>>,
 }
@@ -87,10 +88,14 @@ impl Environment {
             .collect();
         let loaded = step.surroundings.loaded.iter();
         values.extend(loaded.map(|(name, value)| (name.clone(), value.clone().into_bytes())));
-        let mut ingredients = BTreeMap::from_iter(crate::modules::ingredient(step));
+        // What describes this machine would mislead in an image, which has its own.
+        let is_contained = settings.container.is_some();
+        values.retain(|_, _| !is_contained);
+        let mut ingredients = step.surroundings.ingredients.clone();
         let mut meta_fields = Vec::new();
         for name in named.iter().chain(settings.env.keys()).collect::<BTreeSet<_>>() {
             let in_env = settings.env.get(name);
+            let is_machines = never_counts(name) || (is_contained && is_base(name));
             let (kind, value) = if settings.secrets.contains(name) {
                 continue;
             } else if let Some(Some(text)) = in_env {
@@ -102,7 +107,7 @@ impl Environment {
             } else if let Some(field) = name.strip_prefix(META_PREFIX) {
                 meta_fields.push(field.to_owned());
                 continue;
-            } else if name == "cpus" || name == MEMORY || (in_env.is_none() && never_counts(name)) {
+            } else if name == "cpus" || name == MEMORY || (in_env.is_none() && is_machines) {
                 continue;
             } else {
                 ("variable", users(name))
@@ -110,14 +115,19 @@ impl Environment {
             ingredients.insert(format!("{kind} {name}"), Digest::of_parts(&value));
             values.extend(value.map(|value| (name.clone(), value)));
         }
-        let path = values.remove("PATH").or_else(|| users("PATH")).unwrap_or(DEFAULT_PATH.into());
-        let path = std::env::split_paths(OsStr::from_bytes(&path));
-        let path = path.flat_map(std::path::absolute).collect();
+        let mut path = Vec::new();
+        if !is_contained {
+            let text =
+                values.remove("PATH").or_else(|| users("PATH")).unwrap_or(DEFAULT_PATH.into());
+            path.extend(
+                std::env::split_paths(OsStr::from_bytes(&text)).flat_map(std::path::absolute),
+            );
+        }
         let secrets: BTreeMap<_, _> =
             settings.secrets.iter().map(|name| (name.clone(), users(name))).collect();
         let mut secret_values: Vec<_> = secrets.values().flatten().cloned().collect();
         secret_values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self { ingredients, meta_fields, secret_values, path, values, secrets }
+        Self { ingredients, meta_fields, secret_values, path, is_contained, values, secrets }
     }
 
     /// The text of a variable that is the same for all activations.
@@ -165,14 +175,15 @@ impl Environment {
             variables.set(name, cpus.max(1).to_string())?;
         }
         // A step that asked for no GPU sees none, or it would take one from a step that did.
-        let ids = gpus.iter().filter_map(|&at| context.gpus.get(at as usize).map(String::as_str));
-        variables.set(GPUS, ids.collect::<Vec<_>>().join(","))?;
-        let path = std::env::join_paths(bins.iter().chain(&self.path)).map_err(|_| {
-            Failure::invalid(
-                "a folder with `:` in its path cannot go on PATH; use another `--home`",
-            )
-        })?;
-        variables.set("PATH", path.as_bytes())?;
+        variables.set(GPUS, context.gpu_ids(gpus).join(","))?;
+        if !self.is_contained {
+            let path = std::env::join_paths(bins.iter().chain(&self.path)).map_err(|_| {
+                Failure::invalid(
+                    "a folder with `:` in its path cannot go on PATH; use another `--home`",
+                )
+            })?;
+            variables.set("PATH", path.as_bytes())?;
+        }
         for (name, value) in
             self.values.iter().filter(|(name, _)| !self.secrets.contains_key(*name))
         {

@@ -4,6 +4,7 @@ mod advice;
 mod building;
 mod by_hand;
 mod command;
+mod conda;
 pub mod container;
 mod context;
 pub mod environment;

@@ -34,12 +34,17 @@ pub fn load(mut plan: Arc<Plan>) -> Result<Arc<Plan>> {
             known.insert(names.clone(), changes(names).with_context(failed)?);
         }
         step.surroundings.loaded = known[names].clone();
+        let digest = digest(step);
+        step.surroundings.ingredients.insert("modules".into(), digest);
     }
     Ok(plan)
 }
 
 fn changes(names: &[String]) -> Result<BTreeMap<String, String>> {
-    ensure!(!names.iter().any(|name| name.starts_with('-')), "a module's name cannot start with `-`");
+    ensure!(
+        !names.iter().any(|name| name.starts_with('-')),
+        "a module's name cannot start with `-`"
+    );
     let mut bash = Command::new("bash");
     let answer = bash.args(["-c", SCRIPT, "bash"]).args(names).stdin(Stdio::null()).output()?;
     ensure!(answer.status.success(), "{}", String::from_utf8_lossy(&answer.stderr).trim());
@@ -53,12 +58,12 @@ fn changes(names: &[String]) -> Result<BTreeMap<String, String>> {
 }
 
 /// Covers what the modules add, and not the rest of a list such as `PATH`, which is the machine's.
-pub fn ingredient(step: &Step) -> Option<(String, Digest)> {
+fn digest(step: &Step) -> Digest {
     let added = step.surroundings.loaded.iter().flat_map(|(name, value)| {
         let before = std::env::var(name).unwrap_or_default();
         let new = value.split(':').filter(move |part| !before.split(':').any(|old| old == *part));
         [name.as_str()].into_iter().chain(new)
     });
     let names = step.settings.modules.iter().map(String::as_str);
-    (!step.settings.modules.is_empty()).then(|| ("modules".into(), Digest::of_parts(names.chain(added))))
+    Digest::of_parts(names.chain(added))
 }

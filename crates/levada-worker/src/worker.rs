@@ -4,10 +4,11 @@ use crate::by_hand::write_script;
 use crate::command::{Check, Command, Programs};
 use crate::file_digests::FileDigests;
 use crate::filter::{Filters, Processes};
+use crate::provisions::{Provisions, provide};
 use crate::shortage::{MemoryWatch, explain_full_disk};
 use crate::slot::Slot;
 use crate::stop::Stop;
-use crate::{Context, advice, modules, secrets};
+use crate::{Context, advice, secrets};
 use anyhow::{Context as _, Result, anyhow};
 use levada_model::plan::Action;
 use levada_model::record::Attempt;
@@ -37,8 +38,10 @@ struct Shared {
     checks: Vec<Option<Check>>,
     filters: Filters,
     digests: FileDigests,
-    on_report: Box<dyn Fn(Result<Report>) + Send + Sync>,
+    on_report: OnReport,
 }
+
+type OnReport = Box<dyn Fn(Result<Report>) + Send + Sync>;
 
 struct SlotThread {
     slot: Arc<Slot>,
@@ -48,15 +51,29 @@ struct SlotThread {
 
 impl Worker {
     /// Finds each step's identity and snapshots its code. An error means an invalid workflow.
-    pub fn prepare(
+    pub fn prepare(plan: Arc<Plan>, context: Context, on_report: OnReport) -> Result<Worker> {
+        Self::new(plan, context, on_report, false)
+    }
+
+    /// The same, where others run the steps: commands need no container runtime or conda here.
+    pub fn prepare_to_coordinate(
+        plan: Arc<Plan>,
+        context: Context,
+        on_report: OnReport,
+    ) -> Result<Worker> {
+        Self::new(plan, context, on_report, true)
+    }
+
+    fn new(
         plan: Arc<Plan>,
         mut context: Context,
-        on_report: Box<dyn Fn(Result<Report>) + Send + Sync>,
+        on_report: OnReport,
+        coordinates: bool,
     ) -> Result<Worker> {
         // Outputs are told from links to elsewhere by their real paths.
         context.scratch = fs_err::canonicalize(&context.scratch).unwrap_or(context.scratch);
-        let plan = modules::load(plan)?;
-        let filters = Filters::prepare(&plan, &context)?;
+        let Provisions { plan, images, warnings: lacks } = provide(plan, &context, coordinates)?;
+        let filters = Filters::prepare(&plan, &context, &images)?;
         let mut programs = Programs::default();
         let (mut commands, mut checks, mut identities) = (Vec::new(), Vec::new(), Vec::new());
         for id in plan.step_ids() {
@@ -64,9 +81,10 @@ impl Worker {
             let (command, mut identity) = match &plan[id].action {
                 Action::Command { text, out } => {
                     let python_bin = filters.python_bin(id);
-                    let command =
+                    let mut command =
                         Command::prepare(&plan, id, text, out, python_bin, &context, &mut programs)
                             .with_context(in_step)?;
+                    command.image = images.get(&id).cloned();
                     let identity = command.identity();
                     (Some(command), identity)
                 }
@@ -76,14 +94,16 @@ impl Worker {
             let check = plan[id].settings.check.as_ref().map(|text| {
                 Check::prepare(id, &plan[id], text, filters.python_bin(id), &context, &mut programs)
             });
-            let check = check.transpose().with_context(in_step)?;
+            let mut check = check.transpose().with_context(in_step)?;
+            check.iter_mut().for_each(|check| check.0.image = images.get(&id).cloned());
             check.iter().for_each(|check| check.add_to(&mut identity));
             checks.push(check);
             commands.push(command);
             identities.push(identity);
         }
         let all = commands.iter().flatten().chain(checks.iter().flatten().map(|check| &check.0));
-        let warnings = advice::warnings(&plan, &identities, all, &filters);
+        let mut warnings = advice::warnings(&plan, &identities, all, &filters);
+        warnings.extend(lacks);
         let digests = FileDigests::default();
         let store = Arc::new(context.store.passing(&context.scratch));
         let passing = Context { store, ..context.clone() };

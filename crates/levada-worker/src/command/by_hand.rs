@@ -19,7 +19,7 @@ impl Command {
         folder: &Path,
     ) -> Result<Script, Stop> {
         let variables = self.furnish(context, activation, folder)?;
-        let mut lines = isolated(&variables, &self.step.settings.secrets, vec![self.in_bash()]);
+        let mut lines = self.invocation(context, folder, &variables, None)?;
         let extension = self.step.extension.as_deref().unwrap_or(".txt");
         let stdout = quote(format!("../stdout{extension}").as_bytes());
         let keeps_stdout = self.out.iter().any(|part| part.what == Collected::Stdout);
@@ -60,6 +60,28 @@ impl Command {
         Ok(variables)
     }
 
+    /// With no line end. It takes the variable `passed` from the script.
+    fn invocation(
+        &self,
+        context: &Context,
+        folder: &Path,
+        variables: &Variables,
+        passed: Option<&str>,
+    ) -> Result<Vec<u8>, Stop> {
+        let settings = &self.step.settings;
+        let Some(image) = &self.image else {
+            let passed = passed.map(|name| format!(r#"{name}="${name}""#).into_bytes());
+            let words = passed.into_iter().chain([self.in_bash()]).collect();
+            return Ok(isolated(variables, &settings.secrets, words));
+        };
+        let taken = Vec::from_iter(settings.secrets.iter().cloned().chain(passed.map(Into::into)));
+        let gpus = context.gpu_ids(&Vec::from_iter(0..settings.gpus));
+        let (work, bin) = (folder.join("work"), (!self.bin.is_empty()).then(|| folder.join("bin")));
+        Ok(self.with_request(&work, bin.as_deref(), variables, &gpus, |request| {
+            image.by_hand(request, &taken, folder)
+        })?)
+    }
+
     fn in_bash(&self) -> Vec<u8> {
         let options = BASH_OPTIONS.map(|option| option.to_bytes()).join(&b' ');
         [b"bash ", &options[..], b" -c -- ", &quote(self.text.as_bytes())].concat()
@@ -79,7 +101,7 @@ impl Check {
         let (key, meta) = (activation.key.clone(), activation.meta.clone());
         let trial = Activation { key, meta, ..Activation::default() };
         let variables = command.furnish(context, &trial, &folder.join("check"))?;
-        let words = vec![br#"out="$out""#.into(), command.in_bash()];
+        fs_err::create_dir_all(folder.join("check/work").join(INPUTS))?;
         let start = format!(
             r#"; do
   [[ -e $output && $output != {INPUTS}/* ]] || continue
@@ -97,7 +119,7 @@ done
             &b"shopt -s globstar\nfor output in "[..],
             &script.outputs.join(&b' '),
             start.as_bytes(),
-            &isolated(&variables, &command.step.settings.secrets, words),
+            &command.invocation(context, &folder.join("check"), &variables, Some("out"))?,
             end,
         ];
         write_script(&folder.join("check.sh"), "/usr/bin/env bash", &lines.concat())?;

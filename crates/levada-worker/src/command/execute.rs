@@ -5,6 +5,7 @@ use super::monitor::Monitor;
 use super::plain::{Call, Pipeline, Redirection, Script, Word};
 use super::stage::INPUTS;
 use super::{Command, Stop};
+use crate::container::Container;
 use crate::environment::Variables;
 use crate::slot::{Slot, Watch};
 use anyhow::Result;
@@ -37,6 +38,8 @@ pub struct Execution<'a, 'r> {
 pub struct Family<'a> {
     watch: Option<Watch<'a>>,
     children: Vec<Child>,
+    /// What the command is to run in. It ends after the processes.
+    pub container: Option<Container>,
 }
 
 impl Drop for Family<'_> {
@@ -63,10 +66,19 @@ impl Execution<'_, '_> {
             Some(script) => self.script(script, &mut monitor),
             None => {
                 let streams = [self.stdin.as_fd(), monitor.stdout(), monitor.stderr()];
-                self.start_bash(&self.command.text, streams)?;
+                match self.family.container.as_ref().map(|container| container.spawn(streams)) {
+                    Some(Ok(child)) => self.adopt(child),
+                    Some(Err(error)) => {
+                        return Err(Stop::invalid(format!("cannot start the container: {error}")));
+                    }
+                    None => self.start_bash(&self.command.text, streams)?,
+                }
                 monitor.wait(&self.family.children, self.slot)
             }
         };
+        if let (Some(container), Ok(status)) = (&mut self.family.container, &status) {
+            container.ended_with(*status);
+        }
         drop(self.family);
         if self.slot.is_cancelled() {
             return Err(Stop::Cancelled);
@@ -227,8 +239,12 @@ impl Execution<'_, '_> {
             Some(leader) => leader.spawn_beside(&launch)?,
             None => Child::spawn(&launch)?,
         };
+        self.adopt(child);
+        Ok(())
+    }
+
+    fn adopt(&mut self, child: Child) {
         self.family.watch.get_or_insert_with(|| self.slot.watch(child.group()));
         self.family.children.push(child);
-        Ok(())
     }
 }

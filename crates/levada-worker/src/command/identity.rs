@@ -49,10 +49,25 @@ impl Command {
         let environment = Environment::new(&step, &named_variables(&step, text));
         let mut given = settings.env.keys().chain(&settings.secrets);
         let steers_bash = given.any(|name| mentions::is_shell_variable(name));
-        let script = Script::parse(text).filter(|_| !steers_bash);
+        // In a container, programs and absolute paths are the image's.
+        let is_on_host = settings.container.is_none();
+        let script = Script::parse(text).filter(|_| is_on_host && !steers_bash);
+        let mut named =
+            programs.named_by(text, files.texts().chain(bin.texts()), &environment.path);
+        if let Some(prefix) = crate::conda::prefix(&step) {
+            // The list of its packages stands for them, and is the same wherever it is built.
+            named.retain(|name, _| {
+                programs.find(name, &environment.path).is_some_and(|it| !it.starts_with(prefix))
+            });
+        }
+        let named_files = match is_on_host {
+            true => NamedFiles::new(text, &environment, &step.dir),
+            false => NamedFiles::default(),
+        };
         Ok(Self {
             id,
-            named_files: NamedFiles::new(text, &environment, &step.dir),
+            named_files,
+            image: None,
             step,
             text: text.to_owned(),
             out: Vec::new(),
@@ -60,7 +75,7 @@ impl Command {
             located: BTreeMap::new(),
             deliveries: Vec::new(),
             sees_key: true,
-            programs: programs.named_by(text, files.texts().chain(bin.texts()), &environment.path),
+            programs: named,
             environment,
             files,
             bin,
@@ -146,7 +161,8 @@ impl Command {
     pub(super) fn reach(&self) -> BTreeMap<String, Digest> {
         let mut ingredients = self.environment.ingredients.clone();
         ingredients.extend(self.pip.clone());
-        if let Some(folders) = self.environment.value("PYTHONPATH") {
+        let python_path = self.environment.value("PYTHONPATH");
+        if let Some(folders) = python_path.filter(|_| self.step.settings.container.is_none()) {
             let scripts = self.scripts();
             let texts = scripts.iter().map(|script| &**script).chain([&*self.text]);
             ingredients.extend(python_path::ingredients(folders, texts));

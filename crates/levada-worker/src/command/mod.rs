@@ -3,6 +3,7 @@
 mod by_hand;
 mod check;
 mod collect;
+mod contained;
 mod execute;
 mod folder;
 mod identity;
@@ -16,12 +17,15 @@ mod stage;
 mod withheld;
 
 pub use check::Check;
+pub use folder::WorkFolder;
 pub use mentions::leading_name;
+pub use monitor::{Monitor, READ_BYTES};
 pub use named_files::NamedFiles;
 pub use programs::Programs;
 
 use crate::Context;
 use crate::advice::explain_unset_variable;
+use crate::container::Image;
 use crate::environment::{Environment, MEMORY, Variables};
 use crate::log::{Log, redact};
 use crate::project::Snapshot;
@@ -29,13 +33,11 @@ use crate::shortage::explain_full_disk;
 use crate::slot::Slot;
 use crate::stop::Stop;
 use anyhow::Result;
-use execute::Execution;
-use folder::WorkFolder;
+use execute::{Execution, Family};
 use levada_model::plan::{Collect, Collected, Step};
 use levada_model::record::{Attempt, Cause, Failure, Outputs};
 use levada_model::{Activation, Digest, StepId, Task};
 use levada_store::Reader;
-use monitor::Monitor;
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::File;
@@ -66,6 +68,8 @@ pub struct Command {
     /// The installed programs that it names.
     programs: BTreeMap<String, Digest>,
     pub named_files: NamedFiles,
+    /// What it runs in.
+    pub image: Option<Image>,
 }
 
 /// How a binding's documents reach the command.
@@ -86,6 +90,7 @@ struct Bench<'a> {
     folder: WorkFolder,
     /// A failure here is that of every activation.
     variables: Result<Variables, Box<Failure>>,
+    gpus: Vec<String>,
     null: File,
     buffer: Vec<u8>,
 }
@@ -143,8 +148,9 @@ impl Command {
             variables: variables.and_then(|mut variables| {
                 self.set_memory(task.memory, &mut variables).map(|()| variables)
             }),
+            gpus: context.gpu_ids(&task.gpus),
             null: File::open("/dev/null")?,
-            buffer: vec![0; monitor::READ_BYTES],
+            buffer: vec![0; READ_BYTES],
         })
     }
 
@@ -187,13 +193,27 @@ impl Command {
         log: &mut Log,
         peak_memory: &mut u64,
     ) -> Result<Outputs, Stop> {
-        let Bench { context, slot, reader, folder, variables, null, buffer } = bench;
+        let Bench { context, slot, reader, folder, variables, gpus, null, buffer } = bench;
+        if let Some(lack) = &self.step.surroundings.lack {
+            return Err(Stop::invalid(lack.clone()));
+        }
         let variables = variables.as_mut().map_err(|failure| failure.clone())?;
         let staged = self.stage(activation, &self.deliveries, reader, &folder.path, variables)?;
         let keeps_stdout = self.out.iter().any(|part| part.what == Collected::Stdout);
         let spill = keeps_stdout.then(|| slot.folder.join("stdout"));
         let monitor = Monitor::new(log, buffer, spill, self.step.settings.timeout, peak_memory)?;
-        let (fed, family) = (&staged.fed[..], Default::default());
+        let (fed, mut family) = (&staged.fed[..], Family::default());
+        if let Some(image) = &self.image {
+            let container = self.with_request(
+                &folder.path,
+                self.bin_folder.as_deref(),
+                variables,
+                gpus,
+                |request| image.container(request, &slot.folder),
+            );
+            family.container =
+                Some(container.map_err(|error| Stop::invalid(format!("{error:#}")))?);
+        }
         let stdin = staged.stdin.as_ref().unwrap_or(null);
         let execution =
             Execution { command: self, slot, folder, variables, reader, fed, stdin, family };
@@ -231,7 +251,7 @@ impl Command {
 }
 
 /// A shell gives death by a signal as 128 plus its number, and so cannot tell it from that status.
-fn failure_of(status: i32) -> Box<Failure> {
+pub fn failure_of(status: i32) -> Box<Failure> {
     const BROKEN_PIPE: i32 = 13;
     let signal = status - 128;
     if !(1..32).contains(&signal) {

@@ -15,6 +15,7 @@ const NOT_FILES: [&str; 4] = ["/proc/", "/sys/", "/dev/fd/", "/dev/std"];
 const QUOTES: [char; 2] = ['"', '\''];
 const PATH_BYTES: usize = 4096;
 
+#[derive(Default)]
 pub struct NamedFiles {
     /// Each with whether it has changed while the step ran, as a log or a counter does.
     paths: Vec<(String, AtomicBool)>,

@@ -15,7 +15,8 @@ pub const VARIABLES_FILE: &str = "variables";
 const HEEDED: &str = "PATH HOME USER TMPDIR LD_ XDG_ DOCKER_ CONTAINER PODMAN_ REGISTR STORAGE_ \
     DBUS_ SSH_ SSL_ GO LISTEN_ NOTIFY_SOCKET";
 
-/// `name` is for the container, and `own` a folder for what the call needs.
+/// `name` is for the container, and `own` a folder for what the call needs. The call is made
+/// from the folder above that.
 pub fn call(image: &Image, request: &Request, name: Option<&str>, own: &Path) -> Result<Call> {
     let (runtime, mut call) = (&image.runtime, Call::default());
     call.add([&runtime.program]);
@@ -32,7 +33,7 @@ pub fn call(image: &Image, request: &Request, name: Option<&str>, own: &Path) ->
         (Kind::Docker, ids) => call.add([format!("--gpus=\"device={}\"", ids.join(","))]),
         (_, ids) => call.add(ids.iter().map(|id| format!("--device=nvidia.com/gpu={id}"))),
     }
-    pass_variables(&mut call, request, &own.join(VARIABLES_FILE))?;
+    pass_variables(&mut call, request, own)?;
     let mut command = request.command.iter();
     if !request.uses_entrypoint {
         call.add(["--entrypoint".into(), command.next().cloned().unwrap_or_default()]);
@@ -42,7 +43,7 @@ pub fn call(image: &Image, request: &Request, name: Option<&str>, own: &Path) ->
 }
 
 /// The runtime copies variables from its own. Those that would steer it go through a file.
-fn pass_variables(call: &mut Call, request: &Request, file: &Path) -> Result<()> {
+fn pass_variables(call: &mut Call, request: &Request, own: &Path) -> Result<()> {
     let mut lines = Vec::new();
     for (name, value) in request.variables.iter() {
         let is_heeded = HEEDED.split_whitespace().any(|start| name.starts_with(start))
@@ -61,9 +62,11 @@ fn pass_variables(call: &mut Call, request: &Request, file: &Path) -> Result<()>
         }
     }
     if !lines.is_empty() {
-        let mut options = std::fs::File::options();
+        let (mut options, file) = (std::fs::File::options(), own.join(VARIABLES_FILE));
         options.write(true).create_new(true).mode(0o600).open(file)?.write_all(&lines)?;
-        call.add([OsString::from("--env-file"), file.into()]);
+        // Some versions of Podman would split a whole path at its commas.
+        let name = Path::new(own.file_name().unwrap_or_default()).join(VARIABLES_FILE);
+        call.add([OsString::from("--env-file"), name.into()]);
     }
     Ok(())
 }

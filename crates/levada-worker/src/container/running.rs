@@ -59,7 +59,7 @@ impl Image {
     pub fn by_hand(&self, request: &Request, secrets: &[String], keep: &Path) -> Result<Vec<u8>> {
         let folder = tempfile::Builder::new().prefix("container-").tempdir_in(keep)?.keep();
         let Call { mut words, variables } = self.call(request, None, &folder)?;
-        let mut lines = Vec::new();
+        let mut lines = vec![[b"(cd ", &quote(keep.as_os_str().as_bytes())[..], b" &&"].concat()];
         for (outside, value) in &variables {
             lines.push([outside.as_bytes(), &quote(value.as_bytes())].join(&b'='));
         }
@@ -74,7 +74,7 @@ impl Image {
             lines.push(format!("{outside}=\"${{{name}:?export this secret first}}\"").into());
         }
         lines.extend(words.iter().map(|word| quote(word.as_bytes())));
-        Ok(lines.join(&b" \\\n  "[..]))
+        Ok([&lines.join(&b" \\\n  "[..]), &b")"[..]].concat())
     }
 
     fn call(&self, request: &Request, name: Option<&str>, own: &Path) -> Result<Call> {
@@ -90,7 +90,12 @@ impl Container {
     /// With the command's standard input, output and error.
     pub fn spawn(&self, streams: [BorrowedFd; 3]) -> io::Result<Child> {
         let words = Vec::from_iter(self.words.iter().map(OsStr::new));
-        building::spawn(&words, &self.variables, Path::new("/"), &streams)
+        building::spawn(
+            &words,
+            &self.variables,
+            self.folder.parent().unwrap_or(&self.folder),
+            &streams,
+        )
     }
 
     /// Tells it how the child ended, as a shell would give it. That mostly saves a removal.

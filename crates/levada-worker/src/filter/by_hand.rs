@@ -1,5 +1,6 @@
 //! A folder and a script with which a person can repeat one activation.
 
+use super::contained::Contained;
 use super::host::{Host, WORK};
 use super::request::{HeldOutputs, Stager};
 use super::{Job, Stop};
@@ -32,26 +33,44 @@ pub fn stage(job: Job, activation: &Activation, folder: &Path) -> Result<Script,
 
     let gpus = Vec::from_iter(0..step.settings.gpus);
     let variables = host.variables(context, step.settings.cpus, &gpus, false)?;
-    let mut words = Vec::new();
-    for word in &host.command {
-        words.push(quote(outliving_the_run(word, host, &context.scratch, folder)?.as_bytes()));
-    }
+    let lasting = |word| outliving_the_run(word, host, &context.scratch, folder);
+    let command = host.command.iter().map(lasting).collect::<Result<Vec<_>>>()?;
     for entry in fs_err::read_dir(folder.join(WORK))? {
         let link = entry?.path();
         let original = fs_err::read_link(&link)?;
         fs_err::remove_file(&link)?;
         copy(&original, &link)?;
     }
-    words.push(b"3< ../requests 4> ../replies".into());
-
     fs_err::write(folder.join("unpack.py"), UNPACK)?;
-    let python = if host.python.is_null() { b"python3".into() } else { words[0].clone() };
-    let extension = quote(step.extension.as_deref().unwrap_or_default().as_bytes());
+    let python = if host.python.is_null() { "python3".into() } else { command[0].clone() };
+    let extension = step.extension.as_deref().unwrap_or_default();
+    let unpack = [python, "-I".into(), "../unpack.py".into(), "..".into(), extension.into()];
+
+    let quoted = |words: &[OsString]| Vec::from_iter(words.iter().map(|it| quote(it.as_bytes())));
+    let (secrets, on_host) = (&step.settings.secrets, quoted(&unpack).join(&b' '));
+    let (serve, unpack) = match &host.contained {
+        None => {
+            let words = [quoted(&command), vec![b"3< ../requests 4> ../replies".into()]].concat();
+            (isolated(&variables, secrets, words), on_host)
+        }
+        Some(Contained { image, shown }) => {
+            let shown = shown.iter().filter(|path| !path.starts_with(&context.scratch));
+            let contained = Contained { image: image.clone(), shown: shown.cloned().collect() };
+            let inside = |command: &[OsString]| {
+                contained.with_request(command, folder, &variables, &context.gpu_ids(&gpus), |it| {
+                    image.by_hand(it, secrets, folder)
+                })
+            };
+            let serve = [&b": > ../replies\n"[..], &inside(&command)?, b" < /dev/null"].concat();
+            (serve, if host.python.is_null() { on_host } else { inside(&unpack)? })
+        }
+    };
     let lines = [
         &b"rm -rf ../out ../outputs && mkdir ../out ../outputs || exit\n"[..],
-        &isolated(&variables, &step.settings.secrets, words),
+        &serve,
         b" || exit\n",
-        &[&python[..], b"-I ../unpack.py ..", &extension, b"|| exit\n"].join(&b' '),
+        &unpack,
+        b" < /dev/null || exit\n",
     ];
     Ok(Script { lines: lines.concat(), outputs: vec![b"../outputs/*".into()] })
 }

@@ -25,6 +25,12 @@ pub struct Facts {
 impl Facts {
     pub fn of(&self, host: &Host, observed: &Observed) -> Vec<Fact> {
         let Observed { kind, name, stamp, .. } = observed;
+        if let Some(contained) = &host.contained
+            && kind != "package"
+            && (kind == "program" || !contained.shows(&scripts::plain(&host.dir.join(name))))
+        {
+            return Vec::new();
+        }
         let is_script = kind == "script";
         let kind = if is_script { "file" } else { kind };
         let mut value = self.look(host, kind, name);

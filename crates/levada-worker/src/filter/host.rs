@@ -1,5 +1,6 @@
 //! A kind of filter process. Steps that would start the same one share it.
 
+use super::contained::Contained;
 use super::process::Process;
 use super::{Stop, path_text};
 use crate::Context;
@@ -21,8 +22,9 @@ pub const INBOX: &str = "in";
 pub const OUTBOX: &str = "out";
 
 pub struct Host {
-    /// The program's absolute path, then its arguments.
+    /// The program's absolute path, or its name in a container, then its arguments.
     pub command: Vec<OsString>,
+    pub contained: Option<Contained>,
     pub environment: Environment,
     /// Set unless the step's `env` has them.
     pub defaults: &'static [(&'static str, &'static str)],
@@ -51,6 +53,7 @@ impl Host {
         let environment = Environment::new(step, &BTreeSet::new());
         Self {
             command,
+            contained: None,
             ingredients: environment.ingredients.clone(),
             environment,
             defaults: &[],

@@ -19,6 +19,15 @@ pub fn offer(step: &Step, python: Value) -> Offer {
     Offer { inputs: step.bindings.iter().map(input).collect(), params, python }
 }
 
+/// For a filter that cannot be asked until its environment is made. It matches no record.
+pub fn unknown(step: &Step) -> Identity {
+    let mut ingredients = step.surroundings.ingredients.clone();
+    ingredients.extend(step.params.keys().map(|name| (format!("param {name}"), Digest::default())));
+    let bindings = vec![Sight { content: true, key: true, meta: true }; step.bindings.len()];
+    let sees_meta = MetaSight::Everything;
+    Identity { ingredients, sees_key: true, sees_meta, bindings, stateful: false }
+}
+
 fn is_shared(binding: &Binding) -> bool {
     matches!(binding.mode, Mode::With | Mode::All)
 }

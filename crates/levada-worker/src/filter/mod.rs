@@ -2,10 +2,12 @@
 
 mod answer;
 mod by_hand;
+mod contained;
 mod copies;
 mod facts;
 mod host;
 mod identity;
+mod launch;
 pub mod pip;
 mod prepare;
 mod prints;
@@ -82,7 +84,8 @@ struct Job<'a> {
 
 impl Filters {
     pub fn identity(&self, step: StepId) -> Identity {
-        self.steps.get(&step).map(|described| described.identity.clone()).unwrap_or_default()
+        let described = self.steps.get(&step).map(|described| described.identity.clone());
+        described.unwrap_or_else(|| identity::unknown(&self.plan[step]))
     }
 
     pub fn defaulted(&self, step: StepId) -> &[String] {

@@ -2,25 +2,15 @@
 
 use super::scripts::plain;
 use crate::Context;
-use crate::environment::c_path;
-use anyhow::{Context as _, Result, bail};
+use crate::building::{self, Folder};
+use anyhow::{Context as _, Result};
 use levada_model::Digest;
 use levada_model::plan::Step;
-use levada_sys::{Child, Launch, Status};
 use std::collections::BTreeSet;
-use std::ffi::{CString, OsStr};
-use std::fs::File;
-use std::io::{Read, Seek};
-use std::os::fd::AsFd;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Written last, so an environment without it was cut short.
-const READY: &str = "levada-ready";
-/// How many of pip's last lines an error quotes.
-const QUOTED_LINES: usize = 30;
-/// These would let pip take a package for installed, or put it elsewhere.
-const WITHHELD: [&str; 5] = ["PYTHONPATH", "PYTHONHOME", "PIP_USER", "PIP_TARGET", "PIP_PREFIX"];
 const SOURCES: [&str; 9] = ["py", "pyx", "c", "cpp", "h", "hpp", "rs", "toml", "cfg"];
 
 /// Covers the step's requirements in any order, and the files that they name.
@@ -90,63 +80,29 @@ fn arguments(step: &Step) -> impl Iterator<Item = &str> {
 pub fn environment(context: &Context, interpreter: &Path, step: &Step) -> Result<Option<PathBuf>> {
     let Some((_, requirements)) = ingredient(step)? else { return Ok(None) };
     let interpreter = fs_err::canonicalize(interpreter)?;
-    let name = Digest::of_parts([interpreter.as_os_str().as_bytes(), &requirements.0]);
-    let folder = std::path::absolute(&context.cache)?.join(format!("pip-{name:.16}"));
-    if !folder.join(READY).exists() {
-        if context.look_only {
-            return Ok(None);
-        }
-        fs_err::create_dir_all(&context.cache)?;
-        let lock = fs_err::File::create(folder.with_extension("lock"))?;
-        lock.file().lock()?;
-        if !folder.join(READY).exists() {
-            let wanted = step.settings.pip.join(", ");
-            eprintln!("building a Python environment with {wanted}; this is done once");
-            build(&folder, &interpreter, step)
-                .with_context(|| format!("cannot build a Python environment with {wanted}"))?;
-        }
-    }
-    Ok(Some(folder.join("bin")))
+    let parts = [interpreter.as_os_str().as_bytes(), &requirements.0];
+    let beneath = step.surroundings.ingredients.get(crate::conda::INGREDIENT);
+    let folder = Folder::new(context, "pip", parts.into_iter().chain(beneath.map(|it| &it.0[..])))?;
+    let is_built = folder.build_once(context, || {
+        let wanted = step.settings.pip.join(", ");
+        eprintln!("building a Python environment with {wanted}; this is done once");
+        build(&folder.path, &interpreter, step)
+            .with_context(|| format!("cannot build a Python environment with {wanted}"))
+    })?;
+    Ok(is_built.then(|| folder.path.join("bin")))
 }
 
 fn build(folder: &Path, interpreter: &Path, step: &Step) -> Result<()> {
-    let create = ["-m", "venv", "--clear"].map(OsStr::new).into_iter().chain([folder.as_os_str()]);
-    execute(interpreter, create, step)?;
+    let variables = building::variables_for_pip(step);
+    let mut create = vec![interpreter.as_os_str(), "-m".as_ref(), "venv".as_ref(), folder.as_ref()];
+    create.extend(step.settings.conda.as_ref().map(|_| OsStr::new("--system-site-packages")));
+    building::execute(&create, &variables, &step.dir)?;
     let python = folder.join("bin/python3");
-    let install = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check"];
-    execute(&python, install.into_iter().chain(arguments(step)).map(OsStr::new), step)?;
-    free_scripts(&folder.join("bin"))?;
-    levada_sys::sync_file_system(&File::open(folder)?)?;
-    Ok(fs_err::write(folder.join(READY), step.settings.pip.join("\n"))?)
-}
-
-/// Runs a program that cannot outlive us. If it fails, the error has the end of its output.
-fn execute<'a>(program: &'a Path, args: impl Iterator<Item = &'a OsStr>, step: &Step) -> Result<()> {
-    let args = [program.as_os_str()].into_iter().chain(args).map(|arg| c_path(Path::new(arg)));
-    let args = args.collect::<Result<Vec<_>, _>>()?;
-    let loaded = step.surroundings.loaded.iter().map(|(name, value)| (name.into(), value.into()));
-    let variables = std::collections::BTreeMap::from_iter(std::env::vars_os().chain(loaded))
-        .into_iter()
-        .filter(|(name, _)| !WITHHELD.iter().any(|withheld| name == withheld))
-        .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
-        .collect::<Result<Vec<_>, _>>()?;
-    let (null, mut output) = (File::open("/dev/null")?, levada_sys::memory_file()?);
-    let child = Child::spawn(&Launch {
-        program: &args[0],
-        args: &Vec::from_iter(args.iter().map(CString::as_c_str)),
-        env: &Vec::from_iter(variables.iter().map(CString::as_c_str)),
-        dir: &c_path(&step.dir)?,
-        descriptors: &[null.as_fd(), output.as_fd(), output.as_fd()],
-    })?;
-    if child.wait()?.status == Status::Exited(0) {
-        return Ok(());
-    }
-    let mut text = Vec::new();
-    output.rewind()?;
-    output.read_to_end(&mut text)?;
-    let text = String::from_utf8_lossy(&text);
-    let lines = Vec::from_iter(text.lines());
-    bail!("{}", lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n"))
+    let options = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check"];
+    let mut install = vec![python.as_os_str()];
+    install.extend(options.into_iter().chain(arguments(step)).map(OsStr::new));
+    building::execute(&install, &variables, &step.dir)?;
+    free_scripts(&folder.join("bin"))
 }
 
 /// Makes installed scripts find their Python on `PATH`, so that the project can be moved.

@@ -1,11 +1,13 @@
 //! Groups steps by the process that they need, and asks each such process to describe them.
 
+use super::contained::NOT_FOUND;
 use super::host::Host;
 use super::prints::Prints;
 use super::process::{Deadline, Link, Process};
 use super::python::Pythons;
 use super::{Filters, Stop, identity, program, python};
 use crate::Context;
+use crate::container::Image;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use levada_filter::protocol::{Describe, Description, Frame, LoadedStep, Reply, Request, VERSION};
 use levada_model::plan::{Action, Step};
@@ -18,12 +20,18 @@ use std::time::Duration;
 
 /// How long a program has to describe itself.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+/// The same in a container, which may first have to be unpacked.
+const CONTAINED_HANDSHAKE_TIME: Duration = Duration::from_secs(120);
 /// How much of what it printed goes into the error if it does not.
 const QUOTED_BYTES: usize = 2000;
 
 impl Filters {
     /// Starts nothing for a plan that has neither filters nor `pip:`.
-    pub fn prepare(plan: &Arc<Plan>, context: &Context) -> Result<Filters> {
+    pub fn prepare(
+        plan: &Arc<Plan>,
+        context: &Context,
+        images: &BTreeMap<StepId, Image>,
+    ) -> Result<Filters> {
         let mut filters = Filters {
             plan: plan.clone(),
             hosts: Vec::new(),
@@ -35,7 +43,12 @@ impl Filters {
         let mut groups: Vec<(Value, Vec<StepId>)> = Vec::new();
         for id in plan.step_ids() {
             let step = &plan[id];
-            if !step.settings.pip.is_empty() && !matches!(step.action, Action::Workflow { .. }) {
+            let is_provided = step.surroundings.lack.is_none();
+            if !is_provided && !pythons.can_read(step) {
+                continue;
+            }
+            let has_pip = is_provided && !step.settings.pip.is_empty();
+            if has_pip && !matches!(step.action, Action::Workflow { .. }) {
                 let bin = pythons.environment(step).with_context(|| in_step(step))?;
                 filters.python_bins.extend(bin.map(|bin| (id, bin)));
             }
@@ -48,9 +61,10 @@ impl Filters {
         let mut groups = VecDeque::from_iter(groups.into_iter().map(|(_, ids)| ids));
         while let Some(ids) = groups.pop_front() {
             let (step, bin) = (&plan[ids[0]], filters.python_bin(ids[0]));
+            let image = images.get(&ids[0]).cloned();
             let host = match &step.action {
-                Action::Python { file, .. } => pythons.host(step, file, bin),
-                Action::Filter { command } => program::host(context, step, command, bin),
+                Action::Python { file, .. } => pythons.host(step, file, bin, image),
+                Action::Filter { command } => program::host(context, step, command, bin, image),
                 _ => continue,
             };
             groups.extend(filters.add(context, host.with_context(|| in_step(step))?, &ids)?);
@@ -76,7 +90,9 @@ impl Filters {
             let groups = alone.into_iter().map(|(id, _)| vec![id]).chain([rest]);
             return Ok(groups.filter(|ids| !ids.is_empty()).collect());
         }
-        (host.takes_originals, host.holds_outputs) = (description.originals, description.holds);
+        // An original may lie anywhere, and a container's mounts are fixed.
+        host.takes_originals = description.originals && host.contained.is_none();
+        host.holds_outputs = description.holds;
         let is_python = !host.python.is_null();
         let is_unused = !is_python || python::learn_of_host(&mut host, description.python)?;
         for (&id, mut description) in ids.iter().zip(description.steps) {
@@ -114,7 +130,7 @@ fn kind_of_process(step: &Step) -> Option<Value> {
     };
     let variables = Vec::from_iter(settings.env.iter().map(|pair| (pair, step.params.get(pair.0))));
     let environment = json!([variables, settings.secrets, settings.pip, settings.modules]);
-    Some(json!([program, step.dir.to_string_lossy(), environment]))
+    Some(json!([program, step.dir.to_string_lossy(), environment, step.surroundings.ingredients]))
 }
 
 /// Also returns the process, if it has all that it would need to run the steps.
@@ -141,7 +157,8 @@ fn describe(
     let mut prints = Prints::new(context, ids[0], &host.environment.secret_values, &nobody);
     prints.stay_private();
     // Python may have to import the user's modules, which takes as long as it takes.
-    let deadline = host.python.is_null().then(|| Deadline::after(HANDSHAKE_TIME));
+    let time = if host.contained.is_some() { CONTAINED_HANDSHAKE_TIME } else { HANDSHAKE_TIME };
+    let deadline = host.python.is_null().then(|| Deadline::after(time));
     let mut link = Link::new(&mut process, &mut prints, deadline);
     let reply = link.send(&Frame::new(Request::Describe(request))).and_then(|()| link.receive());
     link.drain_prints();
@@ -157,7 +174,12 @@ fn describe(
         }
         Ok(_) => "it did not describe itself".into(),
         Err(Stop::Failed(failure)) if failure.cause == Cause::Timeout => {
-            format!("it did not answer within {HANDSHAKE_TIME:?}")
+            format!("it did not answer within {time:?}")
+        }
+        Err(Stop::Failed(failure))
+            if host.contained.is_some() && failure.cause == Cause::Exit(NOT_FOUND) =>
+        {
+            bail!("{}", String::from_utf8_lossy(&prints.text()).trim_end())
         }
         Err(Stop::Failed(failure)) => failure.message,
         Err(stop) => return Err(stop.into_error()),

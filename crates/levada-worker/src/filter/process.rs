@@ -1,26 +1,24 @@
 //! A running filter, and the exchange of frames with it.
 
 use super::Stop;
-use super::host::{Host, WORK};
+use super::host::Host;
+use super::launch::{self, Ends};
 use super::prints::Prints;
 use crate::Context;
-use crate::environment::{Variables, c_path};
+use crate::container::Container;
+use crate::environment::Variables;
 use crate::log::LIVE_PERIOD;
 use levada_filter::protocol::{Frame, Reply, Request};
 use levada_model::record::{Cause, Failure};
 use levada_model::{Digest, Fact};
-use levada_sys::{Child, Interest, Launch, Status, poll};
+use levada_sys::{Child, Interest, Status, poll};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
-const SOCKET_BYTES: i32 = 4 << 20;
 /// No less than a pipe holds, so that one read empties it and never cuts a mark in two.
 const PRINT_BYTES: usize = 1 << 20;
 /// How long a process that closed its descriptors has to end by itself.
@@ -29,9 +27,8 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 /// Dropping it kills the process with all that it started, and removes its folder.
 pub struct Process {
     pub child: Child,
-    socket: UnixStream,
-    /// Our copy of the writing end keeps the pipe from ever reading as closed.
-    prints: (PipeReader, PipeWriter),
+    container: Option<Container>,
+    ends: Ends,
     print_buffer: Vec<u8>,
     pub gpus: Vec<u32>,
     pub is_loaded: bool,
@@ -53,26 +50,26 @@ impl Process {
     ) -> Result<Self, Stop> {
         let folder = tempfile::Builder::new().prefix("filter-").tempdir_in(&context.scratch)?;
         host.furnish(folder.path())?;
-        let (socket, theirs) = levada_sys::socket_pair(SOCKET_BYTES)?;
-        socket.set_nonblocking(true)?;
-        let (prints, null) = (io::pipe()?, File::open("/dev/null")?);
-        levada_sys::set_nonblocking(prints.0.as_fd())?;
-        let args = host.command.iter().map(|word| c_path(Path::new(word)));
-        let args = args.collect::<io::Result<Vec<_>>>()?;
-        let (log, channel) = (prints.1.as_fd(), theirs.as_fd());
-        let child = Child::spawn(&Launch {
-            program: &args[0],
-            args: &Vec::from_iter(args.iter().map(CString::as_c_str)),
-            env: &variables.entries(),
-            dir: &c_path(&folder.path().join(WORK))?,
-            descriptors: &[null.as_fd(), log, log, channel, channel, prints.0.as_fd()],
-        });
-        let name = Path::new(&host.command[0]).file_name().unwrap_or_default().display();
-        let child = child.map_err(|e| Failure::invalid(format!("cannot start {name}: {e}")))?;
+        let (child, ends, container) = match &host.contained {
+            Some(contained) => {
+                let (child, ends, container) = launch::in_container(
+                    context,
+                    (host, contained),
+                    folder.path(),
+                    variables,
+                    gpus,
+                )?;
+                (child, ends, Some(container))
+            }
+            None => {
+                let (child, ends) = launch::directly(host, folder.path(), variables)?;
+                (child, ends, None)
+            }
+        };
         Ok(Self {
             child,
-            socket,
-            prints,
+            container,
+            ends,
             print_buffer: vec![0; PRINT_BYTES],
             gpus: gpus.to_owned(),
             is_loaded: false,
@@ -142,8 +139,8 @@ impl<'a, 'p> Link<'a, 'p> {
 
     /// Takes in what was printed up to now.
     pub fn drain_prints(&mut self) {
-        let Process { prints, print_buffer, .. } = &mut *self.process;
-        if let Ok(length) = prints.0.read(print_buffer) {
+        let Process { ends, print_buffer, .. } = &mut *self.process;
+        if let Ok(length) = ends.prints.read(print_buffer) {
             self.prints.push(&print_buffer[..length]);
         }
     }
@@ -158,7 +155,7 @@ impl<'a, 'p> Link<'a, 'p> {
                 Failure::new(Cause::Timeout, text).into()
             }
             _ if self.process.ends_within(LAST_WORDS) => match self.process.child.wait() {
-                Ok(exit) => death(exit.status).into(),
+                Ok(exit) => death(exit.status, self.process.container.is_some()).into(),
                 Err(error) => error.into(),
             },
             _ => Stop::breach("it closed the protocol's descriptors"),
@@ -167,26 +164,26 @@ impl<'a, 'p> Link<'a, 'p> {
         stop
     }
 
-    /// Repeats a read or write of the socket until it need not wait.
+    /// Repeats a read or write until it need not wait.
     fn patiently(
         &mut self,
-        interest: fn(&UnixStream) -> Interest<'_>,
-        mut transfer: impl FnMut(&UnixStream) -> io::Result<usize>,
+        interest: fn(&Ends) -> Interest<'_>,
+        mut transfer: impl FnMut(&Ends) -> io::Result<usize>,
     ) -> io::Result<usize> {
         loop {
             let left = self.deadline.map(|d| d.limit.saturating_sub(d.began.elapsed()));
             if left == Some(Duration::ZERO) {
                 return Err(ErrorKind::TimedOut.into());
             }
-            let Process { socket, prints, child, .. } = &*self.process;
-            match transfer(socket) {
+            let Process { ends, child, .. } = &*self.process;
+            match transfer(ends) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 done => return done,
             }
-            let others = [prints.0.as_fd(), child.as_fd()].map(Interest::Read);
+            let others = [ends.prints.as_fd(), child.as_fd()].map(Interest::Read);
             let patience = left.unwrap_or(LIVE_PERIOD).min(LIVE_PERIOD / 2);
             let [is_ready, has_printed, has_ended] =
-                poll([interest(socket), others[0], others[1]], Some(patience))?;
+                poll([interest(ends), others[0], others[1]], Some(patience))?;
             if has_printed {
                 self.drain_prints();
             }
@@ -204,13 +201,19 @@ impl<'a, 'p> Link<'a, 'p> {
 
 impl Read for Link<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.patiently(|socket| Interest::Read(socket.as_fd()), |mut socket| socket.read(buffer))
+        self.patiently(
+            |ends| Interest::Read(ends.replies.as_fd()),
+            |ends| (&ends.replies).read(buffer),
+        )
     }
 }
 
 impl Write for Link<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.patiently(|socket| Interest::Write(socket.as_fd()), |mut socket| socket.write(bytes))
+        self.patiently(
+            |ends| Interest::Write(ends.requests.as_fd()),
+            |ends| (&ends.requests).write(bytes),
+        )
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -218,8 +221,12 @@ impl Write for Link<'_, '_> {
     }
 }
 
-fn death(status: Status) -> Box<Failure> {
+fn death(status: Status, is_contained: bool) -> Box<Failure> {
     match status {
+        // That is how a container's runtime tells of a signal.
+        Status::Exited(code @ 129..160) if is_contained => {
+            death(Status::Signalled(code - 128), false)
+        }
         Status::Exited(code) => {
             Failure::new(Cause::Exit(code), format!("its process ended with exit status {code}"))
         }

@@ -1,8 +1,10 @@
 //! `filter:` programs, as they were when the run began.
 
+use super::contained::Contained;
 use super::host::Host;
 use super::scripts::{plain, reached_from};
 use crate::Context;
+use crate::container::Image;
 use crate::environment::{find_program, is_program};
 use crate::project::Snapshot;
 use anyhow::{Context as _, Result, ensure};
@@ -17,12 +19,18 @@ pub fn host(
     step: &Step,
     command: &[String],
     python_bin: Option<PathBuf>,
+    image: Option<Image>,
 ) -> Result<Host> {
     let (name, arguments) = command.split_first().context("`filter:` names no program")?;
     let mut host = Host::new(step, Vec::new(), Vec::from_iter(python_bin));
     let folder = tempfile::Builder::new().prefix("program-").tempdir_in(&context.scratch)?.keep();
 
-    let mut program = locate(step, name, &host)?;
+    let is_projects = match name.contains('/') {
+        true => Path::new(name).is_relative(),
+        false => is_program(&step.dir.join("bin").join(name)),
+    };
+    let is_images = image.is_some() && !is_projects;
+    let mut program = if is_images { name.into() } else { locate(step, name, &host)? };
     // An installed program may look for its libraries beside itself, so it stays where it is.
     let is_own = Path::new(name).is_relative()
         && plain(&program).starts_with(&step.dir)
@@ -30,7 +38,7 @@ pub fn host(
 
     // The script of `filter: python3 count.py` is as much its code as the program is.
     let mut files = Snapshot::of_files(step, &context.own_folders(&step.dir)?)?;
-    let by_path = (is_own || name.contains('/')).then(|| program.clone());
+    let by_path = (is_own || (name.contains('/') && !is_images)).then(|| program.clone());
     let paths = arguments.iter().map(|argument| step.dir.join(argument)).chain(by_path);
     let reached =
         paths.filter(|path| path.is_file()).flat_map(|path| reached_from(&path, &step.dir));
@@ -39,7 +47,7 @@ pub fn host(
             continue;
         } else if path.starts_with(&step.dir) {
             files.add(&step.dir, &path)?;
-        } else {
+        } else if image.is_none() {
             let digest = levada_store::hash_file(path.clone(), |_| None)?.digest;
             host.ingredients.insert(format!("file {}", path.display()), digest);
         }
@@ -54,9 +62,17 @@ pub fn host(
         super::copies::remove(&copy)?;
         fs_err::copy(std::mem::replace(&mut program, copy), &program)?;
     }
-    let digest = levada_store::hash_file(program.clone(), |_| None)?.digest;
+    let mut shown = vec![placed.clone()];
+    if !is_images {
+        let digest = levada_store::hash_file(program.clone(), |_| None)?.digest;
+        host.ingredients.insert(format!("program {name}"), digest);
+    }
+    if image.is_some() && !is_images && !is_own {
+        program = plain(&program);
+        shown.push(program.clone());
+    }
+    host.contained = image.map(|image| Contained { image, shown });
     host.ingredients.extend(files.ingredients(""));
-    host.ingredients.insert(format!("program {name}"), digest);
     host.ingredients.insert("command".into(), Digest::of_parts(command));
     host.ingredients.extend(super::pip::ingredient(step)?);
     host.command =

@@ -1,8 +1,10 @@
 //! Finds a Python, gives it the runtime that is embedded here, and reads what only it reports.
 
+use super::contained::Contained;
 use super::host::Host;
 use super::{path_text, pip, scripts};
 use crate::Context;
+use crate::container::Image;
 use crate::environment::{find_program, is_base, users_variable};
 use anyhow::{Context as _, Result, ensure};
 use levada_model::Digest;
@@ -54,7 +56,17 @@ impl<'a> Pythons<'a> {
         Self { context, interpreters: BTreeMap::new() }
     }
 
+    /// Whether it is a Python step, and there is a Python to read its code.
+    pub fn can_read(&mut self, step: &Step) -> bool {
+        matches!(step.action, Action::Python { .. }) && self.interpreter(step).is_ok()
+    }
+
     fn interpreter(&mut self, step: &Step) -> Result<PathBuf> {
+        if let Some(prefix) = crate::conda::prefix(step) {
+            let python = prefix.join("bin/python3");
+            ensure!(python.is_file(), "the conda environment has no Python; add `python` to it");
+            return Ok(python);
+        }
         let place = (step.dir.clone(), users_variable(step, "PATH").unwrap_or_default());
         if !self.interpreters.contains_key(&place) {
             self.interpreters.insert(place.clone(), find_interpreter(&place.0, &place.1)?);
@@ -67,23 +79,34 @@ impl<'a> Pythons<'a> {
         pip::environment(self.context, &self.interpreter(step)?, step)
     }
 
-    pub fn host(&mut self, step: &Step, file: &Path, bin: Option<PathBuf>) -> Result<Host> {
+    pub fn host(
+        &mut self,
+        step: &Step,
+        file: &Path,
+        bin: Option<PathBuf>,
+        image: Option<Image>,
+    ) -> Result<Host> {
         let context = self.context;
         let interpreter = match &bin {
             Some(bin) => bin.join("python3"),
+            None if image.is_some() => "python3".into(),
             None => self.interpreter(step)?,
         };
-        let may_import = bin.is_some() || step.settings.pip.is_empty();
+        let may_import =
+            (bin.is_some() || step.settings.pip.is_empty()) && step.surroundings.lack.is_none();
         // Unbuffered, so that a print is in the log before its call ends, even one from C.
         let options = [if context.look_only { "-uB" } else { "-u" }, "-c", BOOTSTRAP];
         let command = [interpreter.into()].into_iter().chain(options.map(OsString::from));
-        let command = command.chain([install_runtime(context)?.into()]).collect();
+        let runtime = install_runtime(context)?;
+        let command = command.chain([runtime.clone().into()]).collect();
         let mut host = Host::new(step, command, Vec::from_iter(bin));
         host.defaults = DEFAULTS;
         host.hidden = context.own_folders(&step.dir)?;
         host.ingredients.extend(pip::ingredient(step)?);
         let mut roots = vec![path_text(&root(&step.dir.join(file)))?, path_text(&step.dir)?];
         roots.dedup();
+        let shown = roots.iter().map(|root| scripts::plain(Path::new(root))).chain([runtime]);
+        host.contained = image.map(|image| Contained { image, shown: shown.collect() });
         host.python = json!({
             "folder": path_text(&step.dir)?,
             "roots": roots,
@@ -173,7 +196,7 @@ pub fn take_ingredients(step: &Step, recipe: &mut Value) -> Result<Vec<(String, 
     let settings = &step.settings;
     for name in serde_json::from_value::<Vec<String>>(recipe["variables"].take())? {
         let is_declared = settings.env.contains_key(&name) || settings.secrets.contains(&name);
-        if is_base(&name) && !is_declared {
+        if is_base(&name) && !is_declared && settings.container.is_none() {
             let value = users_variable(step, &name).map(OsString::into_vec);
             ingredients.push((format!("variable {name}"), Digest::of_parts(value)));
         }
