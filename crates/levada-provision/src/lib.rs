@@ -44,7 +44,7 @@ pub struct Order {
 pub enum Notice {
     Note(String),
     Warning(String),
-    /// No more workers will be asked for.
+    /// No more workers are asked for until the present demands are gone.
     Fatal(String),
 }
 
@@ -138,7 +138,9 @@ impl Provisioner {
         self.shared.state.lock().hand_over.get_or_insert(hand_over);
         self.ending.begin();
         self.shared.changed.notify_all();
-        if let Some(Err(panic)) = thread.take().map(JoinHandle::join) {
+        // The thread itself gets here if `tell` drops the last owner.
+        let other = thread.take().filter(|it| it.thread().id() != std::thread::current().id());
+        if let Some(Err(panic)) = other.map(JoinHandle::join) {
             std::panic::resume_unwind(panic);
         }
     }

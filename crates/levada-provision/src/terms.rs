@@ -34,6 +34,7 @@ impl Terms {
     /// The worker's options, but for those that depend on where and when it starts.
     pub fn worker_options(&self, size: Capacity) -> Vec<String> {
         let mut options = vec![format!("-j{}", size.cpus), format!("--memory={}", size.memory)];
+        options.push(format!("--memory-tier={}", (size.memory / 4).min(256 * MIB)));
         options.extend(["--idle-timeout=60s", "--patience=5m"].map(String::from));
         options.extend(self.profile.site.iter().map(|site| format!("--site={site}")));
         options

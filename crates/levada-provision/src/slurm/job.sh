@@ -11,6 +11,7 @@ exec >>"$levada_log" 2>&1
 levada_leave() {
     local status=$? words
     set +e
+    trap '' TERM
     # Without a shared file system, the job's comment is the only way to say what went wrong.
     if ((status)) && [ -s "$levada_own_log" ]; then
         words=$(tail -c 600 "$levada_own_log" | tr '\n' '\t')
@@ -20,8 +21,6 @@ levada_leave() {
     exit "$status"
 }
 trap levada_leave EXIT
-# Slurm signals the worker too, and the folder must outlive it.
-trap 'exit 143' TERM
 
 set -e
 cd ~ 2>/dev/null || true
@@ -31,10 +30,16 @@ eval "$levada_setup"
 levada_scratch=${levada_scratch:-${TMPDIR:-/tmp}}
 mkdir -p -- "$levada_scratch"
 levada_folder=$(mktemp -d -p "$levada_scratch" "levada-$SLURM_JOB_ID-XXXXXX")
-(umask 077 && printf %s "$levada_join" >"$levada_folder/join")
+(umask 077 && printf %s JOIN_TEXT >"$levada_folder/join")
 ((levada_gpus)) || export CUDA_VISIBLE_DEVICES=
 
+# Without job control, the worker and all its steps would ignore SIGINT.
+set -m
 "$levada_program" worker "${levada_options[@]}" \
     --join="$levada_folder/join" --home="$levada_folder/home" --job="$SLURM_JOB_ID" \
     --time-limit="$((levada_seconds > SECONDS ? levada_seconds - SECONDS : 1))s" \
-    --limits="Slurm job $SLURM_JOB_ID$levada_limits"
+    --limits="Slurm job $SLURM_JOB_ID$levada_limits" &
+set +m
+# Slurm warns only this script that the job is ending.
+trap 'kill $! && wait $!; exit 143' TERM
+wait $!

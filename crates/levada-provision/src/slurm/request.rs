@@ -115,13 +115,15 @@ impl Slurm {
             ("seconds", self.time.as_secs().to_string()),
             ("gpus", tag.size.gpus.to_string()),
             ("limits", terms::limits_text(tag.size, self.time)),
-            ("join", fs_err::read_to_string(&self.terms.join_file)?),
         ] {
             script += &format!("levada_{name}={}\n", shlex::try_quote(&value)?);
         }
         let options = self.terms.worker_options(tag.size);
         let options = shlex::try_join(options.iter().map(String::as_str))?;
-        Ok(format!("{script}levada_options=({options})\n{JOB}"))
+        // In a variable, the token would be printed by a `setup` that lists them.
+        let join = fs_err::read_to_string(&self.terms.join_file)?;
+        let body = JOB.replace("JOIN_TEXT", &shlex::try_quote(&join)?);
+        Ok(format!("{script}levada_options=({options})\n{body}"))
     }
 }
 

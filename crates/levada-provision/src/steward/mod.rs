@@ -39,6 +39,8 @@ pub struct Steward {
     endings: Vec<Ending>,
     has_given_up: bool,
     has_had_jobs: bool,
+    /// The jobs that were there at the start, until there is a run to be told of them.
+    adopted: Vec<String>,
 
     listed_at: Instant,
     period: Duration,
@@ -74,6 +76,7 @@ impl Steward {
             endings: Vec::new(),
             has_given_up: false,
             has_had_jobs: false,
+            adopted: Vec::new(),
             listed_at: now,
             period: SECOND,
             is_stale: false,
@@ -85,16 +88,23 @@ impl Steward {
             failures: 0,
             suspects: Vec::new(),
         };
-        steward.read(listing, now);
-        let adopted = Vec::from_iter(steward.book.jobs.iter().filter_map(|job| job.id.as_deref()));
-        if !adopted.is_empty() {
-            let note = format!("taking over {name} jobs of an earlier run: {}", adopted.join(", "));
-            (steward.tell)(Notice::Note(note));
-        }
+        steward.read(listing, &[], now);
+        steward.adopted.extend(steward.book.jobs.iter().filter_map(|job| job.id.clone()));
         Ok(steward)
     }
 
     pub fn tick(&mut self, view: &View, now: Instant) -> Vec<Ending> {
+        let has_run = !view.situation.demands.is_empty();
+        if has_run && !self.adopted.is_empty() {
+            let (name, ids) = (self.cluster.name(), std::mem::take(&mut self.adopted).join(", "));
+            (self.tell)(Notice::Note(format!("took over {name} jobs of an earlier run: {ids}")));
+        }
+        // A server's next run gets a new try.
+        if self.has_given_up && !has_run {
+            (self.has_given_up, self.failures, self.unclear) = (false, 0, 0);
+            self.book.jobs.iter_mut().for_each(|job| job.round = job.round.and(Some(0)));
+            self.suspects.clear();
+        }
         self.watch(view, now);
         if !self.has_given_up && self.away_since.is_none() && !self.is_stale {
             self.adjust(&view.situation, now);

@@ -29,18 +29,18 @@ impl Steward {
         let is_needed = self.is_stale || self.away_since.is_some() || self.book.is_undecided();
         let waited = now - self.listed_at;
         if is_urgent && waited >= SECOND / 2 || is_needed && waited >= self.period {
-            self.poll(now);
+            self.poll(&view.asked, now);
         }
     }
 
-    fn poll(&mut self, now: Instant) {
+    fn poll(&mut self, asked: &[String], now: Instant) {
         self.listed_at = now;
         self.period = (self.period * 3 / 2).min(self.limits.poll);
         let name = self.cluster.name();
         match (self.cluster.list(), self.away_since) {
             (Ok(listing), _) => {
                 (self.away_since, self.is_stale) = (None, false);
-                self.read(listing, now);
+                self.read(listing, asked, now);
             }
             (Err(error), None) => {
                 self.away_since = Some(now);
@@ -55,7 +55,7 @@ impl Steward {
         }
     }
 
-    pub(super) fn read(&mut self, listing: Vec<Listed>, now: Instant) {
+    pub(super) fn read(&mut self, listing: Vec<Listed>, asked: &[String], now: Instant) {
         let usual = self.limits.size_for(Capacity { cpus: 1, ..Capacity::default() }, 1);
         let mut over = self.book.note_listing(listing, usual, now);
         self.has_had_jobs |= !self.book.jobs.is_empty();
@@ -65,11 +65,11 @@ impl Steward {
 
         let live = over.iter().filter(|job| !matches!(job.phase, Phase::Ended(_)));
         self.cancel(&Vec::from_iter(live.filter_map(|job| job.id.clone())), false);
-        over.into_iter().for_each(|job| self.close(job, now));
+        over.into_iter().for_each(|job| self.close(job, asked, now));
         self.report_delays(now);
     }
 
-    fn close(&mut self, job: Job, now: Instant) {
+    fn close(&mut self, job: Job, asked: &[String], now: Instant) {
         let id = job.id.unwrap_or_default();
         let end = match job.phase {
             Phase::Ended(end) => end,
@@ -88,7 +88,12 @@ impl Steward {
             self.suspects.extend(job.node.filter(|node| !self.suspects.contains(node)));
             self.note_failure(&cause, now);
         }
-        self.endings.push((id, end.how.map(|how| format!("{title} {how}"))));
+        let cause = end.how.map(|how| format!("{title} {how}"));
+        // A worker that is warned in time leaves in good order, and then nobody asks why.
+        if let Some(cause) = cause.clone().filter(|_| job.has_joined && !asked.contains(&id)) {
+            self.warn(cause);
+        }
+        self.endings.push((id, cause));
     }
 
     fn note_failure(&mut self, cause: &str, now: Instant) {
