@@ -45,14 +45,15 @@ def test_a_file_is_built_once_and_activated(project, builds):
     killed.signal(signal.SIGKILL)
     project.assert_no_process_is_left()
 
-    # Runs in one home take turns, so the second has a home of its own, and shares only the cache.
+    # Runs in one home take turns, so the second is of another project that shares only the cache.
     other = project.outside / "other"
-    project.run(
-        "--home", other, project.write(project.outside / "o.yaml", "steps: {a: {run: pwd}}")
-    )
-    shutil.rmtree(other / "cache", ignore_errors=True)
-    (other / "cache").symlink_to(project.home / "cache")
-    for running in [project.start(), project.start("--home", other)]:
+    project.write(other / "levada.yaml", ONE, step="{run: pwd}")
+    project.run(cwd=other)
+    for name in ("levada.yaml", "environment.yml"):
+        shutil.copy(project.root / name, other)
+    shutil.rmtree(other / ".levada/cache", ignore_errors=True)
+    (other / ".levada/cache").symlink_to(project.home / "cache")
+    for running in [project.start(), project.start(cwd=other)]:
         running.wait(timeout=300)
     assert builds() == 2
     flavour, catalog, *_, program = project.results()["only.txt"].split()
