@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 INSERT_MEMORY_MIB = 512
+# In place of a file: the very document that the harness writes for cwltool.
+HARNESS_CWL = "workflow.cwl"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ WORKLOADS = {
         {"levada": "commands.yaml", "levada-bash": "commands-bash.yaml"},
         {"ninja": 1, "hyperqueue": 2, "parsl": 2},
     ),
+    "cwl-startup": Workload(1, {"levada": HARNESS_CWL}, {"cwltool": 10}, scales=False),
+    "cwl-commands": Workload(2_000, {"levada": HARNESS_CWL}, {"cwltool": 10}),
     "rerun": Workload(
         20_000,
         {"levada": "commands.yaml"},

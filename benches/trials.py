@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from goals import WORKLOADS
+from goals import HARNESS_CWL, WORKLOADS
 
 # The harness's fields: `seconds`, `cpu_seconds`, `peak_rss_mib`, `result_ok` and more.
 Measurement = dict[str, Any]
@@ -56,16 +56,19 @@ class Trials:
         return measurement
 
     def _common(self, workload: str, engine: str, n: int, directory: Path) -> Measurement:
-        case = self.harness.Case(engine, workload, n, directory)
+        case = self.harness.Case(engine, workload.removeprefix("cwl-"), n, directory)
         expected = self.harness.lay_out(case, self.scratch / "inputs", SEED)
         if engine == "levada-rust":
             _, expected = expected.split()  # Its last step gives the sum, and no count.
-        if engine in WORKLOADS[workload].ours:
+        if WORKLOADS[workload].ours.get(engine) == HARNESS_CWL:
+            words = importlib.import_module("peers").write_cwl(case)
+            command = [str(self.levada), "cwl", "-j", "2", "--quiet", "--no-container", *words]
+        elif engine in WORKLOADS[workload].ours:
             command = self._set_up_levada(workload, engine, directory)
         else:
             command = self.harness.PEERS[engine].prepare(case)
         os.sync()
-        method, _ = self.harness.WORKLOADS[workload]
+        method, _ = self.harness.WORKLOADS[case.workload]
         return dict(method(case, command, expected, self.timeout))
 
     def _set_up_levada(self, workload: str, engine: str, directory: Path) -> list[str]:

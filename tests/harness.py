@@ -101,6 +101,10 @@ class Running:
     def signal(self, number):
         self.process.send_signal(number)
 
+    def await_message(self, text):
+        descriptor = self.outputs[1].fileno()
+        wait_until(lambda: text.encode() in os.pread(descriptor, 1 << 20, 0), f"it says {text!r}")
+
     def wait(self, code=0, timeout=PATIENCE_SECONDS):
         """Waits for the end, and asserts the exit status unless `code` is None."""
         try:

@@ -226,6 +226,47 @@ def test_gc_leaves_a_live_run_alone(project, holding):
     assert_ends_with_nothing_repeated(project, holding, "a")
 
 
+def test_a_server_that_does_not_see_the_inputs_leaves_the_run_to_one_that_does(project, several):
+    project.files({"in/a.txt": "a", "in/b.txt": "b"})
+    project.workflow("""
+        inputs: {docs: {files: in/*.txt, optional: true}}
+        steps: {count: {all: {xs: docs}, run: await_note go; wc -l < $xs.list}}
+        outputs: {count: count}
+    """)
+    several.start("a", "-j", "1")
+    several.submit("a")
+    several.await_status("a", server="a")
+    several.start("b", wrapper=hiding(project.root))
+    several.ask("a", "move", "1", "b", code=1).says("could not take")
+    kill(several.running["a"])
+    several.running["b"].await_message("taken from a")
+    project.note("go")
+    several.start("a", "-j", "1")
+    several.await_status("b", status="done")
+    assert project.results() == {"count.txt": "2\n"}
+
+
+def test_a_server_with_another_store_is_refused(project, several):
+    several.start("a")
+    journal = several.shared[:2]
+    project.levada("serve", *journal, "--store", "other", code=2).says("not the store")
+
+
+def test_a_request_is_refused_while_the_database_is_away(project, several, postgres):
+    project.workflow("steps: {hi: {site: nowhere, run: echo hi}}")
+    several.start("a")
+    postgres.crash()
+    time.sleep(1.5)
+    try:
+        several.ask("a", "submit", code=1).says("cannot reach its journal")
+    finally:
+        postgres.start()
+    several.running["a"].await_message("answers again")
+    assert several.submit("a") == 1
+    several.await_status("a", waits=["step `hi` waits for a worker at the site `nowhere`"])
+    assert "site `nowhere`" in several.ask("a", "why", "hi").stdout
+
+
 def test_a_run_follows_its_steps_site(project, several):
     project.workflow("""
         steps:

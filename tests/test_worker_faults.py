@@ -169,6 +169,31 @@ def test_a_worker_that_cannot_run_the_workflow_says_why(project, fleet):
     run.wait().says("cannot run this workflow", "no `python3`")
 
 
+def test_an_output_that_fits_on_no_worker_fails_and_names_the_disk(project, fleet):
+    project.workflow("steps: {big: {run: head -c 30M /dev/zero}}")
+    run, _ = fleet.start()
+    home = project.outside / "w1"
+    home.mkdir()
+    small = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs -o size=8m none "$0"; exec "$@"']
+    fleet.worker(wrapper=[*small, home])
+    run.wait(code=1).says("No space left")
+
+
+@pytest.mark.slow
+def test_a_draining_worker_hands_what_it_runs_to_the_next_coordinator(project, fleet):
+    project.workflow("steps: {long: {run: note began; await_note go}}")
+    run, _ = fleet.start()
+    worker = fleet.worker("--time-limit", "24s")
+    project.await_note("began")
+    worker.await_message("leaving")
+    kill(run)
+    run, _ = fleet.start()
+    worker.await_message("working on run 2")
+    project.note("go")
+    run.wait()
+    assert project.ledger() == ["began", "go"]
+
+
 STORM = """
     keep: <keep>
     inputs: {ns: {values: <values>}}

@@ -273,3 +273,38 @@ def test_another_version_is_refused_clearly(listening):
         link.sendall(struct.pack("<I", len(greeting)) + greeting)
         refusal = json.loads(link.recv(4096)[4:])
     assert "you have 0.0.1" in refusal
+
+
+@pytest.mark.parametrize(
+    ("look", "listed"), [("os.path.exists('.cfg')", ".cfg"), ("len(os.listdir('many'))", "many")]
+)
+def test_a_step_that_looks_for_what_was_not_sent_fails_until_it_is_listed(
+    project, fleet, look, listed
+):
+    project.files({".cfg": "1", **{f"many/{n}": "" for n in range(1100)}})
+    project.write("f.py", f"import os\ndef look(): return {look}")
+    project.workflow("steps: {look: {python: 'f.py:look'}}")
+    fleet.start(workers=1)[0].wait(code=1).says(listed, "`files:`")
+    project.edit("levada.yaml", "python:", f"files: [{listed}], python:")
+    fleet.start(workers=1)[0].wait()
+    assert project.cat("look").strip() in ("true", "1100")
+
+
+def test_a_file_that_only_workers_have_counts_for_reuse(project, fleet):
+    reference = project.write(project.outside / "nodes/reference", "one")
+    project.workflow(f"steps: {{use: {{run: cat {reference}}}}}")
+
+    def run():
+        running = project.start(*LISTEN, wrapper=hiding(reference.parent))
+        fleet.worker()
+        return running.wait().executed, project.cat("use")
+
+    assert [run(), run()] == [({"use": 1}, "one"), ({}, "one")]
+    reference.write_text("two")
+    assert run() == ({"use": 1}, "two")
+
+
+def test_a_mistake_in_the_settings_does_not_show_a_password(project):
+    project.workflow("steps: {hi: {run: echo hi}}")
+    project.write("levada.toml", '[server]\njornal = "postgresql://me:sesame@db/x"')
+    assert "sesame" not in project.run(code=2).says("line 2", "jornal").stderr

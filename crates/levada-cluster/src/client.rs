@@ -1,6 +1,6 @@
 //! Asking a server. Any of those in the join file will do.
 
-use crate::link::{Invitation, Link, Refused};
+use crate::link::{Contact, Invitation, Link, Refused};
 use crate::parcel::{self, Folder, Inputs, Parcel};
 use crate::wire::Purpose;
 use anyhow::{Context, Result, bail, ensure};
@@ -66,6 +66,7 @@ pub struct Standing {
     pub progress: Progress,
     /// Until it is closed; empty between two servers.
     pub holder: Option<String>,
+    pub is_moving: bool,
 }
 
 pub struct Client {
@@ -82,15 +83,20 @@ impl Client {
         &self,
         plan: &Plan,
         identities: &[Identity],
-        home: &Path,
+        home: &levada_engine::Home,
         choices: Choices,
     ) -> Result<(RunId, bool)> {
-        let is_seen = self.ask(Request::Sees(Folder::at(plan.dir())?))?;
+        // A folder that cannot be written to is known without a mark.
+        let mark = tempfile::Builder::new().prefix(".levada-").tempfile_in(plan.dir()).ok();
+        let folder = Folder::at(plan.dir(), mark.as_ref().map(|mark| mark.path()))?;
+        let is_seen = self.ask(Request::Sees(folder))?;
+        drop(mark);
         let parcel = parcel::gather(
             plan,
             identities,
             home,
             if is_seen { Inputs::Stay } else { Inputs::Enclosed },
+            None,
         )?;
         Ok((self.ask(Request::Submit(Box::new(Submitted { parcel, choices })))?, is_seen))
     }
@@ -145,6 +151,24 @@ impl Client {
         self.converse(request, |_| Ok(()))
     }
 
+    /// The first server that is in touch with the journal.
+    fn reach(&self) -> Result<(Link, Contact)> {
+        let (mut invitation, mut failures) = (Invitation::read(&self.join)?, Vec::new());
+        loop {
+            let (mut link, contact) = match invitation.open(Purpose::Request) {
+                Err(error) if failures.is_empty() => return Err(error.context("no server answers")),
+                Err(_) => bail!("no server can answer: {}", failures.join("; ")),
+                Ok(opened) => opened,
+            };
+            failures.push(match link.inlet.receive() {
+                Ok(true) => return Ok((link, contact)),
+                Ok(false) => format!("{} cannot reach its journal", contact.address),
+                Err(_) => format!("{} is not `levada serve`", contact.address),
+            });
+            invitation.addresses.retain(|address| *address != contact.address);
+        }
+    }
+
     fn converse<T: DeserializeOwned>(
         &self,
         request: Request,
@@ -156,9 +180,8 @@ impl Client {
                 self.join.display()
             )));
         }
-        let opened = Invitation::read(&self.join)?.open(Purpose::Request);
-        let (Link { mut inlet, mut outlet }, contact) = opened.context("no server answers")?;
-        let unanswered = || format!("{} did not answer; is it `levada serve`?", contact.address);
+        let (Link { mut inlet, mut outlet }, contact) = self.reach()?;
+        let unanswered = || format!("{} did not answer", contact.address);
         outlet.send(&request).with_context(unanswered)?;
         loop {
             match inlet.receive().with_context(unanswered)? {

@@ -78,7 +78,6 @@ pub struct Ready {
     pub differences: Vec<Vec<Fact>>,
     pub claims: Vec<Fingerprint>,
     pub held: Vec<(Digest, u64)>,
-    pub has_project: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -24,6 +24,10 @@ const TICK: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_millis(25);
 /// The run waits for the journal rather than let a group grow past this.
 const GROUP_BYTES: usize = 16 << 20;
+/// Every commit has the list.
+const RUNNING_LISTED: usize = 1000;
+/// How long an interrupted run waits for its workers' files.
+const LAST_UPLOADS: Duration = Duration::from_secs(5);
 const LOG_TAIL_LINES: usize = 15;
 const LOG_TAIL_BYTES: usize = 4000;
 
@@ -145,8 +149,13 @@ impl Driver<'_> {
     /// Waits until all is durable, and says whether the run needs another pass.
     pub fn is_stale(&mut self) -> bool {
         if self.core.is_stale() || self.hands.crew().is_some() {
+            let began = Instant::now();
             while self.scribe.is_some_and(|scribe| scribe.is_busy() && !scribe.has_failed()) {
                 self.heed_interruption();
+                if self.interrupted.load(Ordering::Relaxed) && began.elapsed() > LAST_UPLOADS {
+                    self.hands.crew().into_iter().for_each(|crew| crew.part(false));
+                    self.core.handle(Event::Lost { digests: Vec::new(), any_kept: true });
+                }
                 std::thread::sleep(Duration::from_millis(1));
             }
             self.take_waiting();
@@ -293,10 +302,13 @@ impl Driver<'_> {
         self.progress.seconds = self.started.elapsed().as_secs_f64();
         self.progress.tallies = self.core.tallies();
         self.progress.running = self.core.running();
+        self.progress.running.truncate(RUNNING_LISTED);
         if let Some(crew) = self.hands.crew() {
             crew.want(self.core.demands());
             let before = std::mem::replace(&mut self.progress.workers, crew.workers());
-            self.unsent.is_news |= before != self.progress.workers;
+            let waits_before = std::mem::replace(&mut self.progress.waits, crew.waits());
+            self.unsent.is_news |=
+                before != self.progress.workers || waits_before != self.progress.waits;
         }
     }
 

@@ -34,10 +34,8 @@ pub struct Assignment {
     pub plan: Arc<Plan>,
     pub identities: Vec<Identity>,
     pub store: Arc<Store>,
-    /// A worker that sees this folder can use the store directly.
-    pub store_folder: Option<PathBuf>,
     pub scratch: PathBuf,
-    pub home: PathBuf,
+    pub home: crate::Home,
     pub live_logs: PathBuf,
     /// The workers that the last coordinator had.
     pub expected: Vec<String>,
@@ -63,6 +61,8 @@ pub trait Crew: Send + Sync {
     fn want(&self, demands: Vec<Demand>);
     /// Their names.
     fn workers(&self) -> Vec<String>;
+    /// The steps that have long had no worker that could run them, in words.
+    fn waits(&self) -> Vec<String>;
     /// Whether one of the last coordinator's may yet come back.
     fn expects_workers(&self) -> bool;
     /// Asks the workers that could run the step, and waits for one if there is none.

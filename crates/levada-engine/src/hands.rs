@@ -70,7 +70,7 @@ impl Hands {
         }
         for fact in report.observed.iter_mut().filter(|fact| !fact.name.starts_with(FOREIGN)) {
             let known = self.holds_here.entry((report.task.step, fact.clone()));
-            if !*known.or_insert_with_key(|(step, fact)| self.local.holds(*step, fact)) {
+            if !*known.or_insert_with_key(|(step, fact)| self.local.vouches_for(*step, fact)) {
                 fact.name.insert_str(0, FOREIGN);
             }
         }

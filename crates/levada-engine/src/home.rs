@@ -22,6 +22,7 @@ pub struct Home {
     backing: Option<Arc<dyn Backing>>,
     s3: S3,
     results_copy: Option<String>,
+    settings_file: Option<PathBuf>,
 }
 
 /// The system releases it when the process ends, however that happens.
@@ -53,7 +54,15 @@ impl Home {
             None => (root.join("store"), None),
         };
         let journal = Location::File(root.join("journal.db"));
-        Ok(Self { root, journal, store, backing, s3, results_copy: settings.results.clone() })
+        Ok(Self {
+            root,
+            journal,
+            store,
+            backing,
+            s3,
+            results_copy: settings.results.clone(),
+            settings_file: settings.file.clone(),
+        })
     }
 
     /// With the journal in a database that servers share.
@@ -63,6 +72,11 @@ impl Home {
 
     pub(crate) fn s3(&self) -> &S3 {
         &self.s3
+    }
+
+    /// It may hold passwords.
+    pub fn settings_file(&self) -> Option<&Path> {
+        self.settings_file.as_deref()
     }
 
     /// The `s3://` prefix that gets a copy of the results.
@@ -75,7 +89,7 @@ impl Home {
     }
 
     /// The folder in which what is written is stored for good, if it is one.
-    pub(crate) fn store_folder(&self) -> Option<PathBuf> {
+    pub fn store_folder(&self) -> Option<PathBuf> {
         self.backing.is_none().then(|| self.store.clone())
     }
 
@@ -148,7 +162,7 @@ impl Home {
     }
 
     /// By a run or a server.
-    pub(crate) fn is_held(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         let lock = File::open(self.lock_path());
         lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
@@ -216,7 +230,7 @@ impl Home {
     }
 
     /// A run empties folders of the home, so it must not be a folder that has other uses.
-    fn create(&self) -> Result<()> {
+    pub fn create(&self) -> Result<()> {
         fs_err::create_dir_all(&self.root)?;
         let has = |name: &str| self.root.join(name).exists();
         if ["work", "store", "cache"].into_iter().any(has) && !has("journal.db") {

@@ -18,5 +18,6 @@ pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges, Tenure}
 pub use home::{Home, Lock};
 pub use preparation::{check, identify, stage_by_hand};
 pub use redelivery::write_results_again;
+pub use results::write_table;
 pub use session::run;
 pub use upkeep::{Collected, Damage, GcOptions, Verified, gc, verify};

@@ -103,7 +103,7 @@ pub fn run(
     let is_handed_over = driver.hands.is_handed_over();
     let (core, mut progress, mut harvest) = driver.into_parts();
     if !is_handed_over {
-        progress.workers.clear();
+        (progress.workers, progress.waits) = Default::default();
     }
     let is_cut_short = !core.is_complete() || core.has_lacks() || is_handed_over;
     progress.status = match () {
@@ -120,6 +120,8 @@ pub fn run(
         return Err(error);
     }
     let empty_streams = core.empty_streams().filter(|_| core.is_complete() && !core.has_failed());
+    // An empty array or a condition that always holds is nothing to warn of in CWL.
+    let empty_streams = empty_streams.filter(|&stream| !plan.is_within_cwl(stream));
     Ok(Outcome {
         run: (!options.dry_run).then_some(run),
         progress,
@@ -209,9 +211,9 @@ impl Session<'_> {
 
     /// That of the run itself if it is taken over, or else that of the one before.
     fn earlier_progress(&self, past: Option<&Journal>, run: RunId) -> Result<Option<Progress>> {
-        let earlier = RunId(run.0 - u32::from(self.options.tenure.is_none()));
-        let past = past.filter(|_| self.options.fleet.is_some());
-        Ok(past.map(|journal| journal.progress(earlier)).transpose()?.flatten())
+        let Some(past) = past.filter(|_| self.options.fleet.is_some()) else { return Ok(None) };
+        let earlier = if self.options.tenure.is_some() { Some(run) } else { past.run_before(run)? };
+        Ok(earlier.map(|earlier| past.progress(earlier)).transpose()?.flatten())
     }
 
     fn enlist(
@@ -232,9 +234,8 @@ impl Session<'_> {
             plan: self.plan.clone(),
             identities: identities.to_vec(),
             store: store.clone(),
-            store_folder: self.home.store_folder(),
             scratch: scratch.to_owned(),
-            home: self.home.root().to_owned(),
+            home: self.home.clone(),
             live_logs: self.home.live_logs(run),
             expected: progress.workers.clone(),
             tell: Box::new(move |news| _ = outbox.send(Message::Fleet(news))),
@@ -298,6 +299,10 @@ impl Session<'_> {
             harvest.error = harvest.error.take().or(written.err().map(Error::Fault));
             if let Some(Error::Fault(error) | Error::Invalid(error)) = &harvest.error {
                 (progress.status, progress.error) = (RunStatus::Failed, Some(format!("{error:#}")));
+                // Its server decides whether this is the end, or another should try.
+                if self.options.tenure.is_some() {
+                    (progress.status, progress.error) = (RunStatus::Running, None);
+                }
             }
             progress.seconds = self.started.elapsed().as_secs_f64();
             journal.commit(run, &Group::default(), progress).context("cannot write the journal")

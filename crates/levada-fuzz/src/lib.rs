@@ -5,6 +5,7 @@
 
 pub mod command;
 pub mod condition;
+pub mod dax;
 pub mod frames;
 pub mod journal;
 pub mod lines;
@@ -12,6 +13,7 @@ pub mod pack;
 pub mod pattern;
 pub mod sheet;
 pub mod units;
+pub mod wfformat;
 pub mod workbook;
 pub mod workflow;
 
@@ -30,7 +32,7 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] = targets![
-    command, condition, frames, journal, lines, pack, pattern, sheet, units, workbook, workflow
+    command, condition, dax, frames, journal, lines, pack, pattern, sheet, units, wfformat, workbook, workflow
 ];
 
 fn texts(texts: &[&str]) -> Vec<Vec<u8>> {

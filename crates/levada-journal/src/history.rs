@@ -35,6 +35,9 @@ pub struct Progress {
     pub bookmarks: BTreeMap<String, Bookmark>,
     /// The workers that are at work for it, whom the next coordinator expects.
     pub workers: Vec<String>,
+    /// The steps for which there is no worker, in words.
+    #[serde(default)]
+    pub waits: Vec<String>,
 }
 
 impl Progress {
@@ -50,6 +53,7 @@ impl Progress {
             forced,
             bookmarks,
             workers,
+            waits: Vec::new(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a step does: `run`, `python`, `filter` or `workflow`.
+//! What a step does: `run`, `python`, `filter`, `workflow` or `cwl`.
 
 use crate::diagnostics::{Diagnostics, Result};
 use crate::node::{Entry, Node, Word};
@@ -21,6 +21,10 @@ pub enum ActionDraft {
         file: Word,
         params: Option<Node>,
     },
+    Cwl {
+        file: Word,
+        params: Option<Node>,
+    },
 }
 
 /// `given` says whether a name is that of one of the step's inputs or params.
@@ -36,8 +40,11 @@ pub fn read(
     if let Some(second) = actions.next() {
         report.add(errors::two_actions(kind, &second.key));
     }
-    let misplaced: &[&str] =
-        if kind.text == "workflow" { &["out", "ext", "files", "until"] } else { &["params"] };
+    let misplaced: &[&str] = match kind.text.as_str() {
+        "workflow" => &["out", "ext", "files", "until"],
+        "cwl" => &["out", "ext", "files", "until", "check", "pip"],
+        _ => &["params"],
+    };
     for entry in misplaced.iter().filter_map(|key| step.entry(key)) {
         report.add(errors::not_for_action(&entry.key, &kind.text));
     }
@@ -49,6 +56,10 @@ pub fn read(
         }
         "workflow" => Some(ActionDraft::Workflow {
             file: report.ok(value.word("a workflow file"))?,
+            params: step.get("params").cloned(),
+        }),
+        "cwl" => Some(ActionDraft::Cwl {
+            file: report.ok(value.word("a CWL document"))?,
             params: step.get("params").cloned(),
         }),
         kind => {

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 pub struct Compiler<'a> {
     pub plan: Plan,
     pub report: Diagnostics,
-    overrides: &'a Overrides,
+    pub overrides: &'a Overrides,
     /// All the inputs that `-i` can replace.
     input_names: Vec<String>,
     /// What counts towards the limits.
@@ -278,6 +278,9 @@ impl<'a> Compiler<'a> {
             }
             Some(ActionDraft::Workflow { file, params }) => {
                 self.add_call(scope, id, draft, &file, params.as_ref())?
+            }
+            Some(ActionDraft::Cwl { file, params }) => {
+                self.add_cwl(scope, id, draft, &file, params.as_ref())
             }
             None => None,
         };

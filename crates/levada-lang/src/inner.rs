@@ -55,6 +55,7 @@ impl Compiler<'_> {
             inner.bound.insert(name.text.clone());
             given.push((name, stream));
         }
+        self.plan.inner_files.extend(inner.shown.file_name().map(|name| inner.dir.join(name)));
         let outputs = self.add_file(&mut inner)?;
         self.check_given(&inner, &given, &outputs, file);
 

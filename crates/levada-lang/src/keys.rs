@@ -2,7 +2,7 @@
 
 pub const SECTIONS: &[&str] = &["name", "params", "inputs", "steps", "outputs"];
 pub const TAKES: &[&str] = &["each", "first", "cross", "group", "all", "with", "lookup"];
-pub const ACTIONS: &[&str] = &["run", "python", "filter", "workflow"];
+pub const ACTIONS: &[&str] = &["run", "python", "filter", "workflow", "cwl"];
 pub const STEP_ONLY: &[&str] = &["by", "when", "until", "out", "ext", "params"];
 /// For a step, or at the top of the file for all of them.
 pub const SETTINGS: &[&str] = &[
@@ -30,7 +30,7 @@ pub const SETTINGS: &[&str] = &[
     "checkpoint",
 ];
 /// Part of the language, but refused by this version.
-pub const UNSUPPORTED: &[&str] = &["ask", "wait", "cwl", "default"];
+pub const UNSUPPORTED: &[&str] = &["ask", "wait", "default"];
 
 pub const BINDING: &[&str] = &["in", "as", "optional"];
 pub const LOOKUP: &[&str] = &["in", "key", "as", "optional"];

@@ -8,6 +8,7 @@ mod arrange;
 mod binding;
 mod compiler;
 mod condition;
+mod cwl;
 mod diagnostics;
 mod environments;
 mod errors;
@@ -44,6 +45,8 @@ pub struct Overrides {
     pub params_file: Option<PathBuf>,
     /// Each replaces an input's pattern or path, and is relative to the current directory.
     pub inputs: Vec<(String, String)>,
+    /// The tools of `cwl:` steps run on the host even if they hint at a container.
+    pub forbids_cwl_containers: bool,
 }
 
 pub fn compile(file: &Path, overrides: &Overrides) -> Result<Plan, Diagnostics> {

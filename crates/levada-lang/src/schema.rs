@@ -142,6 +142,7 @@ fn step() -> Value {
         "python": described("A function or class: `FILE.py:NAME`.", text()),
         "filter": described("A program that speaks the filter protocol.", texts()),
         "workflow": described("Another workflow file, run once per firing.", text()),
+        "cwl": described("A CWL tool or workflow, run once per firing.", text()),
         "by": described("The meta field that divides a group, or a stateful filter.", text()),
         "when": described("A key is skipped where this condition is false.", text()),
         "until": described("Closes a loop: a key leaves when this holds of its output.", text()),

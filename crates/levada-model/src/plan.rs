@@ -3,7 +3,7 @@
 use crate::expr::Expr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -45,6 +45,9 @@ pub struct Plan {
     pub name: String,
     /// The workflow file, as an absolute path. `results/` lies beside it.
     pub file: PathBuf,
+    /// The files of its inner workflows, likewise.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub inner_files: BTreeSet<PathBuf>,
     pub params: Params,
     /// The params, of any file, that an input's `values` come from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -56,6 +59,9 @@ pub struct Plan {
     pub streams: Vec<Stream>,
     pub loops: Vec<Loop>,
     pub outputs: Vec<Deliverable>,
+    /// The caller takes the outputs itself, and `results/` stays as it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaves_results: bool,
     /// The words of the command line that chose its params, inputs and steps, for advice that
     /// repeats the run.
     #[serde(default)]
@@ -97,6 +103,12 @@ impl Plan {
             Producer::Step { step, .. } | Producer::Caller { step, .. } => Some(step),
             Producer::Input(_) => None,
         }
+    }
+
+    /// Whether a step of a CWL process reads it.
+    pub fn is_within_cwl(&self, stream: StreamId) -> bool {
+        let reads = |step: &Step| step.bindings.iter().any(|it| it.streams.contains(&stream));
+        self.steps.iter().any(|step| matches!(step.action, Action::Cwl { .. }) && reads(step))
     }
 
     pub fn dir(&self) -> &std::path::Path {
@@ -155,6 +167,8 @@ pub enum Source {
     },
     /// Each value with its text as written, which is its key.
     Values(Vec<(String, Value)>),
+    /// CWL values with their keys. Their files are named by `file:` locations.
+    Cwl(Vec<(crate::Key, Value)>),
     /// A stream of the latest finished run of another workflow that has the same home.
     Dataset {
         workflow: String,
@@ -221,6 +235,8 @@ pub struct Surroundings {
     pub ingredients: BTreeMap<String, crate::Digest>,
     /// Why its `conda` or `container` is not to be had here.
     pub lack: Option<String>,
+    /// If the step's folder is a copy, what that lacks. Each says whether a listing would miss it.
+    pub unshipped: std::sync::Arc<BTreeMap<PathBuf, bool>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -273,6 +289,13 @@ pub enum Action {
     /// A program that speaks the filter protocol, and its arguments.
     Filter {
         command: Vec<String>,
+    },
+    /// Part of a CWL process. `operation` is JSON that only `levada-cwl` reads.
+    Cwl {
+        summary: String,
+        operation: String,
+        /// It runs on the host where there is nothing to run its `container` with.
+        container_is_hint: bool,
     },
     /// Runs the inner steps once for each firing. Each pair is an inner stream and the stream of
     /// this step that it becomes.

@@ -4,7 +4,7 @@ mod profile;
 
 pub use profile::{Profile, System};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -51,15 +51,25 @@ impl Settings {
     pub fn load(given: Option<&Path>) -> Result<Self> {
         let users = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let users = users.or_else(|| Some(std::env::home_dir()?.join(".config")));
-        let mut usual = [Some(Self::NAME.into()), users.map(|folder| folder.join(Self::NAME))].into_iter().flatten();
-        let found = given.map(Path::to_owned).or_else(|| usual.find(|file: &PathBuf| file.exists()));
+        let mut usual = [Some(Self::NAME.into()), users.map(|folder| folder.join(Self::NAME))]
+            .into_iter()
+            .flatten();
+        let found =
+            given.map(Path::to_owned).or_else(|| usual.find(|file: &PathBuf| file.exists()));
         let Some(file) = found.map(std::path::absolute).transpose()? else {
             return Ok(Self::default());
         };
-        let mut settings: Self = toml::from_str(&fs_err::read_to_string(&file)?)
-            .with_context(|| format!("in the settings {}", file.display()))?;
+        let text = fs_err::read_to_string(&file)?;
+        // The library's own message quotes the line, which may hold a password.
+        let mut settings: Self = toml::from_str(&text).map_err(|error| {
+            let line = 1 + text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
+            anyhow!("in the settings {}, line {line}: {}", file.display(), error.message())
+        })?;
         if let Some(store) = settings.store.as_mut().filter(|store| !store.contains("://")) {
-            *store = file.with_file_name("").join(&store).to_string_lossy().into_owned();
+            let in_home =
+                store.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+            let folder = in_home.unwrap_or_else(|| file.with_file_name("").join(&store));
+            *store = folder.to_string_lossy().into_owned();
         }
         settings.file = Some(file);
         Ok(settings)

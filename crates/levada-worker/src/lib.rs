@@ -7,6 +7,7 @@ mod command;
 mod conda;
 pub mod container;
 mod context;
+mod cwl;
 pub mod environment;
 mod file_digests;
 mod filter;
@@ -19,10 +20,12 @@ mod shortage;
 pub mod slot;
 mod staging;
 mod stop;
+mod unshipped;
 mod worker;
 
 #[doc(hidden)]
 pub use command::plain;
 pub use context::Context;
+pub use filter::plain as plain_path;
 pub use log::live_log_path;
 pub use worker::Worker;

@@ -35,7 +35,8 @@ pub(crate) fn provide(plan: Arc<Plan>, context: &Context, elsewhere: bool) -> Re
     let (mut known_images, mut condas) = (Images::default(), Condas::default());
     for id in Vec::from_iter(plan.step_ids().filter(|&id| asks_for_any(&plan[id]))) {
         let step = &mut Arc::make_mut(&mut plan).steps[id.index()];
-        let is_command = matches!(step.action, Action::Command { .. });
+        let is_command = matches!(step.action, Action::Command { .. } | Action::Cwl { .. });
+        let is_hint = matches!(step.action, Action::Cwl { container_is_hint: true, .. });
         let found = match step.settings.container.clone() {
             Some(reference) => image(&mut known_images, &reference, step, context)
                 .map(|image| image.map(|image| _ = images.insert(id, image)).is_some()),
@@ -45,6 +46,11 @@ pub(crate) fn provide(plan: Arc<Plan>, context: &Context, elsewhere: bool) -> Re
         step.surroundings.lack = match found {
             Ok(true) => continue,
             Ok(false) => Some("its environment is yet to be made".into()),
+            Err(error) if is_hint && error.is::<Unavailable>() => {
+                step.surroundings.ingredients.remove(container::INGREDIENT);
+                step.settings.container = None;
+                continue;
+            }
             Err(error) if may_lack && error.is::<Unavailable>() => {
                 warnings.extend((!elsewhere).then(|| error.to_string()));
                 Some(error.to_string())

@@ -2,6 +2,7 @@
 
 use crate::by_hand::write_script;
 use crate::command::{Check, Command, Programs};
+use crate::cwl::{self, CwlStep};
 use crate::file_digests::FileDigests;
 use crate::filter::{Filters, Processes};
 use crate::provisions::{Provisions, provide};
@@ -36,6 +37,7 @@ struct Shared {
     /// By step.
     commands: Vec<Option<Command>>,
     checks: Vec<Option<Check>>,
+    cwl_steps: BTreeMap<StepId, CwlStep>,
     filters: Filters,
     digests: FileDigests,
     on_report: OnReport,
@@ -74,7 +76,7 @@ impl Worker {
         context.scratch = fs_err::canonicalize(&context.scratch).unwrap_or(context.scratch);
         let Provisions { plan, images, warnings: lacks } = provide(plan, &context, coordinates)?;
         let filters = Filters::prepare(&plan, &context, &images)?;
-        let mut programs = Programs::default();
+        let (mut programs, mut cwl_steps) = (Programs::default(), BTreeMap::new());
         let (mut commands, mut checks, mut identities) = (Vec::new(), Vec::new(), Vec::new());
         for id in plan.step_ids() {
             let in_step = || format!("in step `{}`", plan[id].name);
@@ -89,6 +91,11 @@ impl Worker {
                     (Some(command), identity)
                 }
                 Action::Python { .. } | Action::Filter { .. } => (None, filters.identity(id)),
+                Action::Cwl { operation, .. } => {
+                    let step = CwlStep::prepare(id, &plan[id], operation, images.get(&id).cloned());
+                    let step = cwl_steps.entry(id).or_insert(step.with_context(in_step)?);
+                    (None, step.identity(&mut programs)?)
+                }
                 Action::Workflow { .. } => (None, Identity::default()),
             };
             let check = plan[id].settings.check.as_ref().map(|text| {
@@ -113,6 +120,7 @@ impl Worker {
             passing,
             commands,
             checks,
+            cwl_steps,
             filters,
             digests,
             on_report,
@@ -135,7 +143,12 @@ impl Worker {
         let Shared { filters, digests, .. } = &*self.shared;
         let named =
             self.shared.commands_of(step).find_map(|it| it.named_files.holds(fact, digests));
-        named.unwrap_or_else(|| filters.holds(step, fact))
+        named.or_else(|| cwl::holds(fact)).unwrap_or_else(|| filters.holds(step, fact))
+    }
+
+    /// Like [`Worker::holds`], but a machine that lacks a named file does not vouch for it.
+    pub fn vouches_for(&self, step: StepId, fact: &Fact) -> bool {
+        !crate::command::NamedFiles::is_absent(fact) && self.holds(step, fact)
     }
 
     /// The task's slot must be idle. Exactly one report follows.
@@ -174,6 +187,9 @@ impl Worker {
         let mut script = match &commands[step.index()] {
             Some(command) => {
                 command.stage_by_hand(context, activation, folder).map_err(Stop::into_error)?
+            }
+            None if let Some(cwl) = self.shared.cwl_steps.get(&step) => {
+                cwl.stage_by_hand(context, activation, folder)?
             }
             None => filters.stage_by_hand(context, step, activation, folder)?,
         };
@@ -236,6 +252,7 @@ impl Shared {
         let named = Vec::from_iter(self.commands_of(task.step).map(|it| it.named_files.before()));
         let (mut attempts, mut observed) = match &self.commands[task.step.index()] {
             Some(command) => (command.run(context, slot, task)?, Vec::new()),
+            None if let Some(cwl) = self.cwl_steps.get(&task.step) => cwl.run(context, slot, task)?,
             None => {
                 let (mut attempts, observed) = self.filters.run(context, slot, processes, task)?;
                 for failure in attempts.iter_mut().filter_map(|a| a.result.as_mut().err()) {
@@ -246,6 +263,7 @@ impl Shared {
             }
         };
         secrets::refuse_in_meta(step, &mut attempts);
+        crate::unshipped::refuse_if_missed(step, &observed, &mut attempts);
         if let Some(check) = &self.checks[task.step.index()] {
             check.judge(context, slot, task, &mut attempts)?;
         }

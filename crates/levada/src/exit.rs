@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub const DONE: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const INVALID: u8 = 2;
+/// As CWL runners have it.
+pub const UNSUPPORTED: u8 = 33;
 pub const INTERRUPTED: u8 = 130;
 
 pub fn of_run(status: RunStatus) -> u8 {
@@ -37,6 +39,18 @@ impl std::error::Error for Invalid {}
 pub fn invalid(message: impl Into<String>) -> anyhow::Error {
     Invalid(message.into()).into()
 }
+
+/// A CWL process requires what cannot be given.
+#[derive(Debug)]
+pub struct Unsupported(pub String);
+
+impl std::fmt::Display for Unsupported {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unsupported {}
 
 pub fn from_engine(error: levada_engine::Error) -> anyhow::Error {
     match error {
@@ -78,6 +92,8 @@ pub fn report(error: &anyhow::Error, command: &Command) -> u8 {
     let mistakes = error.downcast_ref::<Mistakes>();
     let status = if mistakes.is_some() || error.is::<Invalid>() || error.is::<Refused>() { INVALID } else { FAILED };
     let status = if error.is::<Interrupted>() { INTERRUPTED } else { status };
+    let is_unsupported = error.is::<Unsupported>() || mistakes.is_some_and(|it| it.is_unsupported);
+    let status = if is_unsupported && matches!(command, Command::Cwl(_)) { UNSUPPORTED } else { status };
     let message = text::lines(&format!("{error:#}"));
     if command.wants_json() {
         let mut report = json!({"error": message});

@@ -3,6 +3,8 @@
 mod args;
 mod check;
 mod cluster;
+mod cwl;
+mod exchange;
 mod exit;
 mod failure;
 mod graph;
@@ -44,8 +46,11 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Servers(format) => asking::servers(format, home)?,
         Command::Results { run, dir } => asking::results(*run, dir, home)?,
         Command::Run(args) => return run::run(args, home),
+        Command::Cwl(args) => return cwl::cwl(args, home),
         Command::Check(args) => check::check(args, home)?,
-        Command::Graph(args) => graph::graph(args)?,
+        Command::Graph(args) => graph::graph(args, home)?,
+        Command::Import(args) => return exchange::import(args, home),
+        Command::Export(args) => exchange::export(args, home)?,
         Command::Init { dir } => init::init(dir)?,
         Command::Status { run, format } => inspect::status::status(run, format, home)?,
         Command::Runs(format) => inspect::status::runs(format, home)?,

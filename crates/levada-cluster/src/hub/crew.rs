@@ -37,7 +37,6 @@ pub struct RunCrew {
     pub project_files: FxHashMap<Digest, Content>,
     /// Lies in the store's folder.
     pub store_mark: Option<tempfile::TempPath>,
-    pub has_told_of_left_out: AtomicBool,
     began: Instant,
     released: Sender<(Digest, WorkerId)>,
     pub state: Mutex<State>,
@@ -46,8 +45,8 @@ pub struct RunCrew {
 
 impl RunCrew {
     pub fn new(hub: Weak<Hub>, assignment: Assignment) -> Result<Self> {
-        let Assignment { plan, identities, home, store_folder, .. } = &assignment;
-        let mut parcel = parcel::gather(plan, identities, home, Inputs::Follow)
+        let Assignment { plan, identities, home, scratch, .. } = &assignment;
+        let mut parcel = parcel::gather(plan, identities, home, Inputs::Follow, Some(scratch))
             .context("cannot pack the project for the workers")?;
         let take_bytes = |file: &mut parcel::File| {
             let named = file.content.moved(Place::Object);
@@ -63,8 +62,8 @@ impl RunCrew {
             passing: assignment.store.passing(&assignment.scratch),
             parcel: Arc::new(parcel),
             project_files,
-            store_mark: store_folder.as_ref().map(mark).transpose()?.map(|it| it.into_temp_path()),
-            has_told_of_left_out: AtomicBool::new(false),
+            store_mark: home.store_folder().map(mark).transpose()?.map(|it| it.into_temp_path()),
+
             began: Instant::now(),
             released,
             state: Mutex::new(State::new(assignment.expected.clone(), releases)),
@@ -104,20 +103,21 @@ impl RunCrew {
 
     fn tell_of_unserved(&self, state: &mut State, hub: &Hub) {
         let is_unserved = |demand: &&Demand| {
-            let site = demand.site.as_deref();
-            let mut present = state.sessions.values().filter(|it| it.is_at(site));
-            !hub.supplies(site) && !present.any(|it| it.worker.capacity.gpus >= demand.needs.gpus)
+            !hub.supplies(demand.site.as_deref())
+                && !state.sessions.values().any(|it| it.could_serve(demand))
         };
         let all = state.demands.iter().chain(&state.wanted_for_a_question);
         let unserved: BTreeMap<_, _> = all.filter(is_unserved).map(|it| (&it.step, it)).collect();
         state.unserved.retain(|step, _| unserved.contains_key(step));
         for (step, Demand { site, needs, .. }) in unserved {
-            let since = state.unserved.entry(step.clone()).or_insert(Some(Instant::now()));
-            if since.take_if(|since| since.elapsed() >= UNSERVED_TIME).is_some() {
+            let (since, told) =
+                state.unserved.entry(step.clone()).or_insert((Instant::now(), None));
+            if told.is_none() && since.elapsed() >= UNSERVED_TIME {
                 let gpus = (needs.gpus > 0).then(|| format!(" with {} GPUs", needs.gpus));
                 let site = site.as_ref().map(|site| format!(" at the site `{site}`"));
                 let kind = gpus.unwrap_or_default() + &site.unwrap_or_default();
-                self.tell(News::Note(format!("step `{step}` waits for a worker{kind}")));
+                let wait = told.insert(format!("step `{step}` waits for a worker{kind}"));
+                self.tell(News::Note(wait.clone()));
             }
         }
     }
@@ -195,6 +195,10 @@ impl Crew for RunCrew {
         let may_come =
             state.expected.iter().filter(|_| self.began.elapsed() < GRACE || state.has_parted);
         present.chain(may_come).cloned().collect()
+    }
+
+    fn waits(&self) -> Vec<String> {
+        self.state.lock().unserved.values().filter_map(|(_, told)| told.clone()).collect()
     }
 
     fn expects_workers(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use levada_model::fleet::WorkerId;
 use levada_model::{Content, Digest, Place};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 
@@ -58,6 +58,8 @@ pub struct Errands {
 #[derive(Default)]
 pub struct Depot {
     entries: FxHashMap<Digest, Entry>,
+    /// For each worker, the files that may depend on it: far fewer than it has ever made.
+    held: FxHashMap<WorkerId, FxHashSet<Digest>>,
     /// Workers that fetched a file, and have it unless they needed the room.
     copies: FxHashMap<Digest, Vec<WorkerId>>,
     pub errands: Errands,
@@ -101,6 +103,7 @@ impl Entry {
 
 impl Depot {
     fn held_by(&mut self, digest: Digest, worker: WorkerId) -> &mut Entry {
+        self.held.entry(worker).or_default().insert(digest);
         let entry = self.entries.entry(digest).or_default();
         entry.holders.retain(|&holder| holder != worker);
         entry.holders.insert(0, worker);
@@ -117,6 +120,9 @@ impl Depot {
             entry.pins.swap_remove(at);
         }
         if entry.pins.is_empty() && entry.promise.is_none() {
+            for holder in &entry.holders {
+                self.held.get_mut(holder).map(|held| held.remove(&digest));
+            }
             self.entries.remove(&digest);
         } else if entry.pins.is_empty() {
             entry.copy = None;
@@ -203,21 +209,29 @@ impl Depot {
 
     /// Brings home what depends on a worker, and says whether it can go.
     pub fn evacuate(&mut self, worker: WorkerId) -> bool {
-        let mut is_clear = true;
-        for (&digest, entry) in &mut self.entries {
-            if entry.is_only_abroad() && entry.holders.contains(&worker) {
-                (entry.is_wanted, is_clear) = (true, false);
+        let held = self.held.entry(worker).or_default();
+        held.retain(|&digest| {
+            let entry = self.entries.get_mut(&digest);
+            let entry = entry.filter(|it| it.is_only_abroad() && it.holders.contains(&worker));
+            let pursue = |entry: &mut Entry| {
+                entry.is_wanted = true;
                 entry.pursue(digest, &mut self.errands);
-            }
-        }
-        is_clear
+            };
+            entry.map(pursue).is_some()
+        });
+        held.is_empty()
     }
 
-    pub fn lose(&mut self, worker: WorkerId) {
-        self.copies.values_mut().for_each(|copies| copies.retain(|&holder| holder != worker));
-        for (&digest, entry) in self.entries.iter_mut().filter(|it| it.1.holders.contains(&worker))
-        {
+    /// `is_present` says which workers are still in the run.
+    pub fn lose(&mut self, worker: WorkerId, is_present: impl Fn(WorkerId) -> bool) {
+        for digest in self.held.remove(&worker).unwrap_or_default() {
+            let Some(entry) = self.entries.get_mut(&digest) else { continue };
             entry.holders.extend(self.copies.remove(&digest).unwrap_or_default());
+            entry.holders.retain(|&holder| is_present(holder));
+            entry
+                .holders
+                .iter()
+                .for_each(|&it| _ = self.held.entry(it).or_default().insert(digest));
             entry.forget(worker);
             entry.pursue(digest, &mut self.errands);
         }

@@ -53,7 +53,7 @@ fn locate(
     outlet: &mut Outlet,
 ) -> Result<Option<Content>> {
     let mut state = crew.state.lock();
-    while let Some(file) = state.tasks.get(&task).and_then(|it| it.files.get(&digest)).cloned() {
+    while let Some(file) = state.tasks.get(&task).and_then(|it| it.files.get(digest)).cloned() {
         let whereabouts = state.depot.summon(&file);
         state.run_errands(&crew.assignment.tell);
         match whereabouts {

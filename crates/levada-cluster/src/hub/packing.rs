@@ -16,6 +16,19 @@ use std::sync::{Arc, Weak};
 
 pub type Files = FxHashMap<Digest, Content>;
 
+/// The files that a task's worker may ask for.
+pub struct Offered {
+    /// Those that it has not been told of before.
+    pub news: Files,
+    shared: Vec<Arc<Files>>,
+}
+
+impl Offered {
+    pub fn get(&self, digest: Digest) -> Option<&Content> {
+        self.news.get(&digest).or_else(|| self.shared.iter().find_map(|files| files.get(&digest)))
+    }
+}
+
 /// Remembers which shared arguments one worker has been sent.
 #[derive(Default)]
 pub struct Packer {
@@ -28,18 +41,18 @@ pub struct Packer {
 struct Sent {
     arg: Weak<dyn Any + Send + Sync>,
     number: u32,
-    has_files: bool,
+    /// Those that were not carried.
+    files: Arc<Files>,
 }
 
 impl Packer {
-    /// Also returns the files that the worker may ask for.
-    pub fn pack(&mut self, crew: &RunCrew, task: &Task) -> Result<(Order, Files)> {
+    pub fn pack(&mut self, crew: &RunCrew, task: &Task) -> Result<(Order, Offered)> {
         let (shared, newly_shared, holders) = Default::default();
         let no_longer_shared = self.sweep();
         let mut order =
             Order { task: task.clone(), shared, newly_shared, no_longer_shared, holders };
         let reader = crew.assignment.store.reader();
-        let mut load = Load { reader, room: CARRIED_IN_ALL, files: Files::default(), left: 0 };
+        let mut load = Load { reader, room: CARRIED_IN_ALL, files: Files::default() };
         if task.errand == Errand::Collect {
             order
                 .task
@@ -47,7 +60,7 @@ impl Packer {
                 .iter_mut()
                 .for_each(|it| (it.args, it.feed) = Default::default());
         }
-        let mut listed = Vec::new();
+        let mut listed = BTreeMap::new();
         let mut visit = |arg: &mut Arg, is_shared: bool| {
             if !is_shared {
                 *arg = wire::map_files(arg, &mut |file| load.carry(file))?;
@@ -57,25 +70,22 @@ impl Packer {
             let Some(identity) = identity_of(&arg) else { return Ok(order.shared.push(0)) };
             let address = Arc::as_ptr(&identity).cast::<()>() as usize;
             if !self.sent.contains_key(&address) {
-                let left_before = load.left;
+                let own = std::mem::take(&mut load.files);
                 self.last_number += 1;
                 let (number, packed) =
                     (self.last_number, wire::map_files(&arg, &mut |it| load.carry(it))?);
                 order.newly_shared.push((number, packed));
-                let (arg, has_files) = (Arc::downgrade(&identity), load.left > left_before);
-                self.sent.insert(address, Sent { arg, number, has_files });
+                let files = Arc::new(std::mem::replace(&mut load.files, own));
+                load.files.extend(files.iter().map(|(digest, file)| (*digest, file.clone())));
+                self.sent.insert(address, Sent { arg: Arc::downgrade(&identity), number, files });
             }
-            let Sent { number, has_files, .. } = self.sent[&address];
-            if has_files && !listed.contains(&number) {
-                listed.push(number);
-                let files = arg.documents().iter().flat_map(|document| document.content.files());
-                load.files.extend(files.map(|file| (file.digest, file.clone())));
-            }
-            order.shared.push(number);
+            let Sent { number, files, .. } = &self.sent[&address];
+            listed.entry(*number).or_insert_with(|| files.clone());
+            order.shared.push(*number);
             Ok(())
         };
         wire::each_arg(&crew.assignment.plan[task.step], &mut order.task.activations, &mut visit)?;
-        Ok((order, load.files))
+        Ok((order, Offered { news: load.files, shared: listed.into_values().collect() }))
     }
 
     /// Returns the numbers of those that no task can have again.
@@ -102,8 +112,6 @@ struct Load<'a> {
     reader: Reader<'a>,
     room: u64,
     files: Files,
-    /// How many files were not carried.
-    left: usize,
 }
 
 impl Load<'_> {
@@ -117,7 +125,6 @@ impl Load<'_> {
             self.room -= file.size;
             return Ok(file.moved(Place::Inline(self.reader.read(file)?.into())));
         }
-        self.left += 1;
         self.files.insert(file.digest, file.clone());
         Ok(if let Place::Source { .. } = file.place {
             file.clone()

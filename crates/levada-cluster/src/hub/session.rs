@@ -17,13 +17,11 @@ use std::convert::Infallible;
 use std::net::Shutdown;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::channel;
 use std::time::UNIX_EPOCH;
 
-/// When so many workers in a row that were asked for cannot run the workflow, none will.
+/// When workers have given up on the workflow so many times in a row, and none is left, it fails.
 const REFUSALS: u32 = 3;
-const PATHS_NAMED: usize = 3;
 
 struct Stay<'a> {
     crew: &'a RunCrew,
@@ -70,16 +68,13 @@ pub fn serve(crew: &Arc<RunCrew>, Link { mut inlet, mut outlet }: Link) {
 }
 
 fn order(crew: &RunCrew, packer: &mut Packer, outlet: &mut Outlet, task: Task) -> Result<()> {
-    // Reading many small inputs from a slow disk or from S3 takes a while.
-    let packed = match task.activations.iter().flat_map(|it| it.documents()).nth(1) {
-        Some(_) => outlet.pulse_during(|| packer.pack(crew, &task)),
-        None => packer.pack(crew, &task),
-    };
+    // Reading inputs from a slow disk or from S3 takes a while.
+    let packed = outlet.pulse_during(|| packer.pack(crew, &task));
     let mut state = crew.state.lock();
     let is_there = state.sessions.get(&task.worker).is_some_and(|session| !session.is_dismissed);
     match packed.map_err(|error| crew.tell(News::Fault(error))) {
         Ok((mut order, files)) if is_there => {
-            packing::add_holders(&mut order, &files, &state);
+            packing::add_holders(&mut order, &files.news, &state);
             state.tasks.insert(task.id, Outstanding { task, files });
             drop(state);
             outlet.send(&ToWorker::Order(order))
@@ -100,8 +95,8 @@ impl Stay<'_> {
             priority: assignment.priority,
             parcel: parcel.clone(),
             identities: serde_json::to_string(&assignment.identities)?,
-            store: assignment.store_folder.clone().zip(store_mark),
-            cache: (assignment.home.join("cache"), assignment.scratch.clone()),
+            store: assignment.home.store_folder().zip(store_mark),
+            cache: (assignment.home.cache(), assignment.scratch.clone()),
         })
     }
 
@@ -129,13 +124,12 @@ impl Stay<'_> {
         self.crew.changed.notify_all();
     }
 
-    fn welcome(&self, Ready { differences, claims, held, has_project }: Ready) {
+    fn welcome(&self, Ready { differences, claims, held }: Ready) {
         let (crew, Introduction { name, machine, capacity, site, .. }) =
             (self.crew, self.worker.clone());
         let mut state = crew.state.lock();
         let Some(session) = state.sessions.get_mut(&self.id) else { return };
         session.differences = Some(differences);
-        state.refusals = 0;
         let held = held.into_iter().map(|(digest, size)| Content {
             digest,
             size,
@@ -144,20 +138,7 @@ impl Stay<'_> {
         });
         let offer = Offer { machine, capacity, site, claims, held: held.collect() };
         crew.tell(News::Event(Event::Joined(self.id, offer)));
-        crew.tell(News::Note(format!("worker {name} has joined, with {} cpus", capacity.cpus)));
-        let left_out = Vec::from_iter(
-            crew.parcel.left_out().take(PATHS_NAMED).map(|it| it.display().to_string()),
-        );
-        if !has_project
-            && !left_out.is_empty()
-            && !crew.has_told_of_left_out.swap(true, Ordering::Relaxed)
-        {
-            crew.tell(News::Note(format!(
-                "workers get a copy of the project without what is large, such as {}; \
-                 list under `files:` any of that which a step opens itself",
-                left_out.join(", ")
-            )));
-        }
+        crew.tell(News::Note(format!("worker {name} has joined (cpus: {})", capacity.cpus)));
         crew.settle(&mut state);
     }
 
@@ -171,6 +152,9 @@ impl Stay<'_> {
         if let Err(error) = stored {
             crew.tell(News::Fault(error));
             return crew.report(state, task, Vec::new(), Vec::new());
+        }
+        if attempts.iter().any(|attempt| attempt.result.is_ok()) {
+            state.refusals = 0;
         }
         let mark = state.mark + 1;
         for attempt in &mut attempts {
@@ -196,7 +180,9 @@ impl Stay<'_> {
                 *content = placed;
             }
         }
-        for file in files.values().filter(|file| file.size > PACKED_BYTES && !attempts.is_empty()) {
+        for file in
+            files.news.values().filter(|file| file.size > PACKED_BYTES && !attempts.is_empty())
+        {
             state.depot.note_copy(file.digest, self.id);
         }
         let differences = state.sessions.get(&self.id).and_then(|it| it.differences.as_ref());
@@ -229,7 +215,8 @@ impl Stay<'_> {
         let mut state = crew.state.lock();
         let Some(session) = state.sessions.remove(&self.id) else { return };
         crew.tell(News::Event(Event::Left(self.id)));
-        state.depot.lose(self.id);
+        let super::state::State { depot, sessions, .. } = &mut *state;
+        depot.lose(self.id, |worker| sessions.contains_key(&worker));
         let tasks = state.tasks.extract_if(|_, it| it.task.worker == self.id);
         let mut tasks: Vec<_> = tasks.map(|(_, outstanding)| outstanding.task).collect();
         tasks.sort_by_key(|task| task.id);
@@ -237,7 +224,7 @@ impl Stay<'_> {
         if session.is_dismissed && tasks.is_empty() {
             return;
         }
-        state.refusals += u32::from(ended.is_ok() && self.worker.job.is_some());
+        state.refusals += u32::from(ended.is_ok());
         let is_hopeless =
             state.refusals >= REFUSALS && state.sessions.values().all(|it| !it.takes_work());
         drop(state);

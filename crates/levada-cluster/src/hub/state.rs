@@ -5,7 +5,7 @@ use crate::wire::{Introduction, ToWorker};
 use levada_core::Event;
 use levada_engine::fleet::{Mark, News};
 use levada_model::fleet::{Demand, WorkerId};
-use levada_model::{Content, Digest, Fact, StepId, Task, TaskId};
+use levada_model::{Digest, Fact, StepId, Task, TaskId};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 use std::net::TcpStream;
@@ -28,10 +28,10 @@ pub struct State {
     pub demands: Vec<Demand>,
     pub wanted_for_a_question: Option<Demand>,
     pub answers: FxHashMap<(StepId, Fact), bool>,
-    /// Since when no worker has suited a step's queue; `None` once the user knows.
-    pub unserved: BTreeMap<String, Option<Instant>>,
+    /// Since when no worker has suited a step's queue, and what the user was told.
+    pub unserved: BTreeMap<String, (Instant, Option<String>)>,
     pub bad_machines: Vec<String>,
-    /// Since a worker was last able to join.
+    /// Since an activation last succeeded.
     pub refusals: u32,
     pub has_parted: bool,
 }
@@ -58,7 +58,7 @@ pub enum Outgoing {
 pub struct Outstanding {
     pub task: Task,
     /// What its worker may ask for.
-    pub files: FxHashMap<Digest, Content>,
+    pub files: super::packing::Offered,
 }
 
 impl Session {
@@ -68,6 +68,10 @@ impl Session {
 
     pub fn takes_work(&self) -> bool {
         self.differences.is_some() && !self.is_leaving
+    }
+
+    pub fn could_serve(&self, demand: &Demand) -> bool {
+        self.is_at(demand.site.as_deref()) && self.worker.capacity.gpus >= demand.needs.gpus
     }
 
     pub fn is_at(&self, site: Option<&str>) -> bool {
@@ -105,11 +109,18 @@ impl State {
     pub fn run_errands(&mut self, tell: &dyn Fn(News)) {
         let Errands { asks, lost, any_kept } = std::mem::take(&mut self.depot.errands);
         for (worker, digest, is_kept) in asks {
+            if !self.sessions.contains_key(&worker) {
+                self.depot.is_missing(digest, worker);
+                continue;
+            }
             let may_deposit = self.sessions.get(&worker).is_some_and(|session| session.may_deposit);
             self.send(worker, ToWorker::Send { digest, to_store: is_kept && may_deposit });
         }
         if !lost.is_empty() {
             tell(News::Event(Event::Lost { digests: lost, any_kept }));
+        }
+        if !self.depot.errands.asks.is_empty() || !self.depot.errands.lost.is_empty() {
+            self.run_errands(tell);
         }
     }
 

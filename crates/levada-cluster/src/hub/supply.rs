@@ -1,6 +1,7 @@
 //! Passing what the runs want to Slurm or Kubernetes, and back what those say.
 
 use super::Hub;
+use super::state::State;
 use anyhow::{Result, anyhow};
 use levada_engine::fleet::News;
 use levada_provision::{Notice, Order, Provisioner, Situation};
@@ -18,6 +19,12 @@ impl Hub {
                 crew.tell(match &notice {
                     Notice::Note(note) => News::Note(note.clone()),
                     Notice::Warning(warning) => News::Warning(warning.clone()),
+                    // Of a server's runs, those that have the workers that they need go on.
+                    Notice::Fatal(why)
+                        if crew.posting.epoch > 0 && is_served(&crew.state.lock()) =>
+                    {
+                        News::Warning(why.clone())
+                    }
                     Notice::Fatal(why) => News::Fault(anyhow!(why.clone())),
                 });
             }
@@ -53,4 +60,11 @@ impl Hub {
     pub(super) fn explain(&self, job: &str) -> Option<String> {
         self.provisioner.get()?.explain(job)
     }
+}
+
+fn is_served(state: &State) -> bool {
+    state.demands.iter().all(|demand| {
+        let mut present = state.sessions.values().filter(|session| session.could_serve(demand));
+        present.any(|session| session.worker.capacity.covers(demand.needs))
+    })
 }

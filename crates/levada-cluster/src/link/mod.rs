@@ -19,6 +19,7 @@ use std::time::Duration;
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 1)");
 const GREETING_BYTES: usize = 4096;
 const CONNECT_TIME: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIME: Duration = Duration::from_secs(4);
 const WRITE_TIME: Duration = Duration::from_secs(120);
 /// So many connections may be open that have not shown the token yet.
 const STRANGERS: usize = 512;
@@ -77,7 +78,7 @@ impl Link {
 
     fn over(tls: rustls::Connection, socket: TcpStream) -> Result<Self> {
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(SILENCE))?;
+        socket.set_read_timeout(Some(HANDSHAKE_TIME))?;
         socket.set_write_timeout(Some(WRITE_TIME))?;
         let (inlet, outlet) = tls::shake_hands(tls, socket).map_err(|error| {
             match error.get_ref().and_then(|cause| cause.downcast_ref()) {
@@ -87,6 +88,7 @@ impl Link {
                 _ => error.into(),
             }
         })?;
+        inlet.socket.set_read_timeout(Some(SILENCE))?;
         Ok(Self { inlet, outlet })
     }
 
@@ -120,6 +122,7 @@ pub fn listen(
     token: String,
     serve: impl Fn(Purpose, Link) + Send + Sync + 'static,
 ) -> Result<()> {
+    levada_sys::allow_many_open_files();
     let (door, strangers) = (Arc::new((certified.server()?, token, serve)), Arc::new(()));
     spawn("listener", move || {
         loop {

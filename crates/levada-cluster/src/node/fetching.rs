@@ -19,6 +19,9 @@ use std::time::{Duration, Instant};
 /// A worker that could not be reached is not tried again for so long.
 const SHUNNED: Duration = Duration::from_secs(60);
 
+/// With so many at once, probably none can be.
+const FIREWALLED: usize = 3;
+
 /// How one session reaches what its run holds.
 pub struct Route {
     pub run: RunId,
@@ -44,8 +47,9 @@ pub fn fetch(
         Fetcher { node, route, task, lacking: errand.digests.iter().copied().collect(), pins };
     for (holder, held) in holders {
         route.unreachable.lock().retain(|(_, since)| since.elapsed() < SHUNNED);
-        let is_shunned =
-            route.unreachable.lock().iter().any(|(address, _)| *address == holder.address);
+        let shunned = route.unreachable.lock().clone();
+        let is_shunned = shunned.len() >= FIREWALLED
+            || shunned.iter().any(|(address, _)| *address == holder.address);
         if !is_shunned && !fetcher.ask(holder, held, &node.traffic.from_workers)? {
             route.unreachable.lock().push((holder.address.clone(), Instant::now()));
         }

@@ -31,7 +31,7 @@ impl<'a> Lifetime<'a> {
     ) -> Result<bool> {
         let (now, WorkerOptions { time_limit, idle_timeout, patience, limits, join, .. }) =
             (Instant::now(), self.options);
-        if floor.is_busy() || !lobbies.is_in_touch() {
+        if floor.is_busy() || floor.is_preparing() || !lobbies.is_in_touch() {
             self.last_busy = now;
         }
         if floor.is_busy() || lobbies.is_in_touch() {

@@ -99,7 +99,7 @@ enum Event {
     Told(ShiftId, ToWorker),
     Finished(ShiftId, Result<Finished>),
     /// With the reason if the worker cannot do the run's work.
-    Ended(ShiftId, Posting, Option<String>),
+    Ended(ShiftId, Posting, Option<floor::Refusal>),
 }
 
 impl Node {

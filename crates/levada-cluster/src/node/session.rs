@@ -1,6 +1,7 @@
 //! The thread that joins a run, readies its steps for this machine, and reads its orders.
 
 use super::fetching::{self, Route};
+use super::floor::Refusal;
 use super::shift::{Finished, Shift};
 use super::{Event, Node, ShiftId};
 use crate::link::{self, Invitation, Link};
@@ -27,7 +28,7 @@ fn take_part(
     id: ShiftId,
     posting: Posting,
     invitation: Invitation,
-) -> Result<Option<String>> {
+) -> Result<Option<Refusal>> {
     let (Link { mut inlet, mut outlet }, hub) = invitation.open(Purpose::Session(posting))?;
     outlet.send(&node.introduce(inlet.socket.local_addr()?.ip(), &invitation.token)?)?;
     let brief: Brief = inlet.receive()?;
@@ -44,7 +45,7 @@ fn take_part(
             outbox.send(ToHub::Refusal(why.clone())).ok();
             // The hub closes the link once it has read that.
             while inlet.receive::<ToWorker>().is_ok() {}
-            return Ok(Some(why));
+            return Ok(Some(Refusal { why, may_pass: true }));
         }
     };
     let plan = prepared.plan.clone();
@@ -65,7 +66,7 @@ fn take_part(
             ToWorker::Send { digest, to_store } => pushes.send((digest, to_store))?,
             ToWorker::End(why) => {
                 node.tell(Event::Told(id, ToWorker::End(None)));
-                return Ok(why);
+                return Ok(why.map(|why| Refusal { why, may_pass: false }));
             }
             other => node.tell(Event::Told(id, other)),
         }
@@ -78,7 +79,6 @@ pub struct Prepared {
     /// For each step, as the coordinator has it.
     pub signatures: Vec<Digest>,
     pub differences: Vec<Vec<Fact>>,
-    pub has_project: bool,
     /// Dropped after the worker.
     pub scratch: tempfile::TempDir,
 }
@@ -137,14 +137,7 @@ fn prepare(
         differences.push(if is_elsewhere { Vec::new() } else { differences_of(own, expected) });
     }
     let signatures = expected.iter().map(Identity::signature).collect();
-    Ok(Some(Prepared {
-        plan,
-        worker,
-        signatures,
-        differences,
-        has_project: parcel.folder.is_here(),
-        scratch,
-    }))
+    Ok(Some(Prepared { plan, worker, signatures, differences, scratch }))
 }
 
 /// Another site's steps may need what this machine lacks, and never run here.

@@ -27,6 +27,8 @@ pub struct Shift {
     socket: Arc<TcpStream>,
     /// The run is over, so nobody will want what still runs.
     pub is_dismissed: bool,
+    /// When it tells the hub that it leaves, if it joined while draining.
+    pub leaves_at: Option<Instant>,
     pub share: Share,
     pub waiting: VecDeque<Waiting>,
     /// Tasks to collect whose first activation still runs.
@@ -82,7 +84,8 @@ impl Finished {
         for attempt in &mut attempts {
             for output in attempt.result.iter_mut().flatten() {
                 output.content = output.content.map_files(|file| {
-                    if let Place::Inline(_) = file.place {
+                    // A CWL step may pass on an input file, which the coordinator has.
+                    if let Place::Inline(_) | Place::Source { .. } = file.place {
                         return anyhow::Ok(file.clone());
                     }
                     let is_carried = file.size <= most.min(room);
@@ -132,6 +135,7 @@ impl Shift {
             outbox: Some(outbox),
             socket,
             is_dismissed: false,
+            leaves_at: None,
             share: Share::new(priority),
             waiting: VecDeque::new(),
             parked: Vec::new(),
@@ -195,6 +199,12 @@ impl Shift {
         while let Some(at) = self.waiting.iter().position(&is_chosen) {
             self.waiting.remove(at).into_iter().for_each(|it| self.give_back(it.task.id, depot));
         }
+    }
+
+    pub fn dismiss(&mut self, depot: &Depot) {
+        self.is_dismissed = true;
+        self.cancel_running();
+        self.lent.drain().for_each(|(digest, _)| depot.give_up(digest));
     }
 
     pub fn cancel_running(&self) {

@@ -2,11 +2,13 @@
 
 use super::{File, Folder, Parcel};
 use anyhow::Result;
+use levada_engine::Home;
 use levada_model::plan::{Action, Input, Source, Step};
 use levada_model::{Content, Identity, Plan};
 use levada_worker::environment::{portable_variables, users_variable};
+use levada_worker::plain_path as plain;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// Limits on what is not known to be code.
 const FILE_BYTES: u64 = 16 << 20;
@@ -15,6 +17,9 @@ const FOLDER_ENTRIES: usize = 1000;
 const TOTAL_ENTRIES: usize = 20_000;
 /// A submission takes its inputs along if they are no more than this.
 const INPUT_BYTES: u64 = 256 << 20;
+
+/// Inputs up to this size go like any other files, since a step may open them too.
+const SMALL_INPUT_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Inputs {
@@ -25,33 +30,47 @@ pub enum Inputs {
     Enclosed,
 }
 
-/// The files' bytes are inline.
-pub fn gather(plan: &Plan, identities: &[Identity], home: &Path, inputs: Inputs) -> Result<Parcel> {
-    let mut survey = Survey::default();
+/// The files' bytes are inline. `mark` is a new file or folder that lasts as long as the parcel.
+pub fn gather(
+    plan: &Plan,
+    identities: &[Identity],
+    home: &Home,
+    inputs: Inputs,
+    mark: Option<&Path>,
+) -> Result<Parcel> {
+    let mut survey = Survey { room: INPUT_BYTES, ..Survey::default() };
     for (step, identity) in plan.steps.iter().zip(identities) {
         survey.code.extend(named_by(step, identity));
     }
+    // On a server, the project may be a copy itself.
+    survey
+        .left_out
+        .extend(plan.steps.iter().take(1).flat_map(|it| (*it.surroundings.unshipped).clone()));
     survey.walk(plan, home);
-    let mut room = INPUT_BYTES;
-    let take =
-        |input: &Input| survey.take_input(input, home, inputs == Inputs::Enclosed, &mut room);
-    let has_inputs = plan.inputs.iter().map(take).collect();
+    let mut plan = plan.clone();
+    let has_inputs = plan.inputs.iter_mut().map(|it| survey.take_input(it, home, inputs)).collect();
 
-    let Survey { code, mut others, mut left_out, inputs: input_files } = survey;
-    others.retain(|path, _| !code.contains(path) && !input_files.contains_key(path));
-    let mut others = Vec::from_iter(others);
+    let Survey { code, others, mut left_out, inputs: input_files, empty_folders, .. } = survey;
+    let mut others = Vec::from_iter(others.into_iter().filter(|(path, _)| !code.contains(path)));
     others.sort_by_key(|&(_, size)| size);
-    let enclosed = input_files.into_iter().filter(|(path, is)| *is && !code.contains(path));
-    let mut files = Vec::from_iter(enclosed.map(|(path, _)| read(path, false)));
+    let enclosed = input_files.iter().filter(|(path, is)| **is && !code.contains(*path));
+    let mut files = Vec::from_iter(enclosed.map(|(path, _)| read(path.clone(), false)));
     files.extend(code.iter().map(|path| read(path.clone(), true)));
     let mut total = 0;
-    for (path, size) in others {
-        total += size;
-        match size <= FILE_BYTES && total <= TOTAL_BYTES {
-            true => files.extend(Some(read(path, false)).filter(Result::is_ok)),
-            false => left_out.push(path),
+    for (path, size) in others.into_iter().filter(|(path, _)| input_files.get(path) != Some(&true))
+    {
+        let fits = !input_files.contains_key(&path) && size <= FILE_BYTES && total <= TOTAL_BYTES;
+        match fits.then(|| read(path.clone(), false)) {
+            Some(Ok(file)) => {
+                total += size;
+                files.push(Ok(file));
+            }
+            _ => _ = left_out.insert(path, true),
         }
     }
+    let files: Vec<File> = files.into_iter().collect::<Result<_>>()?;
+    files.iter().for_each(|file| _ = left_out.remove(&file.path));
+    left_out.retain(|folder, _| !is_all_code(folder, &code));
     let variables = |(step, identity): (&Step, &Identity)| {
         let secrets = step.settings.secrets.iter().filter(|_| inputs == Inputs::Follow).cloned();
         let value = |name: &str| users_variable(step, name)?.into_string().ok();
@@ -60,15 +79,23 @@ pub fn gather(plan: &Plan, identities: &[Identity], home: &Path, inputs: Inputs)
         // A secret that is not set here may be set on the worker.
         pairs.filter(|(name, it)| it.is_some() || !step.settings.secrets.contains(name)).collect()
     };
-    let real = |path: PathBuf| Some((path.clone(), path.canonicalize().ok()?));
+    let folder = (inputs != Inputs::Enclosed).then(|| Folder::at(plan.dir(), mark)).transpose()?;
     Ok(Parcel {
-        plan: serde_json::to_string(plan)?,
+        plan: serde_json::to_string(&plan)?,
         variables: plan.steps.iter().zip(identities).map(variables).collect(),
-        folder: Folder::at(plan.dir())?,
-        files: files.into_iter().collect::<Result<_>>()?,
-        left_out: left_out.into_iter().filter_map(real).collect(),
+        folder,
+        files,
+        empty_folders,
+        left_out,
         has_inputs,
     })
+}
+
+/// As when `files:` names a folder that is too large to be shipped otherwise.
+fn is_all_code(folder: &Path, code: &BTreeSet<PathBuf>) -> bool {
+    let has_any = code.range(folder.to_owned()..).next().is_some_and(|it| it.starts_with(folder));
+    let mut entries = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten();
+    has_any && entries.all(|entry| entry.file_type().is_dir() || code.contains(entry.path()))
 }
 
 fn read(path: PathBuf, is_code: bool) -> Result<File> {
@@ -93,14 +120,17 @@ struct Survey {
     code: BTreeSet<PathBuf>,
     /// With their sizes.
     others: BTreeMap<PathBuf, u64>,
-    left_out: Vec<PathBuf>,
+    left_out: BTreeMap<PathBuf, bool>,
+    empty_folders: Vec<PathBuf>,
+    /// For inputs.
+    room: u64,
     /// With whether they are enclosed.
     inputs: BTreeMap<PathBuf, bool>,
 }
 
 impl Survey {
     /// Shallow files first, since the walk may not get to the end.
-    fn walk(&mut self, plan: &Plan, home: &Path) {
+    fn walk(&mut self, plan: &Plan, home: &Home) {
         let mut roots = BTreeSet::new();
         for step in &plan.steps {
             roots.insert(plain(&step.dir));
@@ -116,12 +146,17 @@ impl Survey {
             let paths: Vec<_> = entries.take(most).map(|entry| entry.path()).collect();
             seen += paths.len();
             if !is_root && (paths.len() > FOLDER_ENTRIES || seen > TOTAL_ENTRIES) {
-                self.left_out.push(folder);
+                self.left_out.insert(folder, true);
                 continue;
             }
-            for path in paths.into_iter().filter(|path| !is_no_part(path, plan, home)) {
+            for path in paths
+                .into_iter()
+                .filter(|path| *path != home.root() && !path.ends_with("__pycache__"))
+            {
                 let Ok(found) = std::fs::metadata(&path) else { continue };
-                if found.is_dir() && !roots.contains(&path) {
+                if is_no_part(&path, &found, plan, home) {
+                    self.left_out.insert(path, false);
+                } else if found.is_dir() && !roots.contains(&path) {
                     folders.push_back(path);
                 } else if found.is_file() && path.extension().is_some_and(|it| it == "py") {
                     self.code.insert(path);
@@ -133,54 +168,50 @@ impl Survey {
     }
 
     /// Says whether the input is enclosed, which it is wholly or not at all.
-    fn take_input(&mut self, input: &Input, home: &Path, encloses: bool, room: &mut u64) -> bool {
+    fn take_input(&mut self, input: &mut Input, home: &Home, inputs: Inputs) -> bool {
         let paths = match &input.source {
             Source::Files { dir, pattern } => {
-                let is_apart = self.left_out.iter().any(|it| dir.join(pattern).starts_with(it));
-                if is_apart && !encloses {
+                let is_apart =
+                    dir.join(pattern).ancestors().any(|it| self.left_out.contains_key(it));
+                if is_apart && inputs == Inputs::Follow {
                     return false;
                 }
-                let ours = [home.to_owned(), dir.join("results")];
+                let ours = [home.root().to_owned(), dir.join("results")];
                 let Ok(found) = levada_inputs::find(dir, pattern, &ours) else { return false };
                 found.into_iter().map(|found| found.path).collect()
             }
-            Source::Rows { path, files, .. } if encloses && files.is_empty() => vec![path.clone()],
-            Source::Lines { path } => vec![path.clone()],
+            Source::Rows { path, .. } | Source::Lines { path } => vec![path.clone()],
             _ => return false,
         };
         let walks = paths.iter().flat_map(|path| walkdir::WalkDir::new(path).follow_links(true));
-        let Ok(mut files) = walks.collect::<Result<Vec<_>, _>>() else { return false };
-        files.retain(|entry| entry.file_type().is_file());
-        let size = || files.iter().flat_map(|entry| entry.metadata()).map(|it| it.len()).sum();
-        let is_enclosed = encloses && room.checked_sub(size()).map(|left| *room = left).is_some();
-        for entry in files {
+        let Ok(entries) = walks.collect::<Result<Vec<_>, _>>() else { return false };
+        let (files, folders): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|it| it.file_type().is_file());
+        let size: u64 = files.iter().flat_map(|entry| entry.metadata()).map(|it| it.len()).sum();
+        // Where a server does not find these, that is an error and no empty input.
+        input.optional &= size == 0;
+
+        let names_files = matches!(&input.source, Source::Rows { files, .. } if !files.is_empty());
+        let is_enclosed = inputs == Inputs::Enclosed && !names_files && size <= self.room;
+        if is_enclosed {
+            self.room -= size;
+            self.empty_folders.extend(folders.iter().map(|entry| plain(entry.path())));
+        }
+        for entry in files.into_iter().filter(|_| is_enclosed || size > SMALL_INPUT_BYTES) {
             *self.inputs.entry(plain(entry.path())).or_default() |= is_enclosed;
         }
         is_enclosed
     }
 }
 
-/// Hidden files often hold keys; the rest is made by tools.
-fn is_no_part(path: &Path, plan: &Plan, home: &Path) -> bool {
+/// Hidden files, settings and join files often hold keys; the rest is made by tools.
+fn is_no_part(path: &Path, found: &std::fs::Metadata, plan: &Plan, home: &Home) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let marks = ["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", "levada.lock"];
     name.starts_with('.')
-        || matches!(&*name, "__pycache__" | "node_modules" | "levada.toml" | "join")
-        || path == home
+        || matches!(&*name, "node_modules" | "levada.toml")
+        || Some(path) == home.settings_file()
         || path == plan.dir().join("results")
-        || ["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", "levada.lock"]
-            .iter()
-            .any(|mark| path.join(mark).exists())
-}
-
-/// Without `.` and `..`.
-pub fn plain(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = plain.pop(),
-            Component::CurDir => {}
-            part => plain.push(part),
-        }
-    }
-    plain
+        || (found.is_dir() && marks.iter().any(|mark| path.join(mark).exists()))
+        || (found.is_file() && found.len() < 4096 && crate::link::Invitation::read(path).is_ok())
 }

@@ -10,8 +10,15 @@ use levada_model::{Content, Digest, Plan};
 use levada_store::Reader;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+const COPY: &str = "project-";
+/// A copy that no run has begun with for so long is removed when the next is made.
+const COPY_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Serialize, Deserialize)]
 pub struct Parcel {
@@ -19,10 +26,13 @@ pub struct Parcel {
     plan: String,
     /// For each step, the user's variables that it takes.
     variables: Vec<BTreeMap<String, Option<String>>>,
-    pub folder: Folder,
+    /// `None` if no machine is to use the project where it lies.
+    folder: Option<Folder>,
     pub files: Vec<File>,
-    /// What is too large to ship, with its real path, which a shared file system may have.
-    left_out: Vec<(PathBuf, PathBuf)>,
+    /// Within the inputs.
+    empty_folders: Vec<PathBuf>,
+    /// What is not shipped, with whether a listing would miss it.
+    left_out: BTreeMap<PathBuf, bool>,
     /// For each input, whether all its files are here.
     has_inputs: Vec<bool>,
 }
@@ -40,15 +50,28 @@ pub struct File {
 pub struct Folder {
     path: PathBuf,
     inode: u64,
+    born: Option<SystemTime>,
+    /// Something new in it, since even those can be equal on machines made from one image.
+    mark: Option<PathBuf>,
 }
 
 impl Folder {
-    pub fn at(path: &Path) -> Result<Self> {
-        Ok(Self { path: path.to_owned(), inode: fs_err::metadata(path)?.ino() })
+    pub fn at(path: &Path, mark: Option<&Path>) -> Result<Self> {
+        let (found, mark) = (fs_err::metadata(path)?, mark.filter(|mark| mark.starts_with(path)));
+        Ok(Self {
+            path: path.to_owned(),
+            inode: found.ino(),
+            born: found.created().ok(),
+            mark: mark.map(Path::to_owned),
+        })
     }
 
     pub fn is_here(&self) -> bool {
-        std::fs::metadata(&self.path).is_ok_and(|folder| folder.ino() == self.inode)
+        let is_same = |found: Self| {
+            found.inode == self.inode && found.born.zip(self.born).is_none_or(|(a, b)| a == b)
+        };
+        Self::at(&self.path, None).is_ok_and(is_same)
+            && self.mark.as_ref().is_none_or(|it| it.exists())
     }
 }
 
@@ -67,7 +90,19 @@ impl Parcel {
             let found = levada_store::hash_file(file.path.clone(), |_| None);
             found.is_ok_and(|found| found.digest == file.content.digest)
         };
-        self.folder.is_here() && self.files.iter().filter(|file| file.is_code).all(is_same)
+        let has_steps = |plan: Plan| plan.steps.iter().all(|step| step.dir.exists());
+        self.is_here()
+            && self.plan().is_ok_and(has_steps)
+            && self.files.iter().filter(|file| file.is_code).all(is_same)
+    }
+
+    fn is_here(&self) -> bool {
+        self.folder.as_ref().is_some_and(Folder::is_here)
+    }
+
+    /// The folder that a server must see to run this, if it does not.
+    pub fn unseen_folder(&self) -> Option<&Path> {
+        self.folder.as_ref().filter(|folder| !folder.is_here()).map(|folder| folder.path.as_path())
     }
 
     /// Makes a copy of the project under `cache`, and returns the plan for that.
@@ -75,26 +110,33 @@ impl Parcel {
         let root = self.place_in(cache)?;
         if !root.exists() {
             fs_err::create_dir_all(cache)?;
-            let draft = tempfile::tempdir_in(cache)?;
+            remove_old_copies(cache);
+            let draft = tempfile::Builder::new()
+                .prefix(COPY)
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in(cache)?;
             let place = |path: &Path| {
                 let target = under(draft.path(), path);
                 fs_err::create_dir_all(target.with_file_name(""))?;
                 anyhow::Ok(target)
             };
-            for step in &self.plan()?.steps {
-                fs_err::create_dir_all(under(draft.path(), &step.dir))?;
+            for folder in self.plan()?.steps.iter().map(|step| &step.dir).chain(&self.empty_folders)
+            {
+                fs_err::create_dir_all(under(draft.path(), folder))?;
             }
             for file in &self.files {
                 reader.materialise(&file.content, &place(&file.path)?)?;
             }
-            for (path, real) in self.left_out.iter().filter(|(_, real)| real.exists()) {
+            let is_here = self.is_here();
+            for path in self.left_out.keys().filter(|path| is_here && path.exists()) {
                 // A folder of which some files were shipped is there already.
-                let _ = std::os::unix::fs::symlink(real, place(path)?);
+                let _ = std::os::unix::fs::symlink(path, place(path)?);
             }
             // Another may have been quicker.
             fs_err::rename(draft.path(), &root)
                 .or_else(|e| root.exists().then_some(()).ok_or(e))?;
         }
+        std::fs::File::open(&root)?.set_modified(SystemTime::now())?;
         self.plan_under(&root)
     }
 
@@ -105,14 +147,24 @@ impl Parcel {
     fn place_in(&self, cache: &Path) -> Result<PathBuf> {
         let files =
             self.files.iter().map(|it| (&it.path, it.content.digest, it.content.executable));
-        let listing = postcard::to_stdvec(&(Vec::from_iter(files), &self.left_out, &self.plan))?;
-        Ok(cache.join(format!("project-{:.16}", Digest::of(&listing))))
+        let listing = postcard::to_stdvec(&(
+            Vec::from_iter(files),
+            &self.left_out,
+            &self.plan,
+            self.is_here(),
+        ))?;
+        Ok(cache.join(format!("{COPY}{:.16}", Digest::of(&listing))))
     }
 
     fn plan_under(&self, root: &Path) -> Result<Plan> {
         let mut plan = self.plan()?;
-        plan.steps.iter_mut().for_each(|step| step.dir = under(root, &step.dir));
-        if self.folder.is_here() {
+        let left_out = self.left_out.iter().map(|(path, shows)| (under(root, path), *shows));
+        let unshipped =
+            Arc::new(BTreeMap::from_iter(left_out.filter(|(path, _)| !path.is_symlink())));
+        for step in &mut plan.steps {
+            (step.dir, step.surroundings.unshipped) = (under(root, &step.dir), unshipped.clone());
+        }
+        if self.is_here() {
             return Ok(plan);
         }
         plan.file = under(root, &plan.file);
@@ -124,19 +176,25 @@ impl Parcel {
                 Source::Files { dir: path, .. }
                 | Source::Lines { path }
                 | Source::Rows { path, .. } => *path = under(root, path),
-                Source::Values(_) | Source::Dataset { .. } => {}
+                Source::Values(_) | Source::Cwl(_) | Source::Dataset { .. } => {}
             }
         }
         Ok(plan)
     }
+}
 
-    /// What a step might miss on a machine that does not see the project.
-    pub fn left_out(&self) -> impl Iterator<Item = &Path> {
-        self.left_out.iter().map(|(path, _)| path.as_path())
+fn remove_old_copies(cache: &Path) {
+    for copy in std::fs::read_dir(cache).into_iter().flatten().flatten() {
+        let age = copy.metadata().and_then(|copy| copy.modified()).map(|used| used.elapsed());
+        if copy.file_name().to_string_lossy().starts_with(COPY)
+            && matches!(age, Ok(Ok(age)) if age > COPY_AGE)
+        {
+            let _ = std::fs::remove_dir_all(copy.path());
+        }
     }
 }
 
 /// Whole paths are kept, so that `../` between a project's folders still leads to the same files.
 fn under(root: &Path, path: &Path) -> PathBuf {
-    root.join(gathering::plain(path).strip_prefix("/").unwrap_or(path))
+    root.join(levada_worker::plain_path(path).strip_prefix("/").unwrap_or(path))
 }

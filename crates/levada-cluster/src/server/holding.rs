@@ -16,42 +16,72 @@ use std::time::{Duration, Instant};
 /// A run follows its work to another site once all of it has been there for so long.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 
+/// A run that had workers and has had none for so long may be cut off from them.
+const STARVING_TIME: Duration = Duration::from_secs(5);
+
 #[derive(Clone)]
 pub struct Holding {
     pub lease: Lease,
     interrupted: Arc<AtomicBool>,
     hand_over: Arc<AtomicBool>,
+    signs: Arc<Mutex<Signs>>,
+    ending: Arc<OnceLock<Ending>>,
+}
+
+/// What its progress says of where the run should be.
+#[derive(Default)]
+struct Signs {
     /// The one site that all its due work is at, and since when.
-    site: Arc<Mutex<Option<(String, Instant)>>>,
-    ending: Arc<OnceLock<bool>>,
+    site: Option<(String, Instant)>,
+    has_run_any: bool,
+    /// Since when work has been queued and none has run.
+    starving: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Over,
+    /// To whichever server takes it.
+    Left,
+    /// This server could not do it, but another might.
+    Declined,
 }
 
 impl Holding {
-    pub fn start(server: Arc<Server>, lease: Lease, is_cancelled: bool) -> Result<Self> {
-        let (hand_over, site, ending) = Default::default();
+    pub fn start(
+        server: Arc<Server>,
+        lease: Lease,
+        is_cancelled: bool,
+        may_decline: bool,
+    ) -> Result<Self> {
+        let (hand_over, signs, ending) = Default::default();
         let holding =
-            Self { lease, interrupted: Arc::new(is_cancelled.into()), hand_over, site, ending };
+            Self { lease, interrupted: Arc::new(is_cancelled.into()), hand_over, signs, ending };
         let own = holding.clone();
         link::spawn("run", move || {
-            let (is_over, how) = match own.coordinate(&server) {
-                Ok(RunStatus::Running) => (false, "handed over".into()),
-                Ok(RunStatus::Interrupted) => (true, "cancelled".into()),
-                Ok(RunStatus::Failed) => (true, "failed".into()),
-                Ok(RunStatus::Done) => (true, "done".into()),
-                Err(error) if levada_journal::is_fenced(&error) => {
-                    (false, "taken by another server".into())
-                }
-                Err(error) => {
-                    let is_recorded = !own.hand_over.load(Ordering::Relaxed)
-                        && own.record_failure(&server.home, &error).is_ok();
-                    (is_recorded, format!("{error:#}"))
-                }
+            let (ending, how) = match own.coordinate(&server) {
+                Ok(RunStatus::Running) => (Ending::Left, "handed over".into()),
+                Ok(RunStatus::Interrupted) => (Ending::Over, "cancelled".into()),
+                Ok(RunStatus::Failed) => (Ending::Over, "failed".into()),
+                Ok(RunStatus::Done) => (Ending::Over, "done".into()),
+                Err(error) => (own.after(&error, &server, may_decline), format!("{error:#}")),
             };
             server.log(&format!("run {}: {how}", lease.run.0));
-            own.ending.get_or_init(|| is_over);
+            own.ending.get_or_init(|| ending);
             server.nudge();
         })?;
         Ok(holding)
+    }
+
+    fn after(&self, error: &anyhow::Error, server: &Server, may_decline: bool) -> Ending {
+        let is_set = |flag: &AtomicBool| flag.load(Ordering::SeqCst);
+        if levada_journal::is_fenced(error) || is_set(&self.hand_over) || is_set(&server.stop) {
+            Ending::Left
+        } else if (may_decline || error.is::<Unseen>()) && !is_set(&self.interrupted) {
+            Ending::Declined
+        } else {
+            self.record_failure(&server.home, error).map_or(Ending::Declined, |()| Ending::Over)
+        }
     }
 
     pub fn cancel(&self) {
@@ -64,11 +94,17 @@ impl Holding {
     }
 
     pub fn settled_site(&self) -> Option<String> {
-        self.site.lock().clone().filter(|(_, since)| since.elapsed() > SETTLING_TIME).map(|it| it.0)
+        let site = self.signs.lock().site.clone();
+        site.filter(|(_, since)| since.elapsed() > SETTLING_TIME).map(|it| it.0)
     }
 
-    /// Once the thread has ended: whether the run is over, rather than left to another holder.
-    pub fn ending(&self) -> Option<bool> {
+    pub fn has_lost_its_workers(&self) -> bool {
+        let signs = self.signs.lock();
+        signs.has_run_any && signs.starving.is_some_and(|since| since.elapsed() > STARVING_TIME)
+    }
+
+    /// Once the thread has ended.
+    pub fn ending(&self) -> Option<Ending> {
         self.ending.get().copied()
     }
 
@@ -102,18 +138,34 @@ impl Holding {
         journal.fence(self.lease);
         let Some(mut progress) = journal.progress(run)? else { return Ok(()) };
         (progress.status, progress.error) = (RunStatus::Failed, Some(format!("{error:#}")));
-        progress.running.clear();
+        (progress.running, progress.workers, progress.waits) = Default::default();
+        progress.tallies.iter_mut().for_each(|tally| tally.running = 0);
         journal.commit(run, &Group::default(), &progress)
     }
 }
 
 /// The plan of a submission, with its code as it was when it was submitted.
 pub fn settle(Submitted { parcel, .. }: &Submitted, home: &Home) -> Result<Plan> {
+    if let Some(folder) = parcel.unseen_folder() {
+        anyhow::bail!(Unseen(folder.to_owned()));
+    }
     match parcel.is_in_place() {
         true => parcel.plan(),
         false => parcel.unpack(&home.cache(), &mut home.store().reader()),
     }
 }
+
+/// The run waits for a server that does see it.
+#[derive(Debug)]
+struct Unseen(std::path::PathBuf);
+
+impl std::fmt::Display for Unseen {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "this server does not see {}, which has the inputs", self.0.display())
+    }
+}
+
+impl std::error::Error for Unseen {}
 
 struct Watcher<'a> {
     server: &'a Server,
@@ -135,10 +187,14 @@ impl Observer for Watcher<'_> {
         let due = self.sites.iter().zip(tallies).filter(|(_, it)| it.queued + it.running > 0);
         let mut sites = due.filter_map(|(site, _)| site.as_ref());
         let only = sites.next().filter(|&first| sites.all(|site| site == first));
-        let mut known = self.holding.site.lock();
-        if known.as_ref().map(|(site, _)| site) != only {
-            *known = only.map(|site| (site.clone(), Instant::now()));
+        let mut signs = self.holding.signs.lock();
+        if signs.site.as_ref().map(|(site, _)| site) != only {
+            signs.site = only.map(|site| (site.clone(), Instant::now()));
         }
+        let is_running = tallies.iter().any(|tally| tally.running > 0);
+        let is_starving = !is_running && only.is_none() && tallies.iter().any(|it| it.queued > 0);
+        signs.has_run_any |= is_running;
+        signs.starving = signs.starving.or(Some(Instant::now())).filter(|_| is_starving);
     }
 
     fn problem(&mut self, _: &Problem, _: &str) {}

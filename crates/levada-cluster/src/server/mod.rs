@@ -2,6 +2,7 @@
 
 mod holding;
 mod leases;
+mod presence;
 mod requests;
 
 use crate::hub::Hub;
@@ -10,11 +11,13 @@ use crate::node::OwnWorker;
 use anyhow::{Result, ensure};
 use leases::{Keeper, LEASE};
 use levada_engine::Home;
+use levada_journal::Journal;
 use levada_settings::Profile;
 use parking_lot::{Condvar, Mutex};
+use presence::Touch;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How often a server shows that it lives, and looks for runs to take or to give up.
 const ROUND: Duration = Duration::from_millis(250);
@@ -29,6 +32,8 @@ pub struct ServerOptions {
     pub jobs: u32,
     pub profile: Option<Profile>,
     pub memory_tier: u64,
+    /// The store's address, if it is no folder.
+    pub s3_store: Option<String>,
     /// Makes the process that answers a client's `status`, `cat` and the like.
     pub command: Box<dyn Fn() -> std::process::Command + Send + Sync>,
     pub log: Box<dyn Fn(&str) + Send + Sync>,
@@ -41,6 +46,10 @@ struct Server {
     home: Home,
     hub: Arc<Hub>,
     options: ServerOptions,
+    stop: Arc<AtomicBool>,
+    touch: Mutex<Touch>,
+    /// For clients' requests.
+    journal: Mutex<Journal>,
     /// Set when the next round should not wait.
     nudge: (Mutex<bool>, Condvar),
 }
@@ -50,6 +59,12 @@ impl Server {
         (self.options.log)(line);
     }
 
+    fn impatient_journal(&self) -> Result<Journal> {
+        let journal = self.home.journal_to_write()?;
+        journal.be_impatient();
+        Ok(journal)
+    }
+
     fn nudge(&self) {
         *self.nudge.0.lock() = true;
         self.nudge.1.notify_one();
@@ -57,10 +72,11 @@ impl Server {
 }
 
 /// When `stop` is set, it leaves its runs to the other servers, or to its own next start.
-pub fn serve(home: Home, options: ServerOptions, stop: &AtomicBool) -> Result<()> {
+pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Result<()> {
     let _hold = home.hold("serving")?;
     home.clear_scratch();
     let journal = home.journal_to_write()?;
+    agree_on_store(&home, &journal, options.s3_store.as_deref())?;
     let proposed = serde_json::to_vec(&Credentials::new()?)?;
     let credentials: Credentials =
         serde_json::from_slice(&journal.secret("credentials", &proposed)?)?;
@@ -82,6 +98,7 @@ pub fn serve(home: Home, options: ServerOptions, stop: &AtomicBool) -> Result<()
         "another server is called `{name}`; choose another --name"
     );
 
+    journal.be_impatient();
     let hub = Hub::open(listener, &credentials)?;
     let server = Arc::new(Server {
         name,
@@ -90,15 +107,17 @@ pub fn serve(home: Home, options: ServerOptions, stop: &AtomicBool) -> Result<()
         home,
         hub,
         options,
+        stop,
+        touch: Mutex::new(Touch { since: Instant::now(), last: Instant::now() }),
+        journal: Mutex::new(journal),
         nudge: Default::default(),
     });
     let answering = server.clone();
     server.hub.requests.get_or_init(|| Box::new(move |link| requests::answer(&answering, link)));
-    journal.be_impatient();
-    let mut keeper = Keeper::new(server.clone(), journal);
-    keeper.announce()?;
+    let mut keeper = Keeper::new(server.clone())?;
+    let presence = presence::start(server.clone())?;
 
-    let Server { home, hub, options, name, addresses, .. } = &*server;
+    let Server { home, hub, options, name, addresses, stop, .. } = &*server;
     if let Some(profile) = &options.profile {
         let label = blake3::hash(format!("{} {name}", server.credentials.label()).as_bytes());
         hub.supply_from(profile.clone(), label.to_hex()[..12].to_owned(), home.root())?;
@@ -113,13 +132,47 @@ pub fn serve(home: Home, options: ServerOptions, stop: &AtomicBool) -> Result<()
     ));
 
     while !stop.load(Ordering::Relaxed) {
-        keeper.round();
+        // A journal that does not answer is reported where the heartbeats are sent.
+        let _ = keeper.round();
         let mut is_nudged = server.nudge.0.lock();
         server.nudge.1.wait_while_for(&mut is_nudged, |is_nudged| !*is_nudged, ROUND);
         *is_nudged = false;
     }
+    let _ = presence.join();
     keeper.retire();
     hub.close(true);
     own_worker.iter().for_each(OwnWorker::stop);
+    Ok(())
+}
+
+/// A server with another store would find all documents missing. Folders are known by a mark, since
+/// one path can mean two folders, and two paths one.
+fn agree_on_store(home: &Home, journal: &Journal, s3_store: Option<&str>) -> Result<()> {
+    let Some(folder) = home.store_folder() else {
+        let own = s3_store.unwrap_or_default().trim_end_matches('/').as_bytes();
+        let agreed = journal.secret("store", own)?;
+        ensure!(agreed == own, "the journal's servers have another store than this one");
+        return Ok(());
+    };
+    let own = link::random_hex()?;
+    let agreed = String::from_utf8(journal.secret("store", own.as_bytes())?)?;
+    let mark = folder.join(format!("shared-{}", &blake3::hash(agreed.as_bytes()).to_hex()[..16]));
+    if agreed == own {
+        fs_err::create_dir_all(&folder)?;
+        fs_err::File::create(&mark)?.sync_all()?;
+        fs_err::File::open(&folder)?.sync_all()?;
+    }
+    // The first server may be making it just now.
+    let asked = Instant::now();
+    while !mark.exists() && !folder.starts_with(home.root()) {
+        ensure!(
+            asked.elapsed() < LEASE,
+            "{} is not the store of the journal's other servers; give all the same --store, or if \
+             that one is gone for good, create the empty file {}",
+            folder.display(),
+            mark.display()
+        );
+        std::thread::sleep(ROUND);
+    }
     Ok(())
 }

@@ -17,7 +17,12 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 type Replies = SyncSender<Reply>;
 
-pub fn answer(server: &Server, Link { mut inlet, outlet }: Link) {
+pub fn answer(server: &Server, Link { mut inlet, mut outlet }: Link) {
+    // The client asks another, and nothing is done behind its back when the journal returns.
+    let is_in_touch = server.touch.lock().is_unbroken();
+    if outlet.send(&is_in_touch).is_err() || !is_in_touch {
+        return;
+    }
     let Ok(request) = inlet.receive() else { return };
     let (replies, to_send) = sync_channel::<Reply>(4);
     std::thread::scope(|scope| {
@@ -31,17 +36,15 @@ pub fn answer(server: &Server, Link { mut inlet, outlet }: Link) {
 
 impl Server {
     fn answer(&self, request: Request, replies: &Replies) -> Result<Value> {
-        let journal = || {
-            let journal = self.home.journal_to_write()?;
-            journal.be_impatient();
-            anyhow::Ok(journal)
-        };
+        let journal = || self.journal.lock();
         Ok(match request {
             Request::Sees(folder) => json!(folder.is_here()),
-            Request::Submit(submitted) => json!(self.accept(&mut journal()?, &submitted)?),
-            Request::Cancel(run) => self.asked(&journal()?, run, |it| it.request_cancel(run))?,
+            Request::Submit(submitted) => {
+                json!(self.accept(&mut self.impatient_journal()?, &submitted)?)
+            }
+            Request::Cancel(run) => self.asked(&journal(), run, |it| it.request_cancel(run))?,
             Request::Move(run, to) => {
-                let journal = journal()?;
+                let journal = journal();
                 let alive = journal.servers()?.into_iter().filter(|it| it.silent_for < LEASE);
                 let names: Vec<_> = alive.map(|server| server.name).collect();
                 ensure!(
@@ -51,12 +54,19 @@ impl Server {
                 );
                 self.asked(&journal, run, |it| it.request_move(run, &to, true))?
             }
-            Request::Servers => json!(servers(&journal()?)?),
+            Request::Servers => json!(servers(&journal())?),
             Request::Standing(run) => {
-                let journal = journal()?;
+                let journal = journal();
                 let open = journal.submissions()?.into_iter().find(|it| it.run == run);
                 let progress = journal.progress(run)?.with_context(|| no_such(run))?;
-                json!(Standing { progress, holder: open.map(|it| it.holder.unwrap_or_default()) })
+                let is_moving = open.as_ref().is_some_and(|it| {
+                    it.wanted_by.as_ref().is_some_and(|to| Some(to) != it.holder.as_ref())
+                });
+                json!(Standing {
+                    progress,
+                    is_moving,
+                    holder: open.map(|it| it.holder.unwrap_or_default())
+                })
             }
             Request::Command(words) => json!(self.command(&words, replies)?),
             Request::Results(run) => json!(self.results(run, replies)?),
@@ -68,7 +78,12 @@ impl Server {
         let (plan, choices) = (settle(submitted, &self.home)?, &submitted.choices);
         let checked = levada_engine::check(plan.clone(), &self.home)
             .map_err(|(Error::Invalid(error) | Error::Fault(error))| error)
-            .with_context(|| format!("on the server {}", self.name))?;
+            .with_context(|| {
+                format!(
+                    "on the server {}, to which large inputs and sheets with `files` are not sent",
+                    self.name
+                )
+            })?;
         let progress =
             Progress::new(vec![Tally::default(); plan.steps.len()], choices.force.clone());
         let (file, parcel) = (submitted.parcel.plan()?.file, postcard::to_stdvec(submitted)?);
@@ -91,8 +106,13 @@ impl Server {
         run: RunId,
         ask: impl FnOnce(&Journal) -> Result<bool>,
     ) -> Result<Value> {
-        journal.progress(run)?.with_context(|| no_such(run))?;
-        ensure!(ask(journal)?, "run {} has ended", run.0);
+        let progress = journal.progress(run)?.with_context(|| no_such(run))?;
+        ensure!(
+            ask(journal)?,
+            "run {} has ended, with the status {}",
+            run.0,
+            json!(progress.status)
+        );
         self.nudge();
         Ok(Value::Null)
     }

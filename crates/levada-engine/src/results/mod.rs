@@ -6,6 +6,7 @@ mod staging;
 mod table;
 
 pub use bucket::ResultsCopy;
+pub use table::write as write_table;
 
 use crate::{Home, ResultChanges};
 use anyhow::{Context, Result, bail};
@@ -49,7 +50,7 @@ impl Delivery<'_> {
     ) -> Result<()> {
         let (folder, workflow) = (folder(self.plan), self.home.name_of(&self.plan.file));
         let before = self.journal.result_files(&workflow)?;
-        if before.is_empty() && self.plan.outputs.is_empty() {
+        if self.plan.leaves_results || (before.is_empty() && self.plan.outputs.is_empty()) {
             return Ok(());
         }
         let neighbours = self.journal.neighbours_result_files(&workflow)?;
@@ -153,8 +154,13 @@ impl Delivery<'_> {
                 Some(format) if is_whole(output.stream) => {
                     documents.sort_unstable_by(|a, b| a.key.cmp(&b.key));
                     let (path, staged) = (output.name.clone(), staging.place_for(&output.name)?);
-                    table::write(format, &documents, self.store, &staged)
-                        .with_context(|| format!("cannot write the table {path}"))?;
+                    table::write(
+                        format,
+                        |visit| documents.iter().try_for_each(|it| visit(it)),
+                        self.store,
+                        &staged,
+                    )
+                    .with_context(|| format!("cannot write the table {path}"))?;
                     let content = Some(levada_store::hash_file(staged, |_| None)?);
                     wanted.push(Wanted { path, content, is_staged: true });
                 }

@@ -7,32 +7,53 @@ use std::path::{Path, PathBuf};
 /// With more than this, one sync of the file system is quicker than one for each.
 const SYNCED_ONE_BY_ONE: usize = 32;
 
+const INCOMING: &str = ".levada-incoming";
+const LOCK: &str = "lock";
+
 /// Dropping it removes what was not published.
 pub struct Staging<'a> {
     results: &'a Path,
-    folder: PathBuf,
+    /// Its own, since other runs may be writing to the same results. The lock shows that it lives.
+    folder: Option<(tempfile::TempDir, File)>,
     /// Each lies under its position here, so that no folders need making.
     paths: indexmap::IndexSet<String, rustc_hash::FxBuildHasher>,
     has_published: bool,
 }
 
 impl<'a> Staging<'a> {
+    /// Removes what killed runs left.
     pub fn new(results: &'a Path) -> Self {
-        let folder = results.join(".levada-incoming");
-        let _ = std::fs::remove_dir_all(&folder);
-        Self { results, folder, paths: Default::default(), has_published: false }
+        for left in std::fs::read_dir(results.join(INCOMING)).into_iter().flatten().flatten() {
+            let lock = std::fs::File::options().write(true).open(left.path().join(LOCK));
+            if !lock
+                .is_ok_and(|lock| matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)))
+            {
+                let _ = std::fs::remove_dir_all(left.path());
+            }
+        }
+        Self { results, folder: None, paths: Default::default(), has_published: false }
     }
 
     pub fn place_for(&mut self, path: &str) -> Result<PathBuf> {
-        if self.paths.is_empty() {
-            fs_err::create_dir_all(&self.folder)?;
+        if self.folder.is_none() {
+            fs_err::create_dir_all(self.results.join(INCOMING))?;
+            let folder = tempfile::tempdir_in(self.results.join(INCOMING))?;
+            let lock = File::create(folder.path().join(LOCK))?;
+            // Where there are no locks, another run can make this one fail, but no more.
+            let _ = lock.file().try_lock();
+            self.folder = Some((folder, lock));
         }
         let (position, _) = self.paths.insert_full(path.to_owned());
-        Ok(self.folder.join(position.to_string()))
+        Ok(self.place(position))
+    }
+
+    fn place(&self, position: usize) -> PathBuf {
+        let folder = self.folder.as_ref().map(|(folder, _)| folder.path());
+        folder.unwrap_or(self.results).join(position.to_string())
     }
 
     pub fn sync(&self) -> Result<()> {
-        let staged = (0..self.paths.len()).map(|position| self.folder.join(position.to_string()));
+        let staged = (0..self.paths.len()).map(|position| self.place(position));
         sync_all(self.results, staged.collect())
     }
 
@@ -53,9 +74,8 @@ impl<'a> Staging<'a> {
 
 impl Drop for Staging<'_> {
     fn drop(&mut self) {
-        if !self.paths.is_empty() {
-            let _ = std::fs::remove_dir_all(&self.folder);
-        }
+        self.folder = None;
+        let _ = std::fs::remove_dir(self.results.join(INCOMING));
     }
 }
 

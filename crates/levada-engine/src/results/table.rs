@@ -9,25 +9,33 @@ use serde_json::value::{RawValue, to_raw_value};
 use std::borrow::Cow;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 /// Values stay as they were written, so that numbers keep their digits.
 type Row<'a> = IndexMap<String, Cow<'a, RawValue>, rustc_hash::FxBuildHasher>;
 
-/// The documents are in key order.
+type Visit<'a> = &'a mut dyn FnMut(&Document) -> Result<()>;
+
+/// `documents` goes through them in key order, and is called twice.
 pub fn write(
     format: TableFormat,
-    documents: &[Arc<Document>],
+    documents: impl Fn(Visit) -> Result<()>,
     store: &Store,
     path: &Path,
 ) -> Result<()> {
     let (mut columns, mut has_own_key) = (IndexSet::<String>::new(), false);
-    each_row(documents, store, |document, row| {
+    let (mut is_empty, mut has_keys) = (true, false);
+    let noting_keys = |visit: Visit| {
+        documents(&mut |document| {
+            (is_empty, has_keys) = (false, has_keys || !document.key.is_empty());
+            visit(document)
+        })
+    };
+    each_row(noting_keys, store, |document, row| {
         has_own_key |= row.get("key").is_some_and(|own| text(own) != document.key.as_str());
         columns.extend(row.into_keys());
         Ok(())
     })?;
-    let has_keys = documents.is_empty() || documents.iter().any(|it| !it.key.is_empty());
+    let has_keys = is_empty || has_keys;
     let key_column = has_keys.then_some(if has_own_key { "document_key" } else { "key" });
     columns.retain(|column| Some(column.as_str()) != key_column);
 
@@ -67,21 +75,20 @@ fn write_json_line(
 }
 
 fn each_row(
-    documents: &[Arc<Document>],
+    documents: impl FnOnce(Visit) -> Result<()>,
     store: &Store,
     mut each: impl FnMut(&Document, Row) -> Result<()>,
 ) -> Result<()> {
     let mut reader = store.reader();
-    for document in documents {
+    documents(&mut |document| {
         let rows =
             reader.read(&document.content).and_then(|bytes| rows(bytes, &document.extension));
         let rows = rows.with_context(|| match document.key.as_str() {
             "" => "its document cannot be a row".to_owned(),
             key => format!("the document `{key}` cannot be a row"),
         });
-        rows?.into_iter().try_for_each(|row| each(document, row))?;
-    }
-    Ok(())
+        rows?.into_iter().try_for_each(|row| each(document, row))
+    })
 }
 
 fn rows<'a>(bytes: &'a [u8], extension: &str) -> Result<Vec<Row<'a>>> {

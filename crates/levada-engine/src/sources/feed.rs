@@ -52,6 +52,7 @@ impl Feed {
                 self.hasher.remotes = remotes;
                 self.read_matches(found, stream)
             }
+            Listing::Cwl(values, ours) => self.read_cwl(values, &ours, stream),
             Listing::Lines(path) => self.read_lines(&path, stream),
             Listing::RemoteLines(file, _) if self.downloads.look_only => {
                 self.read_lines(&self.downloads.borrow(&file)?.path, stream)
@@ -181,7 +182,7 @@ impl Feed {
         self.read_files(files.into_iter())
     }
 
-    fn push(&mut self, item: Item) -> Result<()> {
+    pub(super) fn push(&mut self, item: Item) -> Result<()> {
         if self.items.len() >= BATCH_ITEMS {
             self.flush()?;
         }
@@ -189,7 +190,7 @@ impl Feed {
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
+    pub(super) fn flush(&mut self) -> Result<()> {
         if self.items.is_empty() {
             return Ok(());
         }

@@ -16,9 +16,15 @@ use std::path::{Path, PathBuf};
 pub enum Listing {
     Documents(Vec<Document>),
     Files(Vec<Match>, Remotes),
+    /// With the folders that are no part of an input.
+    Cwl(Vec<(Key, Value)>, Vec<PathBuf>),
     Lines(PathBuf),
     RemoteLines(RemoteFile, Downloads),
-    Rows { sheet: Box<SampleSheet>, count: u64, remotes: Remotes },
+    Rows {
+        sheet: Box<SampleSheet>,
+        count: u64,
+        remotes: Remotes,
+    },
 }
 
 pub struct FileItem {
@@ -84,6 +90,9 @@ fn list_one(plan: &Plan, input: &Input, home: &Home, ours: &[PathBuf]) -> Result
             let listing = Listing::Rows { sheet: Box::new(sheet), count, remotes };
             (listing, format!("{} has no rows", path.display()))
         }
+        Source::Cwl(values) => {
+            (Listing::Cwl(values.clone(), ours.into()), "it has no value".into())
+        }
         Source::Values(values) => {
             let documents =
                 values.iter().map(|(text, value)| value_document(input.stream, text, value));
@@ -125,6 +134,7 @@ impl Listing {
     fn count_up_to(&self, enough: u64) -> Result<u64> {
         match self {
             Listing::Documents(documents) => Ok(documents.len() as u64),
+            Listing::Cwl(values, _) => Ok(values.len() as u64),
             Listing::Files(found, _) => Ok(found.len() as u64),
             Listing::RemoteLines(file, _) if enough == 1 => Ok(file.object.size.min(1)),
             Listing::RemoteLines(file, downloads) => {

@@ -1,6 +1,7 @@
 //! The workflow's inputs. Each is checked before anything runs, then read by a thread of its own,
 //! one batch ahead of the core's demand.
 
+mod cwl;
 mod dataset;
 mod downloads;
 mod feed;

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 pub fn no_action(step: &Word) -> Diagnostic {
     Diagnostic::new(&step.span, format!("the step `{}` does nothing", step.text))
-        .help("give it `run`, `python`, `filter` or `workflow`")
+        .help("give it `run`, `python`, `filter`, `workflow` or `cwl`")
 }
 
 pub fn two_actions(first: &Word, second: &Word) -> Diagnostic {

@@ -184,6 +184,7 @@ steps: {s: {run: x}}
         ]),
         params_file: Some(project.dir.join("p.json")),
         inputs: pairs(&[("files", "d/*.png")]),
+        ..Overrides::default()
     };
     let plan = project.compile(&overrides).unwrap();
     let expected =

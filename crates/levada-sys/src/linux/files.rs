@@ -56,3 +56,16 @@ pub fn memory_file() -> std::io::Result<std::fs::File> {
         Ok(std::os::fd::FromRawFd::from_raw_fd(descriptor))
     }
 }
+
+/// Lets this process have as many open files as it may.
+pub fn allow_many_open_files() {
+    // SAFETY: the structure is plain numbers, which the first call fills in.
+    unsafe {
+        let mut limit: libc::rlimit = std::mem::zeroed();
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            // Steps inherit it, and some programs close every possible descriptor when they start.
+            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(1 << 16));
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}

@@ -249,7 +249,7 @@ fn is_rows(plan: &Plan, stream: StreamId) -> bool {
             Action::Workflow { exports } => {
                 exports.iter().any(|&(inner, outer)| outer == stream && is_rows(plan, inner))
             }
-            Action::Python { .. } | Action::Filter { .. } => false,
+            Action::Python { .. } | Action::Filter { .. } | Action::Cwl { .. } => false,
         },
     }
 }

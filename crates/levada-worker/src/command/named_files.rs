@@ -53,6 +53,10 @@ impl NamedFiles {
         Before(self, self.paths.iter().map(|(path, _)| stamp(path)).collect())
     }
 
+    pub fn is_absent(fact: &Fact) -> bool {
+        fact.name.strip_prefix(FACT_PREFIX).is_some_and(|path| regular(path).is_none())
+    }
+
     /// None unless the fact is about one of these files.
     pub fn holds(&self, fact: &Fact, digests: &FileDigests) -> Option<bool> {
         let path = fact.name.strip_prefix(FACT_PREFIX)?;

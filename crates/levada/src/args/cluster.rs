@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(Args)]
-#[command(after_help = "With --home it keeps its files there, and otherwise among the temporary ones.")]
+#[command(
+    after_help = "With --home it keeps its files there, and otherwise among the temporary ones."
+)]
 pub struct WorkerArgs {
     /// The file `join` in the home of the run or server, or a copy of it
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]

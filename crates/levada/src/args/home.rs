@@ -71,7 +71,8 @@ impl HomeArg {
 
     /// Whether servers were named, or the home is that of a server whose journal lies elsewhere.
     pub fn is_remote(&self) -> bool {
-        let is_servers = || self.root().join("port").exists() && !self.root().join("journal.db").exists();
+        let is_servers =
+            || self.root().join("port").exists() && !self.root().join("journal.db").exists();
         !Self::is_served() && (self.server.is_some() || is_servers())
     }
 

@@ -1,9 +1,13 @@
 //! The command line.
 
 mod cluster;
+mod cwl;
+mod exchange;
 mod home;
 
 pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
+pub use cwl::CwlArgs;
+pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
 pub use home::{HomeArg, Served};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -28,6 +32,8 @@ pub struct Cli {
 pub enum Command {
     /// Run a workflow; the same command again resumes or reuses
     Run(RunArgs),
+    /// Run a CWL tool or workflow, as `cwl-runner` does
+    Cwl(CwlArgs),
     /// Check a workflow and its inputs without running it
     Check(CheckArgs),
     /// Draw a workflow
@@ -60,6 +66,10 @@ pub enum Command {
     Gc(GcArgs),
     /// Check the store against the journal, so that the next run rebuilds what is damaged
     Verify(Format),
+    /// Add other systems' traces to the journal, as past runs
+    Import(ImportArgs),
+    /// Write a run in a standard format
+    Export(ExportArgs),
     /// Execute steps for a run or a server on another machine
     Worker(WorkerArgs),
     /// Hold submitted runs, alone or as one of several servers
@@ -103,9 +113,12 @@ impl Command {
             | Self::Gc(GcArgs { format, .. })
             | Self::Worker(WorkerArgs { format, .. })
             | Self::Submit(SubmitArgs { format, .. })
+            | Self::Import(ImportArgs { format, .. })
             | Self::Servers(format)
             | Self::Verify(format) => format.json,
             Self::Graph(_)
+            | Self::Cwl(_)
+            | Self::Export(_)
             | Self::Init { .. }
             | Self::Cat(_)
             | Self::Reproduce(_)
@@ -120,8 +133,16 @@ impl Command {
 
     /// Whether it only needs a home, so that a server can carry it out.
     pub fn is_about_the_home(&self) -> bool {
+        if let Self::Export(ExportArgs { output, .. })
+        | Self::Graph(GraphArgs { run: Some(_), output, .. }) = self
+        {
+            return output.is_none();
+        }
         use Command::{Cat, Gc, Logs, Ls, Runs, Status, Verify, Why};
-        matches!(self, Status { .. } | Runs(_) | Logs(_) | Ls(_) | Cat(_) | Why(_) | Gc(_) | Verify(_))
+        matches!(
+            self,
+            Status { .. } | Runs(_) | Logs(_) | Ls(_) | Cat(_) | Why(_) | Gc(_) | Verify(_)
+        )
     }
 }
 
@@ -137,6 +158,12 @@ pub struct WorkflowArgs {
     /// The workflow file, or its folder [default: levada.yaml]
     #[arg(value_hint = ValueHint::AnyPath)]
     pub file: Option<PathBuf>,
+    /// For a .cwl file, the file with its inputs
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub job: Option<String>,
+    /// Run CWL tools on this machine even if they hint at a container
+    #[arg(long)]
+    pub no_container: bool,
     /// Set a param; the value takes the type of its default
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     pub param: Vec<(String, String)>,
@@ -207,6 +234,9 @@ pub struct CheckArgs {
 pub struct GraphArgs {
     #[command(flatten)]
     pub workflow: WorkflowArgs,
+    /// Draw the workflow as this run had it, in place of FILE
+    #[arg(long, value_name = "ID", conflicts_with = "WorkflowArgs")]
+    pub run: Option<u32>,
     /// [default: by the extension of --output, or else svg]
     #[arg(short, long)]
     pub format: Option<GraphFormat>,

@@ -3,6 +3,7 @@
 use crate::args::{Format, HomeArg};
 use crate::exit::invalid;
 use crate::output::{self, Paint};
+use crate::standing::status_name;
 use crate::text;
 use anyhow::{Result, bail};
 use levada_cluster::client::{Client, ServerState, Standing};
@@ -21,26 +22,41 @@ pub fn forward(home: &HomeArg) -> Result<u8> {
 pub fn cancel(run: u32, home: &HomeArg) -> Result<()> {
     let (client, run) = (Client::new(&home.join_file()), RunId(run));
     client.cancel(run)?;
-    let Standing { progress, .. } = await_standing(&client, run, |holder| holder.is_none())?;
-    output::tell(&format!("run {} is {}\n", run.0, crate::standing::status_name(progress.status)));
+    let Standing { progress, .. } = await_standing(&client, run, |it| it.holder.is_none())?;
+    output::tell(&format!("run {} is {}\n", run.0, status_name(progress.status)));
     Ok(())
 }
 
 pub fn move_run(run: u32, to: &str, home: &HomeArg) -> Result<()> {
     let (client, run) = (Client::new(&home.join_file()), RunId(run));
     client.move_to(run, to)?;
-    match await_standing(&client, run, |holder| holder.is_none_or(|holder| holder == to))?.holder {
-        Some(_) => output::tell(&format!("run {} is on {}\n", run.0, text::line(to))),
-        None => output::tell(&format!("run {} has ended\n", run.0)),
+    let has_landed =
+        |it: &Standing| it.holder.as_ref().is_none_or(|holder| !holder.is_empty() && !it.is_moving);
+    await_standing(&client, run, has_landed)?;
+    // A server that cannot do the run passes it on at once.
+    std::thread::sleep(Duration::from_millis(300));
+    let Standing { holder, progress, .. } = await_standing(&client, run, has_landed)?;
+    match holder {
+        Some(holder) if holder == to => {
+            output::tell(&format!("run {} is on {}\n", run.0, text::line(to)))
+        }
+        Some(holder) => {
+            bail!("{to} could not take run {}, and its log says why; the run is on {holder}", run.0)
+        }
+        None => bail!("run {} has ended: {}", run.0, status_name(progress.status)),
     }
     Ok(())
 }
 
-fn await_standing(client: &Client, run: RunId, is_due: impl Fn(Option<&str>) -> bool) -> Result<Standing> {
+fn await_standing(
+    client: &Client,
+    run: RunId,
+    is_due: impl Fn(&Standing) -> bool,
+) -> Result<Standing> {
     let asked = Instant::now();
     while asked.elapsed() < PATIENCE {
         let standing = client.standing(run)?;
-        if is_due(standing.holder.as_deref()) {
+        if is_due(&standing) {
             return Ok(standing);
         }
         std::thread::sleep(Duration::from_millis(50));
@@ -56,11 +72,21 @@ pub fn servers(format: &Format, home: &HomeArg) -> Result<()> {
     let row = |server: ServerState| {
         let runs = Vec::from_iter(server.runs.iter().map(|run| run.0.to_string()));
         let state = if server.is_alive { "up" } else { "silent" };
-        let cells = [server.name, state.into(), server.site.unwrap_or_default(), server.addresses.join(" "), runs.join(" ")];
+        let cells = [
+            server.name,
+            state.into(),
+            server.site.unwrap_or_default(),
+            server.addresses.join(" "),
+            runs.join(" "),
+        ];
         cells.iter().map(|cell| text::line(cell).into_owned()).collect()
     };
     let headings = ["server", "state", "site", "addresses", "runs"];
-    output::print(&output::table(&headings, servers.into_iter().map(row).collect(), Paint::stdout()))
+    output::print(&output::table(
+        &headings,
+        servers.into_iter().map(row).collect(),
+        Paint::stdout(),
+    ))
 }
 
 pub fn results(run: u32, dir: &Path, home: &HomeArg) -> Result<()> {

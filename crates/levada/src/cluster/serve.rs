@@ -24,6 +24,7 @@ pub fn serve(args: &ServeArgs, home: &HomeArg) -> Result<()> {
     }
     let of_profile = profile.as_ref().map(|it| it.listen.clone().unwrap_or("0.0.0.0".into()));
     let listen = args.listen.clone().or(settings.server.listen).or(of_profile);
+    let s3_store = served.store.clone().filter(|store| store.contains("://"));
     let variable = served.variable()?;
     let command = move || {
         // This very program, even if its file has been replaced since.
@@ -38,10 +39,11 @@ pub fn serve(args: &ServeArgs, home: &HomeArg) -> Result<()> {
         site: args.site.clone().or(settings.server.site),
         jobs: super::own_cores(args.jobs, profile.is_some()),
         profile,
+        s3_store,
         memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
         command: Box::new(command),
         log: Box::new(super::log),
     };
-    let ended = levada_cluster::serve(served.home()?, options, &signals.interrupted);
+    let ended = levada_cluster::serve(served.home()?, options, signals.interrupted);
     ended.map_err(|error| invalid(format!("{error:#}")))
 }

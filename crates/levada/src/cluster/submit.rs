@@ -25,15 +25,21 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
         fail_fast: args.steps.fail_fast,
     };
     let (own_home, client) = (home.locate()?, Client::new(&home.join_file()));
-    let (identities, warnings) = levada_engine::identify(plan.clone(), &own_home).map_err(exit::from_engine)?;
+    let (identities, warnings) =
+        levada_engine::identify(plan.clone(), &own_home).map_err(exit::from_engine)?;
     let pointer = Pointer::new(home, None);
     let mut display = Display::new(&plan, &pointer, !args.wait);
     warnings.iter().for_each(|warning| display.warn(warning));
-    let (run, is_seen) = client.submit(&plan, &identities, own_home.root(), choices)?;
+    let (run, is_seen) = client.submit(&plan, &identities, &own_home, choices)?;
     let pointer = Pointer::new(home, Some(run));
     let fetch = format!("levada results {}{}", run.0, Pointer::new(home, None).options());
     if !args.wait {
-        output::tell(&format!("submitted run {} of {}; see `levada status{}`\n", run.0, plan.name, pointer.options()));
+        output::tell(&format!(
+            "submitted run {} of {}; see `levada status{}`\n",
+            run.0,
+            plan.name,
+            pointer.options()
+        ));
         match args.format.json {
             true => output::print_json(&serde_json::json!({"run": run}))?,
             false => output::print(&format!("{}\n", run.0))?,
@@ -49,11 +55,18 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
     };
     progress.problems.iter().for_each(|problem| display.problem(problem, ""));
     let paint = output::Paint::stderr();
-    let error = progress.error.as_ref().map(|error| format!("error: {}\n", crate::text::lines(error)));
+    let error =
+        progress.error.as_ref().map(|error| format!("error: {}\n", crate::text::lines(error)));
     let headline = standing::headline(run, &plan, &progress, paint);
-    output::tell(&format!("{}{}{headline}\n", standing::table(&plan, &progress.tallies, paint), error.unwrap_or_default()));
+    output::tell(&format!(
+        "{}{}{headline}\n",
+        standing::table(&plan, &progress.tallies, paint),
+        error.unwrap_or_default()
+    ));
     if progress.status == RunStatus::Done && !is_seen && !plan.outputs.is_empty() {
-        output::tell(&format!("the servers do not see this folder; `{fetch}` fetches the results\n"));
+        output::tell(&format!(
+            "the servers do not see this folder; `{fetch}` fetches the results\n"
+        ));
     }
     if args.format.json {
         output::print_json(&standing::json(Some(run), &plan, &progress, &pointer))?;
@@ -64,11 +77,15 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
 /// `None` if the user stops waiting.
 fn wait(client: &Client, run: RunId, display: &mut Display) -> Result<Option<Progress>> {
     let (signals, mut answered) = (signals::watch()?, Instant::now());
+    let mut waits = Vec::new();
     while !signals.interrupted.load(Ordering::Relaxed) {
         match client.standing(run) {
             Ok(standing) if standing.holder.is_none() => return Ok(Some(standing.progress)),
             Ok(standing) => {
+                let new = standing.progress.waits.iter().filter(|wait| !waits.contains(*wait));
+                new.for_each(|wait| display.note(wait));
                 display.progress(&standing.progress.tallies);
+                waits = standing.progress.waits;
                 answered = Instant::now();
             }
             Err(error) if answered.elapsed() > PATIENCE => return Err(error),

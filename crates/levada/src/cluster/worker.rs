@@ -25,5 +25,9 @@ pub fn worker(args: &WorkerArgs, home: &HomeArg) -> Result<()> {
     };
     let traffic = levada_cluster::work(options, &signals.interrupted, Box::new(super::log))?;
     super::log("done");
-    if args.format.json { output::print_json(&serde_json::json!({"bytes": *traffic})) } else { Ok(()) }
+    if args.format.json {
+        output::print_json(&serde_json::json!({"bytes": *traffic}))
+    } else {
+        Ok(())
+    }
 }

@@ -3,6 +3,7 @@
 use crate::keyword::keyword;
 use crate::text;
 use levada_model::plan::{Action, Binding, Mode, Producer, Source, Step};
+use levada_model::record::Tally;
 use levada_model::{LoopId, Plan, StepId, StreamId};
 use std::path::Path;
 
@@ -106,6 +107,29 @@ impl Diagram {
         diagram
     }
 
+    /// The steps of an imported run, where any may read any other, or itself.
+    pub fn of_import(plan: &Plan, tallies: &[Tally]) -> Self {
+        let mut diagram = Self::of(&Plan { name: plan.name.clone(), ..Plan::default() });
+        for input in &plan.inputs {
+            diagram.add_node(&input.name, Vec::new(), Kind::Input, None);
+        }
+        for (step, tally) in plan.steps.iter().zip(tallies) {
+            let to = diagram.nodes.len();
+            for &stream in step.bindings.iter().flat_map(|binding| &binding.streams) {
+                let (from, _) = origin(plan, stream);
+                let maker = plan.producer_of(stream);
+                let is_files = maker.is_none_or(|maker| plan.stream_of(maker, "") == Some(stream));
+                let (label, flow) =
+                    if is_files { ("", Flow::Documents) } else { ("after", Flow::Beside) };
+                let flow = if from < to { flow } else { Flow::Feedback };
+                diagram.edges.push(Edge { from, to, label: label.into(), flow });
+            }
+            let tasks = text::count(crate::standing::ended(tally), "task");
+            diagram.add_node(&step.name, vec![tasks], Kind::Step, None);
+        }
+        diagram
+    }
+
     /// A node's groups, innermost first.
     pub fn groups_of(&self, node: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.nodes[node].group, |&group| self.groups[group].parent)
@@ -190,6 +214,7 @@ fn source(plan: &Plan, source: &Source) -> String {
         Source::Files { pattern, .. } => pattern.clone(),
         Source::Rows { path, .. } => format!("rows of {}", near(path)),
         Source::Lines { path } => format!("lines of {}", near(path)),
+        Source::Cwl(_) => "CWL input".to_owned(),
         Source::Values(values) => text::count(values.len() as u64, "value"),
         Source::Dataset { workflow, stream, .. } => format!("dataset {workflow}/{stream}"),
     }
@@ -199,6 +224,7 @@ fn action(action: &Action) -> String {
     match action {
         Action::Command { text, .. } => text.split_whitespace().collect::<Vec<_>>().join(" "),
         Action::Python { file, name } => format!("{}:{name}", file.display()),
+        Action::Cwl { summary, .. } => summary.clone(),
         Action::Filter { command } => command.join(" "),
         Action::Workflow { .. } => "inner workflow".to_owned(),
     }

@@ -5,20 +5,24 @@ mod layout;
 mod notation;
 mod svg;
 
-use crate::args::{GraphArgs, GraphFormat};
+use crate::args::{GraphArgs, GraphFormat, HomeArg, RunChoice};
 use crate::exit::invalid;
+use crate::inspect::View;
 use crate::{output, text, workflow};
 use anyhow::Result;
 use diagram::Diagram;
 use std::path::Path;
 
-pub fn graph(args: &GraphArgs) -> Result<()> {
+pub fn graph(args: &GraphArgs, home: &HomeArg) -> Result<()> {
     let format = match (args.format, &args.output) {
         (Some(format), _) => format,
         (None, Some(file)) => format_of(file)?,
         (None, None) => GraphFormat::Svg,
     };
-    let diagram = Diagram::of(&workflow::compile(&args.workflow)?);
+    let diagram = match args.run {
+        Some(run) => of_run(run, home)?,
+        None => Diagram::of(&workflow::outline(&args.workflow)?),
+    };
     let drawing = match format {
         GraphFormat::Svg => svg::draw(&diagram),
         GraphFormat::Dot => notation::dot(&diagram),
@@ -28,6 +32,18 @@ pub fn graph(args: &GraphArgs) -> Result<()> {
         Some(file) => Ok(fs_err::write(file, drawing)?),
         None => output::print(&drawing),
     }
+}
+
+fn of_run(run: u32, home: &HomeArg) -> Result<Diagram> {
+    anyhow::ensure!(
+        !home.is_remote(),
+        invalid("a server draws only to standard output; leave out -o")
+    );
+    let View { run, summary, .. } = View::open(home, &RunChoice { id: Some(run) })?;
+    Ok(match summary.import {
+        Some(_) => Diagram::of_import(&run.plan, &summary.progress.tallies),
+        None => Diagram::of(&run.plan),
+    })
 }
 
 fn format_of(file: &Path) -> Result<GraphFormat> {

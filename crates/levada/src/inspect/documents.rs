@@ -35,7 +35,7 @@ struct Listed<'a> {
     round: u32,
     extension: &'a str,
     size: u64,
-    digest: String,
+    digest: Option<String>,
     directory: bool,
     meta: &'a Meta,
 }
@@ -72,19 +72,23 @@ pub fn ls(args: &ReportArgs, home: &HomeArg) -> Result<()> {
     }
     output::with_stdout(|stdout| {
         if args.format.json {
-            write_json(stdout, listings)
+            write_json(stdout, &view, listings)
         } else {
-            write_lines(stdout, listings, &target.step)
+            write_lines(stdout, &view, listings, &target.step)
         }
     })
 }
 
-fn write_json(stdout: &mut Stdout, listings: Vec<(&String, InKeyOrder<Facts>)>) -> Result<()> {
+fn write_json(
+    stdout: &mut Stdout,
+    view: &View,
+    listings: Vec<(&String, InKeyOrder<Facts>)>,
+) -> Result<()> {
     let mut list = JsonList::default();
     for (stream, listing) in listings {
         listing.for_each(
             |ref key, round, Facts { ref extension, size, digest, directory, ref meta }| {
-                let digest = digest.to_string();
+                let digest = view.digest(digest);
                 list.push(
                     stdout,
                     &Listed { stream, key, round, extension, size, digest, directory, meta },
@@ -97,6 +101,7 @@ fn write_json(stdout: &mut Stdout, listings: Vec<(&String, InKeyOrder<Facts>)>) 
 
 fn write_lines(
     stdout: &mut Stdout,
+    view: &View,
     listings: Vec<(&String, InKeyOrder<Facts>)>,
     asked_for: &str,
 ) -> Result<()> {
@@ -109,7 +114,12 @@ fn write_lines(
                 write!(stdout, "{stream:stream_columns$}  ")?;
             }
             let (key, size) = (text::pad(&text::key(&key), key_columns), text::size(facts.size));
-            write!(stdout, "{key}  {size:>10}  {:.12}", facts.digest)?;
+            write!(stdout, "{key}  {size:>10}")?;
+            // An imported run has no digests, and its meta is of tasks and not of their files.
+            if view.summary.import.is_some() {
+                return Ok(writeln!(stdout)?);
+            }
+            write!(stdout, "  {:.12}", facts.digest)?;
             let kind = text::line(&facts.extension) + if facts.directory { "/" } else { "" };
             if !kind.is_empty() {
                 write!(stdout, "  {kind}")?;
@@ -134,6 +144,7 @@ const HELD_BYTES: u64 = 64;
 
 pub fn cat(target: &Target, home: &HomeArg) -> Result<()> {
     let view = View::open(home, &target.run)?;
+    view.refuse_import("bytes; `levada ls` has its files' names and sizes")?;
     let streams = view.named(&target.step)?.streams;
     let &[stream] = streams.as_slice() else {
         let names = streams.iter().map(|&stream| &view.plan()[stream].name);

@@ -122,13 +122,16 @@ fn live_log(view: &View, step: StepId, key: &Key) -> Result<Option<Log>> {
     if !view.is_latest {
         return Ok(None);
     }
-    let printed =
-        match fs_err::read(levada_worker::live_log_path(&view.home.live_logs(view.run.id), step, key)) {
-            Ok(bytes) => Some(Content::inline(&bytes)),
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-            Err(_) if view.is_running(step, key) => None,
-            Err(_) => return Ok(None),
-        };
+    let printed = match fs_err::read(levada_worker::live_log_path(
+        &view.home.live_logs(view.run.id),
+        step,
+        key,
+    )) {
+        Ok(bytes) => Some(Content::inline(&bytes)),
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+        Err(_) if view.is_running(step, key) => None,
+        Err(_) => return Ok(None),
+    };
     let state = if view.is_live() { "running" } else { "interrupted" };
     Ok(Some(Log { state: state.into(), printed, failure: None }))
 }

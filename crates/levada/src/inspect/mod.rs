@@ -19,16 +19,16 @@ use levada_engine::Home;
 use levada_journal::{Journal, Progress, Run, RunSummary};
 use levada_model::plan::Producer;
 use levada_model::record::{RunStatus, Tally};
-use levada_model::{Key, Plan, StepId, StreamId};
+use levada_model::{Digest, Key, Plan, StepId, StreamId};
 use lineage::Lineage;
 
 /// The run that the user asked about.
-struct View {
-    home: Home,
-    journal: Journal,
-    run: Run,
-    summary: RunSummary,
-    /// Newest first.
+pub struct View {
+    pub home: Home,
+    pub journal: Journal,
+    pub run: Run,
+    pub summary: RunSummary,
+    /// Levada's own, newest first.
     earlier: Vec<RunSummary>,
     is_latest: bool,
     pointer: Pointer,
@@ -42,28 +42,50 @@ struct Named {
 }
 
 impl View {
-    fn open(home_arg: &HomeArg, choice: &RunChoice) -> Result<Self> {
+    pub fn open(home_arg: &HomeArg, choice: &RunChoice) -> Result<Self> {
         let home = home_arg.locate()?;
         let no_runs = || {
             let home = text::path(home.root());
             invalid(format!("{home} has no runs; start one with `levada run`, or give --home"))
         };
         let journal = journal_of(&home)?.ok_or_else(no_runs)?;
+        // An import is the default only where nothing was ever run.
         let mut runs = home.runs(&journal)?;
+        if runs.is_empty() || choice.id.is_some_and(|id| runs.iter().all(|run| run.id.0 != id)) {
+            runs.extend(journal.imported_runs()?);
+        }
         let latest = runs.first().ok_or_else(no_runs)?.id;
         let wanted = choice.id.unwrap_or(latest.0);
-        let no_such = || invalid(format!("no run {wanted}; the latest is {}", latest.0));
+        let highest = runs.iter().map(|run| run.id.0).max().unwrap_or_default();
+        let no_such = || invalid(format!("no run {wanted}; the latest is {highest}"));
         let at = runs.iter().position(|run| run.id.0 == wanted).ok_or_else(no_such)?;
-        let earlier = runs.split_off(at + 1);
+        let mut earlier = runs.split_off(at + 1);
+        earlier.retain(|run| run.import.is_none());
         let summary = runs.swap_remove(at);
         let run = journal.run(summary.id)?.ok_or_else(no_such)?;
-        let is_latest = at == 0;
+        let is_latest = at == 0 && summary.import.is_none();
         let pointer = Pointer::new(home_arg, (!is_latest).then_some(run.id));
         Ok(Self { home, journal, run, summary, earlier, is_latest, pointer })
     }
 
     fn plan(&self) -> &Plan {
         &self.run.plan
+    }
+
+    /// For what needs a run's bytes or commands.
+    fn refuse_import(&self, lacking: &str) -> Result<()> {
+        let refusal = || {
+            invalid(format!(
+                "run {} was imported from a trace, which has no {lacking}",
+                self.run.id.0
+            ))
+        };
+        if self.summary.import.is_some() { Err(refusal()) } else { Ok(()) }
+    }
+
+    /// An imported document has none.
+    fn digest(&self, digest: Digest) -> Option<String> {
+        self.summary.import.is_none().then(|| digest.to_string())
     }
 
     fn progress(&self) -> &Progress {

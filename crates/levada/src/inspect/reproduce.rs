@@ -31,6 +31,7 @@ fn stage(
     home: &HomeArg,
 ) -> Result<(PathBuf, PathBuf)> {
     let view = View::open(home, &target.run)?;
+    view.refuse_import("commands or files to run again")?;
     let step = view.step(&target.step)?;
     let entry = choose(&view, step, target)?;
     recall_failure(&view, step, &entry, *no_run)?;

@@ -6,7 +6,7 @@ use crate::output::{self, Paint, Tone};
 use crate::{failure, standing, text};
 use anyhow::Result;
 use levada_journal::RunSummary;
-use levada_model::record::RunStatus;
+use levada_model::record::{Problem, RunStatus};
 use serde_json::{Value, json};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -16,6 +16,11 @@ fn bring_up_to_date(run: &mut RunSummary) {
     if let (RunStatus::Running, Ok(elapsed)) = (run.progress.status, elapsed) {
         run.progress.seconds = elapsed.as_secs_f64();
     }
+}
+
+/// A trace need not say.
+fn started(run: &RunSummary) -> Option<String> {
+    (run.started > 0).then(|| text::time(run.started))
 }
 
 pub fn status(choice: &RunChoice, format: &Format, home: &HomeArg) -> Result<()> {
@@ -33,8 +38,14 @@ fn to_json(view: &View) -> Value {
         step["queued"] = tally.queued.into();
         step["complete"] = tally.complete.into();
     }
-    report["started"] = text::time(view.summary.started).into();
+    report["started"] = started(&view.summary).into();
+    report["imported"] = json!(view.summary.import);
+    if view.summary.import.is_some() {
+        let failures = report["failures"].as_array_mut().into_iter().flatten();
+        failures.for_each(|failure| failure["reproduce"] = Value::Null);
+    }
     report["server"] = json!(view.summary.holder.as_ref().filter(|name| !name.is_empty()));
+    report["waits"] = json!(progress.waits);
     report["workers"] = json!(progress.workers);
     report["params"] = json!(plan.params);
     report["running"] = (progress.running.iter())
@@ -46,7 +57,15 @@ fn to_json(view: &View) -> Value {
 fn describe(view: &View) -> Result<String> {
     let (plan, progress, paint) = (view.plan(), view.progress(), Paint::stdout());
     let headline = standing::headline(view.run.id, plan, progress, paint);
-    let mut report = format!("{headline} (started {})\n", text::time(view.summary.started));
+    let since = started(&view.summary).map_or(String::new(), |time| format!(" (started {time})"));
+    let mut report = format!("{headline}{since}\n");
+    if let Some(import) = &view.summary.import {
+        let system =
+            import.system.as_ref().map(|(name, version)| format!(", run by {name} {version}"));
+        let origin =
+            format!("{} ({}{})", view.summary.file, import.format, system.unwrap_or_default());
+        report += &format!("imported from {}\n", text::line(&origin));
+    }
     report += &standing::table(plan, &progress.tallies, paint);
     if let Some(server) = view.summary.holder.as_ref().filter(|name| !name.is_empty()) {
         report += &format!("server: {}\n", text::line(server));
@@ -55,6 +74,7 @@ fn describe(view: &View) -> Result<String> {
         let names = progress.workers.iter().map(|name| text::line(name).into_owned());
         report += &format!("workers: {}\n", text::some_of(names, progress.workers.len() as u64));
     }
+    progress.waits.iter().for_each(|wait| report += &format!("{}\n", text::line(wait)));
     if !progress.running.is_empty() {
         let running =
             progress.running.iter().map(|(step, key)| text::keyed(&plan[*step].name, key));
@@ -62,6 +82,9 @@ fn describe(view: &View) -> Result<String> {
     }
     for problem in &progress.problems {
         let log = view.read_log(problem.log.as_deref())?;
+        // With no attempt, there is no advice to repeat it.
+        let attempts = if view.summary.import.is_some() { 0 } else { problem.attempts };
+        let problem = &Problem { attempts, ..problem.clone() };
         report += &format!("\n{}", failure::describe(plan, problem, &log, &view.pointer, paint));
     }
     let unseen =
@@ -78,15 +101,18 @@ fn describe(view: &View) -> Result<String> {
 
 pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
     let home = home.locate()?;
-    let mut runs =
-        super::journal_of(&home)?.map_or(Ok(Vec::new()), |journal| home.runs(&journal))?;
+    let mut runs = match super::journal_of(&home)? {
+        Some(journal) => [home.runs(&journal)?, journal.imported_runs()?].concat(),
+        None => Vec::new(),
+    };
+    runs.sort_unstable_by_key(|run| std::cmp::Reverse(run.id));
     runs.iter_mut().for_each(bring_up_to_date);
     if format.json {
         let item = |run: &RunSummary| {
             let mut item = json!({
                 "run": run.id, "workflow": run.workflow, "status": run.progress.status,
-                "file": run.file,
-                "started": text::time(run.started), "seconds": run.progress.seconds,
+                "file": run.file, "imported": run.import.is_some(),
+                "started": started(run), "seconds": run.progress.seconds,
             });
             for (name, count) in standing::tally_json(&standing::total(&run.progress.tallies)) {
                 item[name] = count;
@@ -104,8 +130,9 @@ pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
             run.id.0.to_string(),
             text::line(&run.workflow).into_owned(),
             text::line(&run.file).into_owned(),
-            standing::status_name(run.progress.status).to_owned(),
-            text::time(run.started),
+            standing::status_name(run.progress.status).to_owned()
+                + if run.import.is_some() { ", imported" } else { "" },
+            started(run).unwrap_or_else(|| "unknown".into()),
             text::seconds(run.progress.seconds),
             standing::phrase(&standing::total(&run.progress.tallies)),
         ]

@@ -3,7 +3,7 @@
 mod dry;
 pub mod progress;
 pub mod signals;
-mod summary;
+pub mod summary;
 
 use crate::args::{HomeArg, RunArgs, StepChoices, WorkflowArgs};
 use crate::failure::Pointer;
@@ -70,7 +70,8 @@ pub fn plan(workflow: &WorkflowArgs, steps: &StepChoices) -> Result<Plan> {
 
 /// The options that decide what the run makes.
 fn repeatable_options(workflow: &WorkflowArgs, steps: &StepChoices) -> Result<Vec<String>> {
-    let mut words = Vec::new();
+    let mut words = Vec::from_iter(workflow.job.clone());
+    words.extend(workflow.no_container.then(|| "--no-container".to_owned()));
     if let Some(file) = &workflow.params_file {
         words.extend(["--params".to_owned(), std::path::absolute(file)?.display().to_string()]);
     }
@@ -86,11 +87,16 @@ fn repeatable_options(workflow: &WorkflowArgs, steps: &StepChoices) -> Result<Ve
 /// A dry run opens no port and asks for no worker.
 fn fleet(args: &RunArgs, home: &HomeArg) -> Result<Option<Arc<RunFleet>>> {
     if args.on.is_none() && args.listen.is_none() {
+        anyhow::ensure!(
+            args.advertise.is_none(),
+            exit::invalid("--advertise needs --listen or --on")
+        );
         let alone = "with `-j 0` nothing could run; give --on or --listen for workers to do it";
         return if args.jobs == Some(0) { Err(exit::invalid(alone)) } else { Ok(None) };
     }
     let profile = cluster::profile(&home.load_settings()?, args.on.as_deref())?;
-    let (root, jobs) = (std::path::absolute(home.root())?, cluster::own_cores(args.jobs, profile.is_some()));
+    let (root, jobs) =
+        (std::path::absolute(home.root())?, cluster::own_cores(args.jobs, profile.is_some()));
     let fleet = RunFleet::new(root, args.listen.clone(), args.advertise.clone(), profile, jobs);
     Ok((!args.dry_run).then(|| Arc::new(fleet)))
 }

@@ -16,19 +16,22 @@ impl Floor {
             shift.share.charge(shift.running.values().map(|it| it.needs.cpus).sum(), time);
             leader = Some(leader.map_or(shift.share.used, |least| least.min(shift.share.used)));
         }
+        self.leader = leader.unwrap_or(self.leader);
         for shift in self.shifts.values_mut() {
             if shift.running.is_empty()
                 && shift.waiting.is_empty()
                 && shift.share.anticipated_cpus() == 0
             {
-                leader.into_iter().for_each(|leader| shift.share.keep_up_with(leader));
+                shift.share.keep_up_with(self.leader);
             }
         }
     }
 
     pub fn dispatch(&mut self) {
         self.charge();
-        while let Some((id, at)) = self.choose() {
+        while !self.is_draining
+            && let Some((id, at)) = self.choose()
+        {
             self.start(id, at);
         }
     }

@@ -1,20 +1,21 @@
 //! A worker's runs and cores: which sessions it has, and what it does when each event comes.
 
+mod attendance;
 mod dispatch;
 
-use super::lobbies::Lobbies;
+pub use attendance::Refusal;
+
 use super::orphans::Orphans;
 use super::shift::{Done, Finished, Shift, Waiting};
-use super::{Event, Node, ShiftId, session};
-use crate::link;
-use crate::wire::{Posting, Ready, ToHub, ToWorker};
-use levada_model::record::{Attempt, Cause, Failure};
+use super::{Event, Node, ShiftId};
+use crate::wire::{ToHub, ToWorker};
+use attendance::Attendance;
+use levada_model::record::{Attempt, Cause, Failure, RunId};
 use levada_model::{Errand, Task};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-const REJOIN: Duration = Duration::from_millis(200);
 /// A task that has waited so long for cores goes back, since another worker may have some.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
@@ -22,10 +23,12 @@ pub struct Floor {
     node: Arc<Node>,
     shifts: BTreeMap<ShiftId, Shift>,
     last_shift: u64,
-    attendance: BTreeMap<Posting, Attendance>,
+    attendance: BTreeMap<RunId, Attendance>,
     orphans: Orphans,
     free_gpus: Vec<u32>,
     last_charged: Instant,
+    /// The least that any busy run had used, when one last was.
+    leader: f64,
     logs_forwarded: Instant,
     pub longest_task: Duration,
     is_draining: bool,
@@ -33,13 +36,6 @@ pub struct Floor {
     abortion: Option<String>,
     /// Why it cannot work for the one run of a `levada run`.
     refusal: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Attendance {
-    Present,
-    Absent { until: Instant },
-    Over,
 }
 
 impl Floor {
@@ -52,6 +48,7 @@ impl Floor {
             attendance: BTreeMap::new(),
             orphans: Orphans::default(),
             last_charged: Instant::now(),
+            leader: 0.0,
             logs_forwarded: Instant::now(),
             longest_task: Duration::ZERO,
             is_draining: false,
@@ -72,39 +69,6 @@ impl Floor {
         self.refusal.clone()
     }
 
-    /// Joins each run that it is not in yet.
-    pub fn take_up(&mut self, lobbies: &Lobbies) {
-        let (now, postings) = (Instant::now(), Vec::from_iter(lobbies.postings()));
-        self.attendance
-            .retain(|own, it| *it == Attendance::Present || postings.iter().any(|it| it.0 == *own));
-        for (posting, invitation) in postings {
-            let may_join = match self.attendance.get(&posting) {
-                Some(Attendance::Absent { until }) => now >= *until,
-                known => known.is_none(),
-            };
-            // One that is draining only comes to hand over what it runs.
-            if !may_join || (self.is_draining && self.shifts.values().all(Shift::is_open)) {
-                continue;
-            }
-            let is_replaced = |own: Posting| own.run == posting.run && own.epoch < posting.epoch;
-            for shift in
-                self.shifts.values_mut().filter(|it| it.is_open() && is_replaced(it.posting))
-            {
-                shift.hang_up();
-                shift.close();
-                self.orphans.adopt_all_of(shift);
-            }
-            self.last_shift += 1;
-            let (node, id, invitation) =
-                (self.node.clone(), ShiftId(self.last_shift), invitation.clone());
-            if link::spawn("session", move || session::attend(node, id, posting, invitation))
-                .is_ok()
-            {
-                self.attendance.insert(posting, Attendance::Present);
-            }
-        }
-    }
-
     pub fn handle(&mut self, event: Event) {
         let node = self.node.clone();
         match event {
@@ -113,7 +77,10 @@ impl Floor {
             Event::Task(id, task, _) if task.errand == Errand::Collect => self.collect(id, task),
             Event::Task(id, task, inputs) => {
                 match self.shifts.get_mut(&id).filter(|it| it.is_open()) {
-                    Some(shift) if self.is_draining => shift.give_back(task.id, &node.depot),
+                    // One that has yet to say that it leaves lets them wait, lest they come straight back.
+                    Some(shift) if self.is_draining && shift.leaves_at.is_none() => {
+                        shift.give_back(task.id, &node.depot)
+                    }
                     Some(shift) => {
                         shift.waiting.push_back(Waiting { task, inputs, since: Instant::now() })
                     }
@@ -138,65 +105,6 @@ impl Floor {
         }
     }
 
-    fn begin(&mut self, id: ShiftId, mut shift: Shift) {
-        let signatures = &shift.prepared.signatures;
-        let (mut claims, held) = self.orphans.offer(signatures);
-        for old in self.shifts.values().filter(|old| !old.is_open() && !old.is_dismissed) {
-            for (&task, running) in &old.running {
-                if signatures.contains(&running.signature) {
-                    claims.extend(&running.fingerprints);
-                } else if old.posting.epoch == 0 || old.posting.run == shift.posting.run {
-                    old.prepared.worker.cancel(running.slot, task);
-                }
-            }
-        }
-        let (differences, has_project) =
-            (shift.prepared.differences.clone(), shift.prepared.has_project);
-        let listed = held.iter().map(|pin| **pin).collect();
-        held.into_iter().for_each(|pin| shift.lend(pin));
-        shift.send(ToHub::Ready(Ready { differences, claims, held: listed, has_project }));
-        if self.is_draining {
-            shift.send(ToHub::Leaving);
-        }
-        (self.node.log)(&format!(
-            "working on run {} of {}",
-            shift.posting.run.0, shift.prepared.plan.name
-        ));
-        self.shifts.insert(id, shift);
-    }
-
-    fn end(&mut self, id: ShiftId, posting: Posting, refusal: Option<String>) {
-        let mut is_over =
-            refusal.is_some() || self.attendance.get(&posting) == Some(&Attendance::Over);
-        if let Some(shift) = self.shifts.get_mut(&id) {
-            is_over |= shift.is_dismissed;
-            shift.close();
-            if !shift.is_dismissed {
-                self.orphans.adopt_all_of(shift);
-            }
-        }
-        let absent = Attendance::Absent { until: Instant::now() + REJOIN };
-        self.attendance.insert(posting, if is_over { Attendance::Over } else { absent });
-        refusal.into_iter().for_each(|why| self.refuse(posting, why));
-    }
-
-    fn refuse(&mut self, posting: Posting, why: String) {
-        let why = format!("this worker cannot work on run {}: {why}", posting.run.0);
-        match posting.epoch {
-            0 => (self.is_draining, self.refusal) = (true, Some(why)),
-            _ => (self.node.log)(&why),
-        }
-    }
-
-    /// For a fault of this machine, such as a full disk.
-    fn break_down(&mut self, id: ShiftId, why: String) {
-        let Some(mut shift) = self.shifts.remove(&id) else { return };
-        shift.send(ToHub::Refusal(why.clone()));
-        self.free_gpus.extend(shift.running.values_mut().flat_map(|it| it.gpus.drain(..)));
-        self.attendance.insert(shift.posting, Attendance::Over);
-        self.refuse(shift.posting, why);
-    }
-
     fn obey(&mut self, id: ShiftId, message: ToWorker) {
         let (Some(shift), depot) = (self.shifts.get_mut(&id), &self.node.depot) else { return };
         match message {
@@ -218,17 +126,13 @@ impl Floor {
                 _ = shift.undurable.drain(..count.min(shift.undurable.len()))
             }
             ToWorker::Ask(step, fact) => {
-                shift.send(ToHub::Answer(shift.prepared.worker.holds(step, &fact)))
+                shift.send(ToHub::Answer(shift.prepared.worker.vouches_for(step, &fact)))
             }
             ToWorker::End(_) => {
                 let posting = shift.posting;
                 let is_of_run =
                     |it: &&mut Shift| it.posting.run == posting.run || it.posting.epoch == 0;
-                for shift in self.shifts.values_mut().filter(is_of_run) {
-                    shift.is_dismissed = true;
-                    shift.cancel_running();
-                    shift.lent.drain().for_each(|(digest, _)| depot.give_up(digest));
-                }
+                self.shifts.values_mut().filter(is_of_run).for_each(|shift| shift.dismiss(depot));
             }
             ToWorker::Order(_) | ToWorker::Send { .. } => {}
         }
@@ -272,6 +176,10 @@ impl Floor {
         } else if !shift.is_dismissed {
             self.orphans.adopt(done);
         }
+        self.collect_parked();
+    }
+
+    fn collect_parked(&mut self) {
         let parked = self
             .shifts
             .iter_mut()
@@ -283,7 +191,16 @@ impl Floor {
         let depot = &self.node.depot;
         self.shifts.retain(|_, shift| shift.is_open() || !shift.running.is_empty());
         let is_overdue = |it: &Waiting| it.inputs.is_some() && it.since.elapsed() > LONGEST_WAIT;
-        self.shifts.values_mut().for_each(|shift| shift.give_back_waiting(depot, is_overdue));
+        for shift in self.shifts.values_mut() {
+            // Their turn is kept, or a task that needs many cores would never see them free.
+            let overdue =
+                shift.waiting.iter().filter(|it| is_overdue(it) && it.task.errand == Errand::Run);
+            overdue.map(|it| it.task.cpus).for_each(|cpus| shift.share.note_end(cpus));
+            shift.give_back_waiting(depot, is_overdue);
+            if shift.leaves_at.take_if(|due| *due <= Instant::now()).is_some() {
+                shift.send(ToHub::Leaving);
+            }
+        }
         if self.logs_forwarded.elapsed() >= levada_worker::log::LIVE_PERIOD {
             self.logs_forwarded = Instant::now();
             self.shifts.values_mut().for_each(Shift::forward_live_logs);

@@ -109,6 +109,9 @@ impl Question<'_> {
     fn of_entry(&self, step: StepId, entry: Entry) -> Result<Answer> {
         let view = self.view;
         let reasons = match &entry.fate {
+            Fate::Executed(_) if view.summary.import.is_some() => {
+                vec![Reason::new("imported", format!("the trace {} says so", view.summary.file))]
+            }
             Fate::Executed(_) => changes::since_last_time(view, step, &entry)?,
             Fate::Reused(record) => {
                 let text =

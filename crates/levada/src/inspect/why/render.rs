@@ -29,7 +29,8 @@ fn branch(node: &Node, label: &str, paint: Paint) -> Branch {
     let mut facts = Vec::new();
     match (&node.document, &node.activation) {
         (Some(document), _) => {
-            facts.push(format!("{:.12} {}", document.digest, text::size(document.size)))
+            let digest = document.digest.as_ref().map(|digest| format!("{digest:.12} "));
+            facts.push(digest.unwrap_or_default() + &text::size(document.size))
         }
         (None, Some(work)) if work.state != "failed" => {
             facts.push(text::count(work.outputs as u64, "document"))
@@ -52,7 +53,8 @@ fn branch(node: &Node, label: &str, paint: Paint) -> Branch {
 }
 
 fn work(work: &Work) -> String {
-    let took = text::seconds(work.seconds);
+    let mut took = text::seconds(work.seconds);
+    took.extend(work.machine.as_deref().map(|machine| format!(" on {}", text::line(machine))));
     let done = match work.state {
         "reused" => format!("reused from run {}, took {took}", work.run),
         state => format!("{state} in {took}"),

@@ -6,6 +6,7 @@ use crate::inspect::lineage::{self, Found, Gather, Origin};
 use crate::keyword::keyword;
 use crate::text;
 use anyhow::Result;
+use levada_journal::Timing;
 use levada_model::plan::{Producer, Source};
 use levada_model::record::{DocumentId, Entry, Parents};
 use levada_model::{Document, Key, Meta, Place, Plan, StepId, StreamId};
@@ -37,7 +38,7 @@ pub struct Node {
 
 #[derive(Serialize)]
 pub struct Described {
-    pub digest: String,
+    pub digest: Option<String>,
     pub size: u64,
     pub meta: Meta,
 }
@@ -47,7 +48,10 @@ pub struct Work {
     pub state: &'static str,
     /// The run that did it.
     pub run: u32,
-    pub started: String,
+    /// Unless an imported trace does not say.
+    pub started: Option<String>,
+    /// Unless it was this one.
+    pub machine: Option<String>,
     pub seconds: f64,
     pub peak_memory: u64,
     pub input_size: u64,
@@ -97,7 +101,7 @@ pub fn of_entry(view: &View, step: StepId, entry: Rc<Entry>, members: usize) -> 
     let mut loader = Loader::new(view, members);
     loader.load(&Origin::Made(step, entry.clone()))?;
     let outputs = view.journal.outputs(view.plan(), step, &entry)?;
-    let document = if let [only] = outputs.as_slice() { Some(describe(only)) } else { None };
+    let document = if let [only] = outputs.as_slice() { Some(describe(view, only)) } else { None };
     let name = view.plan()[step].name.clone();
     let node =
         Node { name, key: entry.key.clone(), round: entry.round, document, ..Node::default() };
@@ -213,10 +217,11 @@ impl<'a> Loader<'a> {
             name: plan[document.stream].name.clone(),
             key: document.key.clone(),
             round: document.round,
-            document: Some(describe(document)),
+            document: Some(describe(self.view, document)),
             ..Node::default()
         };
         match origin {
+            Origin::Input if self.view.summary.import.is_some() => Ok(node),
             Origin::Input => Ok(Node { source: source(plan, document), ..node }),
             Origin::Made(step, entry) => self.with_activation(node, *step, entry),
             // The same document under its earlier name says more.
@@ -228,11 +233,14 @@ impl<'a> Loader<'a> {
 
     fn with_activation(&mut self, mut node: Node, step: StepId, entry: &Entry) -> Result<Node> {
         if let Some(id) = record_of(&entry.fate) {
-            let record = self.view.journal.record(id)?;
+            let (record, import) =
+                (self.view.journal.record(id)?, self.view.summary.import.as_ref());
+            let has_start = import.is_none_or(|import| import.timing == Timing::Whole);
             node.activation = Some(Work {
                 state: fate_name(&entry.fate),
                 run: id.run.0,
-                started: text::time(record.attempt.started),
+                started: has_start.then(|| text::time(record.attempt.started)),
+                machine: Some(self.view.journal.machine(id)?).filter(|name| !name.is_empty()),
                 seconds: record.attempt.nanos as f64 / 1e9,
                 peak_memory: record.attempt.peak_memory,
                 input_size: record.input_size,
@@ -247,6 +255,9 @@ impl<'a> Loader<'a> {
         };
         self.shown.insert(id);
         for (input, wants) in inputs {
+            if wants.is_empty() && self.view.summary.import.is_some() {
+                continue;
+            }
             let most = if input.count.is_some() { self.members } else { 1 };
             node.inputs.push(Input { documents: self.nodes(&wants, most)?, ..input });
         }
@@ -254,10 +265,10 @@ impl<'a> Loader<'a> {
     }
 }
 
-fn describe(document: &Document) -> Described {
+fn describe(view: &View, document: &Document) -> Described {
     let content = &document.content;
     Described {
-        digest: content.digest.to_string(),
+        digest: view.digest(content.digest),
         size: content.size,
         meta: document.meta.clone(),
     }
@@ -268,6 +279,7 @@ fn source(plan: &Plan, document: &Document) -> Option<String> {
     Some(match (&plan[input].source, &document.content.place) {
         (Source::Lines { path }, _) => format!("line {} of {}", document.key, text::path(path)),
         (Source::Dataset { workflow, stream, .. }, _) => format!("the dataset {workflow}/{stream}"),
+        (Source::Cwl(_), _) => "an input of the CWL process".to_owned(),
         (Source::Values(_), _) => "a value in the workflow".to_owned(),
         (Source::Files { pattern, .. }, _) if pattern.starts_with(levada_s3::SCHEME) => {
             format!("a match of {pattern}")

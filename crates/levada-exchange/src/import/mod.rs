@@ -1,0 +1,35 @@
+//! Reading a trace, and making a past run of it.
+
+mod dax;
+mod links;
+mod outline;
+mod past_run;
+mod trace;
+mod unpack;
+mod wfformat;
+
+pub use past_run::PastRun;
+pub use trace::{File, Task, Trace};
+pub use unpack::MOST_BYTES;
+
+use anyhow::{Context, Result, bail};
+use levada_model::Digest;
+use std::io::Read;
+
+const MOST_DEPTH: usize = 64;
+const MOST_TASKS: usize = 2_000_000;
+
+/// Reads WfFormat or DAX, plain or gzipped, whichever the bytes are.
+pub fn read(source: impl Read) -> Result<Trace> {
+    let bytes = unpack::unpack(source)?;
+    let text = std::str::from_utf8(&bytes).context("it is not UTF-8 text")?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let mut trace = match text.trim_start().bytes().next() {
+        Some(b'{') => wfformat::parse(text)?,
+        Some(b'<') => dax::parse(text)?,
+        Some(_) => bail!("it is neither WfFormat (JSON) nor DAX (XML)"),
+        None => bail!("it is empty"),
+    };
+    trace.digest = Digest::of(&bytes);
+    Ok(trace)
+}

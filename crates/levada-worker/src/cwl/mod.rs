@@ -1,0 +1,209 @@
+//! The steps of a CWL process.
+
+mod by_hand;
+mod execute;
+mod harvest;
+mod workplace;
+
+use crate::Context;
+use crate::command::Programs;
+use crate::container::Image;
+use crate::environment::Environment;
+use crate::log::{Log, redact};
+use crate::shortage::explain_full_disk;
+use crate::slot::Slot;
+use crate::stop::Stop;
+use anyhow::Result;
+use levada_cwl::value::{Files, Shelf};
+use levada_cwl::{Operation, Progress};
+use levada_model::plan::Step;
+use levada_model::record::{Attempt, Outputs};
+use levada_model::{Activation, Content, Fact, Identity, Place, Stamp, StepId, Task};
+use levada_store::{Reader, Store};
+use std::collections::BTreeSet;
+use std::time::{Instant, SystemTime};
+use workplace::Workplace;
+
+const SOURCE_FACT: &str = "passed on ";
+
+pub struct CwlStep {
+    id: StepId,
+    step: Step,
+    operation: Operation,
+    environment: Environment,
+    image: Option<Image>,
+}
+
+/// What one attempt works with.
+struct Bench<'a, 'l> {
+    context: &'a Context,
+    slot: &'a Slot,
+    task: &'a Task,
+    /// Made for the first command of a task.
+    workplace: &'a mut Option<Workplace>,
+    log: &'a mut Log<'l>,
+    peak_memory: &'a mut u64,
+}
+
+struct StoreShelf<'s> {
+    store: &'s Store,
+    reader: Reader<'s>,
+}
+
+/// Marks an error as the machine's, where most are the tool's.
+#[derive(Debug)]
+struct StoreFault;
+
+impl std::fmt::Display for StoreFault {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("cannot use the store")
+    }
+}
+
+impl Shelf for StoreShelf<'_> {
+    fn read(&mut self, content: &Content) -> Result<Vec<u8>> {
+        self.reader.read(content).map(Vec::from).map_err(|error| error.context(StoreFault))
+    }
+
+    fn put(&mut self, bytes: Vec<u8>) -> Result<Content> {
+        self.store.put(bytes).map_err(|error| error.context(StoreFault))
+    }
+}
+
+fn refusal(error: anyhow::Error) -> Stop {
+    if error.is::<StoreFault>() { Stop::Fatal(error) } else { Stop::invalid(format!("{error:#}")) }
+}
+
+impl CwlStep {
+    pub fn prepare(id: StepId, step: &Step, operation: &str, image: Option<Image>) -> Result<Self> {
+        let (operation, environment) =
+            (Operation::parse(operation)?, Environment::new(step, &BTreeSet::new()));
+        Ok(Self { id, step: step.clone(), operation, environment, image })
+    }
+
+    pub fn identity(&self, programs: &mut Programs) -> Result<Identity> {
+        let mut identity = self.operation.identity(self.step.bindings.len())?;
+        identity.ingredients.extend(self.environment.ingredients.clone());
+        let Some(tool) =
+            self.operation.command().filter(|_| self.step.settings.container.is_none())
+        else {
+            return Ok(identity);
+        };
+        // Without a shell or an interpreter's script, later words are no programs.
+        let words = Vec::from_iter(tool.fixed_words().map(String::as_str));
+        let is_script = tool.uses_shell || words.contains(&"-c");
+        let text = words[..if is_script { words.len() } else { words.len().min(1) }].join(" ");
+        let mut path = self.environment.path.clone();
+        let folder = words.first().and_then(|program| std::path::Path::new(program).parent());
+        path.splice(..0, folder.filter(|folder| folder.is_absolute()).map(Into::into));
+        let named = programs.named_by(&text, std::iter::empty(), &path);
+        identity
+            .ingredients
+            .extend(named.into_iter().map(|(name, it)| (format!("program {name}"), it)));
+        Ok(identity)
+    }
+
+    pub fn run(
+        &self,
+        context: &Context,
+        slot: &Slot,
+        task: &Task,
+    ) -> Result<(Vec<Attempt>, Vec<Fact>)> {
+        let (began, store) = (Instant::now(), &*context.store);
+        let (mut attempts, mut shelf) = (Vec::new(), StoreShelf { store, reader: store.reader() });
+        let (workplace, secrets) = (&mut None, &self.environment.secret_values);
+        for activation in &task.activations {
+            if slot.is_cancelled() || (!attempts.is_empty() && began.elapsed() >= task.budget) {
+                break;
+            }
+            let (started, clock) = (SystemTime::UNIX_EPOCH.elapsed(), Instant::now());
+            let (mut log, mut peak_memory) =
+                (Log::new(context, self.id, &activation.key, secrets), 0);
+            let bench = Bench {
+                context,
+                slot,
+                task,
+                workplace,
+                log: &mut log,
+                peak_memory: &mut peak_memory,
+            };
+            let outcome = self.attempt(bench, activation, &mut Files::new(&mut shelf));
+            let emptied = workplace.as_mut().map_or(Ok(()), Workplace::empty);
+            let result = match outcome {
+                Ok(outputs) => Ok(outputs),
+                Err(Stop::Failed(mut failure)) => {
+                    explain_full_disk(&mut failure, &context.scratch, &log.text());
+                    let clean = redact(failure.message.as_bytes(), secrets);
+                    failure.message =
+                        format!("{}: {}", self.operation.origin, String::from_utf8_lossy(&clean));
+                    Err(failure)
+                }
+                Err(Stop::Cancelled) => break,
+                Err(Stop::Fatal(error)) => return Err(error),
+            };
+            emptied?;
+            attempts.push(Attempt {
+                started: started.unwrap_or_default().as_micros() as u64,
+                nanos: clock.elapsed().as_nanos() as u64,
+                peak_memory,
+                log: log.finish()?,
+                result,
+            });
+        }
+        let facts = passed_on(&attempts);
+        Ok((attempts, facts))
+    }
+
+    fn attempt(
+        &self,
+        mut bench: Bench,
+        activation: &Activation,
+        files: &mut Files,
+    ) -> Result<Outputs, Stop> {
+        let (tool, inputs, held) = match self.operation.begin(activation, files).map_err(refusal)? {
+            Progress::Done(outputs) => return Ok(outputs),
+            Progress::Command { tool, inputs, held } => (tool, inputs, held),
+        };
+        if let Some(lack) = &self.step.surroundings.lack {
+            return Err(Stop::invalid(lack.clone()));
+        }
+        let workplace = match bench.workplace.take() {
+            Some(workplace) => workplace,
+            None => Workplace::new(&bench.slot.folder.join("cwl"))?,
+        };
+        let folders = bench.workplace.insert(workplace).folders(tool, self.image.is_some());
+        let invocation = tool.invoke(inputs, &held, &folders, files).map_err(refusal)?;
+        workplace::furnish(&invocation, &folders, &bench.context.store)?;
+        let status = self.execute(&mut bench, &invocation, &folders)?;
+        if !tool.success_codes.contains(&status) {
+            return Err(crate::command::failure_of(status).into());
+        }
+        harvest::mend_links(&folders).map_err(refusal)?;
+        let made = tool.collect(invocation, status, &folders, files).map_err(refusal)?;
+        harvest::store(&made, &folders, bench.context, files)?;
+        files.pack_fields(made).map_err(refusal)
+    }
+}
+
+/// An output that refers to one of the user's files is good only while that file stays where it is.
+fn passed_on(attempts: &[Attempt]) -> Vec<Fact> {
+    let outputs = attempts.iter().flat_map(|attempt| attempt.result.iter().flatten());
+    let facts = outputs.flat_map(|output| output.content.files()).filter_map(|file| {
+        let Place::Source { file, .. } = &file.place else { return None };
+        Some(Fact {
+            name: format!("{SOURCE_FACT}{}", file.path.display()),
+            value: spell(&file.stamp),
+        })
+    });
+    Vec::from_iter(BTreeSet::from_iter(facts))
+}
+
+fn spell(Stamp { inode, size, modified_ns, changed_ns }: &Stamp) -> String {
+    format!("{inode}:{size}:{modified_ns}:{changed_ns}")
+}
+
+/// `None` if the fact is of another kind.
+pub fn holds(fact: &Fact) -> Option<bool> {
+    let found = std::fs::metadata(fact.name.strip_prefix(SOURCE_FACT)?);
+    Some(found.is_ok_and(|file| spell(&Stamp::from(&file)) == fact.value))
+}

@@ -1,0 +1,42 @@
+//! The options of `levada import` and `levada export`.
+
+use super::{Format, RunChoice};
+use clap::{Args, ValueEnum, ValueHint};
+use std::path::PathBuf;
+
+#[derive(Args)]
+pub struct ImportArgs {
+    /// WfFormat or Pegasus DAX, plain or gzipped
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    pub format: ExportFormat,
+    #[command(flatten)]
+    pub run: RunChoice,
+    /// Write here in place of standard output, gzipped if it ends in .gz; a crate needs a new
+    /// folder or a .zip
+    #[arg(short, long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    #[arg(required_if_eq("format", "ro-crate"))]
+    pub output: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(long, requires = "output")]
+    pub force: bool,
+    /// In a crate, describe the inputs and outputs without copying them
+    #[arg(long)]
+    pub no_data: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ExportFormat {
+    /// The graph, file sizes and run times, as WfFormat 1.5
+    Wfformat,
+    /// The workflow, its code and data, and what was done, as a Workflow Run RO-Crate
+    RoCrate,
+    /// A timeline that Perfetto opens
+    Trace,
+}

@@ -1,0 +1,90 @@
+//! `levada import`.
+
+use crate::args::{HomeArg, ImportArgs};
+use crate::exit::{self, invalid};
+use crate::output::{self, Paint, Tone};
+use crate::text;
+use anyhow::{Context, Result, ensure};
+use levada_engine::Home;
+use levada_exchange::import::{self, MOST_BYTES, PastRun};
+use levada_journal::Journal;
+use serde_json::{Value, json};
+use std::path::Path;
+
+pub fn import(args: &ImportArgs, home: &HomeArg) -> Result<u8> {
+    let remote = "a server does not import traces; give --home a folder on this machine";
+    ensure!(!home.is_remote(), invalid(remote));
+    let mut importer = Importer { home: home.locate()?, journal: None, json: args.format.json };
+    let mut reports = Vec::new();
+    for file in &args.files {
+        reports.push(match read(file) {
+            Ok(past) => importer.add(file, &past)?,
+            Err(error) => refuse(file, &error),
+        });
+    }
+    let is_any_refused = reports.iter().any(|report| report["status"] == "refused");
+    if args.format.json {
+        output::print_json(&reports.into())?;
+    }
+    Ok(if is_any_refused { exit::INVALID } else { exit::DONE })
+}
+
+fn read(path: &Path) -> Result<PastRun> {
+    let file = std::fs::File::open(path)?;
+    ensure!(file.metadata()?.len() <= MOST_BYTES as u64, "it is larger than 1 GiB");
+    PastRun::new(import::read(file)?)
+}
+
+fn refuse(file: &Path, error: &anyhow::Error) -> Value {
+    // The parser's own messages quote a value whole.
+    let message = format!("{error:#}");
+    let message = text::clip(&text::line(&message), 600).into_owned();
+    let label = Paint::stderr().apply(Tone::Bad, "error:");
+    output::tell(&format!("{label} cannot import {}: {message}\n", text::path(file)));
+    json!({"file": file.to_string_lossy(), "status": "refused", "error": message})
+}
+
+struct Importer {
+    home: Home,
+    /// Opened for the first file that is sound, so that bad ones make no home.
+    journal: Option<Journal>,
+    json: bool,
+}
+
+impl Importer {
+    fn add(&mut self, file: &Path, past: &PastRun) -> Result<Value> {
+        let journal = match &mut self.journal {
+            Some(journal) => journal,
+            None => self.journal.insert(open(&self.home)?),
+        };
+        let _turn = self.home.upkeep_turn()?;
+        let name = self.home.name_of(&std::path::absolute(file)?);
+        let (run, is_new) = past.add_to(journal, &name).context("cannot write the journal")?;
+        let (plan, shown) = (&past.run.plan, text::path(file));
+        let tasks = crate::standing::ended(&crate::standing::total(&past.run.progress.tallies));
+        if !self.json {
+            let (tasks, steps) =
+                (text::count(tasks, "task"), text::count(plan.steps.len() as u64, "step"));
+            // Unlike standard output, this cannot end the import when nobody reads it.
+            output::tell(&match is_new {
+                true => format!("{shown}: run {} of {}, {tasks} in {steps}\n", run.0, plan.name),
+                false => format!("{shown}: already imported as run {}\n", run.0),
+            });
+            let notes = past.notes.iter().filter(|_| is_new);
+            notes.for_each(|note| output::warn(&format!("{shown}: {note}")));
+        }
+        Ok(json!({
+            "file": file.to_string_lossy(), "status": if is_new { "imported" } else { "unchanged" },
+            "run": run, "workflow": plan.name, "format": past.run.import.format,
+            "tasks": tasks, "steps": plan.steps.len(), "warnings": past.notes,
+        }))
+    }
+}
+
+/// Only a new home is held, and only while it is made: a live run does not stand in the way.
+fn open(home: &Home) -> Result<Journal> {
+    let refused = |error: anyhow::Error| invalid(format!("{error:#}"));
+    let is_new = home.journal().map_err(refused)?.is_none();
+    let _hold = is_new.then(|| home.hold("importing")).transpose().map_err(refused)?;
+    home.journal_to_write()
+}

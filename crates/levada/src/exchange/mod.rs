@@ -1,0 +1,8 @@
+//! `levada import` and `levada export`.
+
+mod destination;
+mod export;
+mod import;
+
+pub use export::export;
+pub use import::import;

@@ -1,0 +1,43 @@
+"""DockerRequirement with real Podman and Apptainer."""
+
+import pytest
+
+import cwl
+from cwl import file, globbed, shell, texts
+from test_containers import Containers
+from testbed import Box
+
+
+@pytest.fixture(scope="module")
+def box(levada):
+    box = Box("podman", levada)
+    yield box
+    box.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", ["podman", "apptainer"])
+def test_a_tool_runs_in_its_image(box, project, runtime):
+    containers = Containers(box, project, runtime)
+    docker = {"dockerPull": "localhost:5000/far", "dockerOutputDirectory": "/data/out"}
+    listing = [{"entryname": "/opt/note", "entry": "placed"}]
+    requirements = {"DockerRequirement": docker, "InitialWorkDirRequirement": {"listing": listing}}
+    script = """
+        echo $FLAVOUR $PWD $HOME $(cat $1 /opt/note)
+        (echo more >> $1) 2> /dev/null || echo read-only
+        grep -c : /proc/net/dev
+        echo made > made; ln -s $PWD/made link
+    """
+    outputs = {"out": "stdout", "made": globbed("$(runtime.outdir)/link")}
+    project.write("a.txt", "input\n")
+    tool = shell(script, {"f": "File"}, outputs, requirements=requirements)
+    cwl.write(project, tool, f=file("a.txt"))
+
+    made = cwl.run(project, **containers.where).json
+
+    assert texts(made["out"]) == "pulled /data/out /data/out input placed\nread-only\n1\n"
+    assert texts(made["made"]) == "made\n"
+
+    cwl.write(project, shell("echo ${FLAVOUR-host}", hints={"DockerRequirement": docker}))
+    assert texts(cwl.run(project, **containers.where).json["out"]) == "pulled\n"
+    assert texts(cwl.run(project, "--no-container", **containers.where).json["out"]) == "host\n"

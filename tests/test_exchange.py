@@ -1,0 +1,558 @@
+"""`levada import` and `levada export`."""
+
+import gzip
+import itertools
+import json
+import socket
+import zipfile
+from collections import Counter, defaultdict
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+from rocrate.rocrate import ROCrate
+
+from harness import files_under, wait_until
+
+
+def trace(tasks, name="w", system="Pegasus"):
+    """WfFormat for tasks given as `id: (step, parents, inputs, outputs)`."""
+    names = sorted({file for *_, reads, writes in tasks.values() for file in reads + writes})
+    specified = [
+        {"name": f"{step}-name", "id": id, "parents": parents, "children": []}
+        | {"inputFiles": reads, "outputFiles": writes}
+        for id, (step, parents, reads, writes) in tasks.items()
+    ]
+    executed = [
+        {"id": id, "runtimeInSeconds": 1.5, "command": {"program": step}}
+        | {"memoryInBytes": 2048, "machines": ["node-7"]}
+        for id, (step, *_) in tasks.items()
+    ]
+    files = [{"id": file, "sizeInBytes": 100 * len(file)} for file in names]
+    execution = {"makespanInSeconds": 9, "executedAt": "20200401T060508+0000", "tasks": executed}
+    workflow = {"specification": {"tasks": specified, "files": files}, "execution": execution}
+    heading = {"schemaVersion": "1.5", "runtimeSystem": {"name": system, "version": "1"}}
+    return json.dumps({"name": name, **heading, "workflow": workflow})
+
+
+# `merge` follows itself, `merge` and `sort` form a cycle, and `e` reads nothing of its parent.
+KNOTTED = {
+    "a": ("merge", [], ["raw"], ["one"]),
+    "b": ("merge", ["a"], ["one"], ["second"]),
+    "c": ("sort", ["b"], ["second"], ["/the/third"]),
+    "d": ("merge", ["c"], ["/the/third"], ["last"]),
+    "e": ("tidy", ["d"], [], []),
+}
+
+SMALL = """
+    name: w
+    inputs: {n: {values: [1, 2]}}
+    steps:
+      merge: {each: {n: n}, run: 'echo $n'}
+"""
+
+
+def tasks_of(document, part="specification"):
+    return {task["id"]: task for task in document["workflow"][part]["tasks"]}
+
+
+def parents_of(document):
+    return {id: set(task["parents"]) for id, task in tasks_of(document).items()}
+
+
+def sizes_of(document):
+    files = document["workflow"]["specification"]["files"]
+    return {file["id"]: file["sizeInBytes"] for file in files}
+
+
+def export(project, format, *args):
+    return project.levada("export", format, *args).json
+
+
+@pytest.fixture(scope="session")
+def wfformat_schema(shared):
+    schema = json.loads((shared / "data/traces/wfformat/wfcommons-schema.json").read_text())
+    return jsonschema.Draft7Validator(schema)
+
+
+@pytest.fixture
+def knotted(project):
+    project.write("k.json", trace(KNOTTED))
+    project.levada("import", "k.json").says("run 1", "5 tasks in 3 steps")
+    return project
+
+
+def test_an_import_is_a_past_run(knotted):
+    [run] = knotted.levada("runs", "--json").json
+    assert (run["imported"], run["started"], run["seconds"]) == (True, "2020-04-01T06:05:08Z", 9)
+    assert "imported" in knotted.levada("runs").stdout
+    assert (
+        "imported from k.json (WfFormat 1.5, run by Pegasus 1)" in knotted.levada("status").stdout
+    )
+    assert knotted.levada("status", "--json").executed == {"merge": 3, "sort": 1, "tidy": 1}
+    listed = knotted.levada("ls", "merge", "--json").json
+    assert [(file["key"], file["size"], file["digest"]) for file in listed] == [
+        ("a/one", 300, None),
+        ("b/second", 600, None),
+        ("d/last", 400, None),
+    ]
+    knotted.levada("cat", "merge", code=2).says("imported", "no bytes")
+    knotted.levada("reproduce", "merge", "a", code=2).says("imported")
+    knotted.levada("export", "ro-crate", "-o", "crate", code=2).says("imported")
+    assert sorted(path.name for path in knotted.root.iterdir()) == [".levada", "k.json"]
+
+
+def test_why_follows_tasks_through_cycles_of_steps(knotted):
+    node, chain = knotted.levada("why", "tidy", "e", "--json").json["lineage"], []
+    while node["inputs"]:
+        [[node]] = [binding["documents"] for binding in node["inputs"]]
+        chain.append(node["key"])
+    assert chain == ["d", "c//the/third", "b/second", "a/one", "raw"]
+    work = knotted.levada("why", "sort", "c", "--json").json["lineage"]["activation"]
+    wanted = {"seconds": 1.5, "peak_memory": 2048, "input_size": 600, "machine": "node-7"}
+    assert work == work | wanted | {"started": None}
+    assert "1.5 s on node-7" in knotted.levada("why", "sort", "c").stdout
+
+
+def test_graph_draws_a_run(knotted):
+    dot = knotted.levada("graph", "--run", 1, "-f", "dot").stdout
+    assert dot.count("->") == 5
+    assert dot.count("constraint=false") == 2
+    assert "3 tasks" in "".join(
+        ElementTree.XML(knotted.levada("graph", "--run", 1).data).itertext()
+    )
+    knotted.workflow(SMALL)
+    knotted.run()
+    assert knotted.levada("graph", "--run", 2).stdout == knotted.levada("graph").stdout
+    knotted.levada("graph", "levada.yaml", "--run", 2, code=2)
+
+
+def test_nextflow_steps_go_by_name(project):
+    project.write("n.json", trace(KNOTTED, system="Nextflow"))
+    project.levada("import", "n.json")
+    assert set(project.levada("status", "--json").executed) == {
+        f"{step}-name" for step in ("merge", "sort", "tidy")
+    }
+
+
+def test_importing_again_changes_nothing(knotted):
+    knotted.write("other-name", gzip.compress(trace(KNOTTED).encode()))
+    before = files_under(knotted.home)
+    reports = knotted.levada("import", "k.json", "other-name", "--json").json
+    assert [(report["status"], report["run"]) for report in reports] == [("unchanged", 1)] * 2
+    assert files_under(knotted.home) == before
+
+
+def test_imports_at_once_add_each_trace_once(knotted):
+    names = [knotted.write(f"{n}.json", trace(KNOTTED, name=f"w{n}")) for n in range(5)]
+    for running in [knotted.spawn("import", *names) for _ in range(3)]:
+        running.wait()
+    assert len(knotted.levada("runs", "--json").json) == 6
+
+
+def test_an_import_does_not_disturb_own_runs(project):
+    project.workflow(SMALL)
+    project.write("k.json", trace(KNOTTED))
+    project.run()
+    verified = project.levada("verify", "--json").json
+    project.levada("import", "k.json")
+    assert project.levada("status", "--json").json["run"] == 1
+    assert project.lines("merge") == ["1", "2"]
+    assert project.levada("verify", "--json").json == verified
+    project.levada("gc")
+    project.levada("gc", "--run", 2)
+    assert project.lines("merge") == ["1", "2"]
+    assert project.run().counts("merge") == (0, 2, 0, 0)
+    project.write(
+        "reader.yaml", "inputs: {d: {dataset: w/merge}}\nsteps: {copy: {each: {d: d}, run: cat $d}}"
+    )
+    project.write("later.json", trace(KNOTTED) + "\n")
+    project.levada("import", "later.json")
+    project.run("reader.yaml")
+    assert project.lines("copy") == ["1", "2"]
+
+
+def test_importing_beside_a_live_run(project):
+    project.workflow("steps: {slow: {run: 'note started; await_note go; echo done'}}")
+    project.write("k.json", trace(KNOTTED))
+    running = project.start()
+    project.await_note("started")
+    project.levada("import", "k.json")
+    assert project.levada("status", "--json").json["status"] == "running"
+    project.note("go")
+    running.wait()
+    assert project.lines("slow") == ["done"]
+
+
+def test_files_without_declared_parents(project):
+    project.write("implied.json", trace({"b": ("s", [], ["x"], []), "a": ("s", [], [], ["x"])}))
+    rewritten = {"a": ("s", [], ["x"], []), "b": ("s", ["a"], ["x"], ["x"])}
+    project.write("rewritten.json", trace(rewritten))
+    project.levada("import", "implied.json", "rewritten.json")
+    for run in (1, 2):
+        assert parents_of(export(project, "wfformat", "--run", run)) == {"a": set(), "b": {"a"}}
+
+
+def dax(body):
+    return f'<adag version="2.1" name="w">{body}</adag>'
+
+
+REFUSED = {
+    "empty": "",
+    "neither": "name: w",
+    "UTF-8": b"{\xff",
+    "JSON is not valid": trace(KNOTTED)[:-9],
+    "no `schemaVersion`": "{}",
+    "WfFormat `1.3`": '{"schemaVersion": "1.3"}',
+    "missing field `workflow`": '{"schemaVersion": "1.5", "name": "w"}',
+    "no tasks": trace({}),
+    "parent `z`, which is no task": trace({"a": ("s", ["z"], [], [])}),
+    "depends on itself": trace({"a": ("s", ["b"], [], []), "b": ("s", ["a"], [], [])}),
+    "run time is negative": trace(KNOTTED).replace("1.5,", "-1,"),
+    "over 100 years": trace(KNOTTED).replace("1.5,", "1e300,"),
+    "longer than 8 KiB": trace({"a" * 9000: ("s", [], [], [])}),
+    "JSON is nested": '{"a":' + "[" * 100_000,
+    "200 times its size": gzip.compress(b" " * (9 << 20)),
+    "cut short": gzip.compress(trace(KNOTTED).encode())[:-20],
+    "DOCTYPE": '<!DOCTYPE adag [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><adag name="&b;"/>',
+    "XML is nested": dax("<a>" * 100_000),
+    "not DAX": "<html/>",
+    "</adag> is missing": '<adag><job id="a" name="s"/>',
+    "two tasks are `a`": dax('<job id="a" name="s"/>' * 2),
+    "line 2: `soon` is not a number": dax('\n<job id="a" name="s" runtime="soon"/>'),
+    "`z`, which is no job": dax('<job id="a" name="s"/><child ref="z"><parent ref="a"/></child>'),
+}
+
+
+def test_bad_files_are_refused_and_stop_no_other(project):
+    names = [project.write(f"bad{at}", text).name for at, text in enumerate(REFUSED.values())]
+    with (project.root / "huge").open("wb") as sparse:
+        sparse.truncate(2 << 30)
+    project.levada("import", names[0], code=2).says("cannot import bad0")
+    assert not project.home.exists()
+    project.write("good", trace(KNOTTED))
+    *bad, good = project.levada("import", "--json", *names, "huge", "absent", "good", code=2).json
+    for cause, report in zip([*REFUSED, "1 GiB", "No such file"], bad, strict=True):
+        assert cause in report["error"]
+    assert (good["status"], good["run"]) == ("imported", 1)
+
+
+def test_every_public_trace(project, shared, wfformat_schema):
+    files = sorted((shared / "data/traces/wfformat").glob("*/*.json*"))
+    reports = project.levada("import", "--json", *files).json
+    assert [(report["status"], report["warnings"]) for report in reports] == [("imported", [])] * 72
+    smallest = {}
+    for file, report in sorted(zip(files, reports, strict=True), key=lambda it: it[1]["tasks"]):
+        smallest.setdefault(file.parent, (file, report["run"]))
+    for file, run in smallest.values():
+        given = json.loads(file.read_bytes())
+        back = export(project, "wfformat", "--run", run)
+        wfformat_schema.validate(back)
+        assert parents_of(back) == parents_of(given)
+        assert sizes_of(back) == sizes_of(given)
+        executed, ours = tasks_of(given, "execution"), tasks_of(back, "execution")
+        for id, task in executed.items():
+            assert ours[id]["runtimeInSeconds"] == pytest.approx(task["runtimeInSeconds"])
+            for field in ("memoryInBytes", "machines", "readBytes"):
+                assert (ours[id].get(field) or None) == (task.get(field) or None)
+        steps = [task["command"]["program"] for task in executed.values()]
+        if file.parent.name == "nf-core":
+            steps = [task["name"] for task in tasks_of(given).values()]
+        assert project.levada("status", "--json", "--run", run).executed == Counter(steps)
+
+
+def test_every_public_dax(project, shared):
+    files = sorted((shared / "data/traces/dax").glob("*.xml"))
+    reports = project.levada("import", "--json", *files, code=2).json
+    for file, report in zip(files, reports, strict=True):
+        if file.name == "Epigenomics_997.xml":
+            assert "is negative" in report["error"]
+            continue
+        root = ElementTree.parse(file).getroot()
+        parents = {job.get("id"): set() for job in root.iterfind("{*}job")}
+        for child in root.iterfind("{*}child"):
+            parents[child.get("ref")] |= {parent.get("ref") for parent in child}
+        assert parents_of(export(project, "wfformat", "--run", report["run"])) == parents, file
+
+
+SECRET = "correct-horse-battery"
+
+
+@pytest.fixture
+def varied(project):
+    """Run 2 has reused, failed, blocked and looped activations, and an inner workflow."""
+    project.files({"texts/a.txt": "1\n", "texts/b c.txt": "2\n", "unused.txt": ""})
+    project.write("helper.py", "ONE = 1")
+    project.write("bin/twice", '#!/bin/sh\ncat "$1" "$1"\n', executable=True)
+    project.write(
+        "f.py",
+        """
+        import os
+        import helper
+
+        def count(item: str):
+            return {"lines": len(item.split()) * helper.ONE}
+
+        def picky(item: str):
+            if "2" in item:
+                raise ValueError(os.environ["TOKEN"])
+            return item
+        """,
+    )
+    project.write(
+        "parts/inner.yaml",
+        """
+        inputs: {text: none.txt}
+        steps:
+          split: {each: {text: text}, run: 'cp "$text" 1.x; cp "$text" 2.x', out: "{n}.x"}
+          join: {all: {split: split}, run: 'cat "$split"/*/*'}
+        outputs: {join: join}
+        """,
+    )
+    project.workflow(
+        """
+        name: varied
+        params: {depth: 2}
+        inputs: {texts: "texts/{name}.txt"}
+        steps:
+          double: {each: {texts: texts}, run: 'twice "$texts"'}
+          count: {each: {item: double}, python: f.py:count}
+          picky: {each: {item: texts}, python: f.py:picky, secrets: [TOKEN], allow_failures: 1}
+          after: {each: {picky: picky}, run: 'cat "$picky"'}
+          grow:
+            each: {text: [double, grow]}
+            run: 'cat "$text"; echo x; echo "{\\"n\\": $(grep -c x "$text")}" > .meta.json'
+            until: meta.n >= 1
+          nested: {each: {text: grow}, workflow: parts/inner.yaml}
+          bundle: {all: {parts: nested}, run: 'mkdir -p o/empty; cat "$parts"/* > o/all', out: o}
+        outputs: {counts.csv: count, nested: nested, bundle: bundle}
+        """
+    )
+    project.env["TOKEN"] = SECRET
+    project.run("--until", "double")
+    project.run()
+    return project
+
+
+def test_wfformat_has_the_lineage_and_imports_again(varied, wfformat_schema):
+    document = export(varied, "wfformat")
+    wfformat_schema.validate(document)
+    wanted = {"after.a": {"picky.a"}, "bundle": {"nested#2Fjoin.a", "nested#2Fjoin.b#20c"}}
+    for key in ("a", "b#20c"):
+        chain = [f"double.{key}", f"grow.{key}#r1", f"grow.{key}#r2"]
+        chain += [f"nested#2Fsplit.{key}", f"nested#2Fjoin.{key}"]
+        wanted |= {child: {parent} for parent, child in itertools.pairwise(chain)}
+        wanted |= {chain[0]: set(), f"picky.{key}": set(), f"count.{key}": {chain[0]}}
+    assert parents_of(document) == wanted
+    for id, task in tasks_of(document).items():
+        assert set(task["children"]) == {child for child in wanted if id in wanted[child]}
+    executed = tasks_of(document, "execution")
+    assert executed["double.a"]["levadaReusedFrom"] == 1
+    assert executed["picky.b#20c"]["levadaError"] == "raised an error"
+    assert sizes_of(document)["double:a"] == 4
+    assert SECRET not in json.dumps(document)
+
+    varied.levada("export", "wfformat", "-o", "out.json.gz")
+    assert json.loads(gzip.decompress((varied.root / "out.json.gz").read_bytes())) == document
+    varied.levada("import", "out.json.gz")
+    again = export(varied, "wfformat", "--run", 3)
+    assert (parents_of(again), sizes_of(again)) == (wanted, sizes_of(document))
+    status = varied.levada("status", "--run", 3, "--json")
+    assert (status.counts("picky"), status.counts("grow")) == ((1, 0, 0, 1), (4, 0, 0, 0))
+
+
+def lanes_of(timeline):
+    """Maps (machine, lane) to slices, and asserts that those do not overlap."""
+    names, lanes = {}, defaultdict(list)
+    for event in timeline["traceEvents"]:
+        if event["ph"] == "M":
+            names[event["name"], event["tid"]] = event["args"]["name"]
+        else:
+            lane = names["process_name", event["pid"]], names["thread_name", event["tid"]]
+            lanes[lane].append(event)
+    for slices in lanes.values():
+        assert all(0 <= a["ts"] <= b["ts"] - a["dur"] for a, b in itertools.pairwise(slices))
+    return lanes
+
+
+def test_a_timeline_has_what_the_run_executed(varied):
+    outcome = varied.levada("export", "trace").says("reused", ": 2")
+    lanes = lanes_of(outcome.json)
+    assert {machine for machine, _ in lanes} == {"localhost"}
+    slices = [event for lane in lanes.values() for event in lane]
+    executed = Counter(event["name"] for event in slices if event["cat"] == "executed")
+    counted = varied.levada("status", "--json").executed
+    assert executed == {step: count for step, count in counted.items() if step != "nested"}
+    assert [event["args"]["key"] for event in slices if event["cat"] == "failed"] == ["b c"]
+
+
+def test_a_timeline_takes_no_more_lanes_than_it_needs(project):
+    tasks = {id: ("s", [], [], []) for id in "abc"} | {"d": ("s", ["a"], [], [])}
+    text = trace(tasks).replace("node-7", "node-1", 1)
+    project.write("t.json", text)
+    project.levada("import", "t.json")
+    lanes = lanes_of(project.levada("export", "trace").says("no start times").json)
+    assert {lane: [event["ts"] for event in slices] for lane, slices in lanes.items()} == {
+        ("node-1", "lane 1"): [0],
+        ("node-7", "lane 1"): [0, 1_500_000],
+        ("node-7", "lane 2"): [0],
+    }
+
+
+def test_a_workers_machine_is_named(project, fleet):
+    project.workflow(SMALL)
+    project.run()
+    assert project.levada("why", "merge", "--json").json["lineage"]["activation"]["machine"] is None
+    run, _ = fleet.start("--force", "merge", workers=1, shared=True)
+    run.wait()
+    host = socket.gethostname()
+    assert f" on {host}" in project.levada("why", "merge").stdout
+    assert set(lanes_of(export(project, "trace"))) == {(host, "lane 1")}
+
+
+def test_a_server_exports_to_standard_output_only(project):
+    project.workflow(SMALL)
+    project.write("k.json", trace(KNOTTED))
+    served = project.outside / "served"
+    project.levada("import", "k.json", "--home", served)
+    project.spawn("serve", "--listen", "127.0.0.1", "--home", served)
+    wait_until((served / "join").exists, "the server listens")
+    server = ["--server", served / "join"]
+    assert set(parents_of(export(project, "wfformat", *server))) == set(KNOTTED)
+    assert "3 tasks" in project.levada("graph", "--run", 1, *server).stdout
+    project.levada("export", "trace", "-o", "t.json", *server, code=2).says("leave out -o")
+    project.levada("import", "k.json", *server, code=2).says("--home")
+
+
+def test_groups_and_stateful_filters_have_their_members_as_parents(project):
+    project.write("rows.csv", "id,kind\na,x\nb,x\nc,y\n")
+    project.write(
+        "f.py",
+        """
+        class Count:
+            seen = 0
+
+            def __call__(self, item: str):
+                self.seen += 1
+                return self.seen
+        """,
+    )
+    project.workflow(
+        """
+        inputs: {rows: {rows: rows.csv, key: id}}
+        steps:
+          copy: {each: {row: rows}, run: cat "$row"}
+          pool: {group: {items: copy}, by: kind, run: ls "$items"}
+          count: {each: {item: copy}, python: f.py:Count}
+          last: {each: {n: count}, run: cat "$n"}
+        """
+    )
+    project.run()
+    parents = parents_of(export(project, "wfformat"))
+    assert (parents["pool.x"], parents["pool.y"]) == ({"copy.a", "copy.b"}, {"copy.c"})
+    assert (parents["count"], parents["last.b"]) == ({"copy.a", "copy.b", "copy.c"}, {"count"})
+
+
+def references(value):
+    if isinstance(value, dict):
+        return {value["@id"]}
+    return set().union(*map(references, value)) if isinstance(value, list) else set()
+
+
+def test_a_crate(varied):
+    varied.levada("export", "ro-crate", "-o", "crate")
+    varied.levada("export", "ro-crate", "-o", "crate.zip")
+    files = files_under(varied.root / "crate")
+    assert not any(SECRET.encode() in data for data in files.values())
+    entities = json.loads(files.pop("ro-crate-metadata.json"))["@graph"]
+    code = ["levada.yaml", "parts/inner.yaml", "f.py", "helper.py", "bin/twice"]
+    assert files == (
+        {f"workflow/{name}": (varied.root / name).read_bytes() for name in code}
+        | {
+            f"inputs/texts/{name}": data
+            for name, data in files_under(varied.root / "texts").items()
+        }
+        | {f"outputs/{name}": text.encode() for name, text in varied.results().items()}
+    )
+    with zipfile.ZipFile(varied.root / "crate.zip") as archive:
+        assert {name: archive.read(name) for name in files} == files
+        assert "outputs/bundle/empty/" in archive.namelist()
+    ids = [entity["@id"] for entity in entities]
+    assert len(set(ids)) == len(ids)
+    mentioned = references([value for entity in entities for value in entity.values()])
+    assert mentioned - set(ids) == {"https://w3id.org/ro/crate/1.1"}
+
+    for name in ("crate", "crate.zip"):
+        crate = ROCrate(varied.root / name)
+        assert crate.mainEntity.id == "workflow/levada.yaml"
+        profiles = [profile.id for profile in crate.root_dataset["conformsTo"]]
+        assert "https://w3id.org/ro/wfrun/workflow/0.5" in profiles
+        actions = {action["name"]: action for action in crate.get_by_type("CreateAction")}
+        run = actions["Run 2 of varied"]
+        assert run["instrument"] is crate.mainEntity
+        assert {part["exampleOfWork"] for part in run["object"]} == set(crate.mainEntity["input"])
+        assert {part["exampleOfWork"] for part in run["result"]} == set(crate.mainEntity["output"])
+        assert [(it["name"], it["value"]) for it in run["object"] if "value" in it] == [
+            ("depth", "2")
+        ]
+        assert [part.id for part in actions["double [b c]"]["object"]] == ["inputs/texts/b%20c.txt"]
+        assert actions["double [a]"]["description"] == "Reused from run 1."
+        assert actions["grow [a] (round 2)"]["object"] == actions["grow [a] (round 1)"]["result"]
+        assert actions["picky [b c]"]["actionStatus"].endswith("FailedActionStatus")
+
+
+def test_a_crate_says_what_it_lacks(varied):
+    varied.write("texts/a.txt", "changed")
+    varied.write("helper.py", f"ONE = 1  # {SECRET}")
+    varied.edit("f.py", "lines", "rows")
+    outcome = varied.levada("export", "ro-crate", "-o", "crate")
+    outcome.says("helper.py holds the value of a secret", "f.py was modified", "only described: 1")
+    assert not {"workflow/helper.py", "inputs/texts/a.txt"} & set(
+        files_under(varied.root / "crate")
+    )
+    varied.levada("export", "ro-crate", "-o", "bare", "--no-data")
+    assert {path.name for path in (varied.root / "bare").iterdir()} == {
+        "workflow",
+        "ro-crate-metadata.json",
+    }
+    assert len(ROCrate(varied.root / "bare").get("#run")["result"]) == 5
+
+
+def test_a_crate_of_a_moved_project_with_awkward_paths(project):
+    project.files({"ids.csv": "id\na\n", "flow/.env": "hidden"})
+    project.write("lib/inner.yaml", "steps: {one: {run: echo 1}}\noutputs: {one: one}")
+    project.write(
+        "flow/levada.yaml",
+        """
+        params: {word: plain}
+        inputs: {ids: {rows: ../ids.csv, key: id}}
+        steps:
+          lib: {workflow: ../lib/inner.yaml}
+          say: {each: {row: ids}, run: echo $word, files: [.env], secrets: [TOKEN]}
+        outputs: {one: lib}
+        """,
+    )
+    project.env["TOKEN"] = SECRET
+    project.run("flow", "-p", f"word=is {SECRET}")
+    moved = project.root.rename(project.outside / "moved")
+    project.levada("export", "ro-crate", "-o", "crate", cwd=moved).says(".env may hold credentials")
+    files = files_under(moved / "crate")
+    assert SECRET.encode() not in files.pop("ro-crate-metadata.json")
+    code = {"workflow/flow/levada.yaml", "workflow/lib/inner.yaml"}
+    assert set(files) == code | {"inputs/ids/ids.csv", "outputs/one.txt"}
+
+
+def test_nothing_is_overwritten_unasked(project):
+    project.workflow(SMALL)
+    project.run()
+    project.files({"kept.json": "mine", "kept.zip": "mine", "folder/file": "mine"})
+    before = files_under(project.root)
+    project.levada("export", "trace", "-o", "kept.json", code=2).says("exists", "--force")
+    project.levada("export", "ro-crate", "-o", "kept.zip", code=2).says("exists")
+    project.levada("export", "ro-crate", "-o", "folder", "--force", code=2).says("new or empty")
+    project.levada("export", "wfformat", "-o", "folder", "--force", code=2).says("not a plain file")
+    project.levada("export", "wfformat", "-o", "no/such", code=2).says("no folder")
+    project.levada("export", "ro-crate", code=2).says("--output")
+    assert files_under(project.root) == before
+    project.levada("export", "trace", "-o", "kept.json", "--force")
+    assert lanes_of(json.loads((project.root / "kept.json").read_text()))
