@@ -33,7 +33,8 @@ pub struct FileItem {
 }
 
 pub fn list(plan: &Plan, home: &Home) -> Result<Vec<Listing>> {
-    let ours = [home.root().to_owned(), results::folder(plan)];
+    let results = (!plan.leaves_results).then(|| results::folder(plan));
+    let ours = Vec::from_iter(std::iter::once(home.root().to_owned()).chain(results));
     let list = |input: &Input| {
         list_one(plan, input, home, &ours).with_context(|| format!("input `{}`", input.name))
     };

@@ -52,7 +52,7 @@ impl CwlStep {
         let mut container = container.transpose().map_err(refusal)?;
         let child = match &container {
             Some(container) => container.spawn(streams),
-            None => spawn(&call.words, &variables, &folders.output, &streams),
+            None => spawn(self.program.clone(), &call.words, &variables, &folders.output, &streams),
         };
         let program = call.words.first().map_or("the tool", String::as_str);
         let child =
@@ -129,6 +129,7 @@ pub fn with_request<T>(
 }
 
 fn spawn(
+    located: Option<PathBuf>,
     words: &[String],
     variables: &Variables,
     dir: &Path,
@@ -138,7 +139,9 @@ fn spawn(
     let path = std::env::split_paths(OsStr::from_bytes(variables.get("PATH").unwrap_or_default()));
     let program = match name.contains('/') {
         true => Some(dir.join(name)),
-        false => find_program(name, &Vec::from_iter(path.map(|folder| dir.join(folder)))),
+        false => {
+            located.or_else(|| find_program(name, &Vec::from_iter(path.map(|it| dir.join(it)))))
+        }
     };
     let program = c_path(&program.ok_or_else(|| io::Error::other("it is not on PATH"))?)?;
     let args = words.iter().map(|word| CString::new(&**word)).collect::<Result<Vec<_>, _>>()?;

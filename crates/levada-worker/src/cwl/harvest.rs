@@ -83,8 +83,14 @@ pub fn mend_links(folders: &Folders) -> Result<()> {
 
 /// The real path, and whether the file has other names too.
 fn origin(path: &Path, folders: &Folders) -> Result<(PathBuf, bool)> {
-    let real_path = within_reach(path, folders)?;
-    let file = fs_err::metadata(&real_path)?;
+    let mut file = fs_err::symlink_metadata(path)?;
+    // The usual case needs no search for links.
+    let is_plain =
+        file.is_file() && path.parent() == Some(&folders.output) && !folders.output.is_symlink();
+    let real_path = if is_plain { path.to_owned() } else { within_reach(path, folders)? };
+    if !is_plain {
+        file = fs_err::metadata(&real_path)?;
+    }
     ensure!(file.is_file(), "{} is not a regular file", path.display());
     if file.mode() & 0o004 == 0 {
         fs_err::File::open(&real_path)?;

@@ -8,7 +8,7 @@ mod workplace;
 use crate::Context;
 use crate::command::Programs;
 use crate::container::Image;
-use crate::environment::Environment;
+use crate::environment::{Environment, find_program};
 use crate::log::{Log, redact};
 use crate::shortage::explain_full_disk;
 use crate::slot::Slot;
@@ -21,6 +21,7 @@ use levada_model::record::{Attempt, Outputs};
 use levada_model::{Activation, Content, Fact, Identity, Place, Stamp, StepId, Task};
 use levada_store::{Reader, Store};
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 use workplace::Workplace;
 
@@ -32,6 +33,8 @@ pub struct CwlStep {
     operation: Operation,
     environment: Environment,
     image: Option<Image>,
+    /// Where the program of `baseCommand` is, unless the tool has its own `PATH`.
+    program: Option<PathBuf>,
 }
 
 /// What one attempt works with.
@@ -78,7 +81,13 @@ impl CwlStep {
     pub fn prepare(id: StepId, step: &Step, operation: &str, image: Option<Image>) -> Result<Self> {
         let (operation, environment) =
             (Operation::parse(operation)?, Environment::new(step, &BTreeSet::new()));
-        Ok(Self { id, step: step.clone(), operation, environment, image })
+        let tool =
+            operation.command().filter(|tool| tool.variables.iter().all(|it| it.0 != "PATH"));
+        let name = tool.filter(|tool| !tool.uses_shell).and_then(|tool| tool.base_command.first());
+        let program = name
+            .filter(|name| !name.contains('/'))
+            .and_then(|it| find_program(it, &environment.path));
+        Ok(Self { id, step: step.clone(), operation, environment, image, program })
     }
 
     pub fn identity(&self, programs: &mut Programs) -> Result<Identity> {
@@ -94,7 +103,7 @@ impl CwlStep {
         let is_script = tool.uses_shell || words.contains(&"-c");
         let text = words[..if is_script { words.len() } else { words.len().min(1) }].join(" ");
         let mut path = self.environment.path.clone();
-        let folder = words.first().and_then(|program| std::path::Path::new(program).parent());
+        let folder = words.first().and_then(|program| Path::new(program).parent());
         path.splice(..0, folder.filter(|folder| folder.is_absolute()).map(Into::into));
         let named = programs.named_by(&text, std::iter::empty(), &path);
         identity
