@@ -5,6 +5,7 @@ Needs root, and what scripts/test installs.
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -70,10 +71,16 @@ def main() -> None:
         again = [sys.executable, str(Path(__file__).resolve()), "--inside", f"--n={args.n}"]
         os.execv(box, [box, "slurm", *again, f"--levada={args.levada.resolve()}"])
 
-    levada = through_levada(args.levada, prepare(Path("levada"), args.n), args.n)
-    await_empty_queue()
+    # A Slurm that has just started takes seconds longer over its first job.
+    one_job_each(prepare(Path("first"), 1), 1)
+    times = []
+    for number in range(3):
+        times.append(through_levada(args.levada, prepare(Path(f"run{number}"), args.n), args.n))
+        await_empty_queue()
+    levada = statistics.median(times)
     jobs = one_job_each(prepare(Path("jobs"), args.n), args.n)
     print(f"{args.n:,} activations through Levada: {levada:.2f} s")
+    print(f"  from {min(times):.2f} to {max(times):.2f} s in three runs")
     print(f"{args.n:,} jobs of one sbatch each: {jobs:.2f} s")
     print(f"ratio: {jobs / levada:.1f}")
 

@@ -70,7 +70,7 @@ def learn(pool: Pool, samples: tuple[Array, ...], classes: int) -> clusters.Mode
     while True:
         sums = pool.map(partial(clusters.partial_sums, model=model), samples)
         emitted: Any = clusters.update(sums, model)
-        model = emitted.value
+        model = dict(emitted.value)
         if emitted.meta["moved"] < TOLERANCE:
             return model
 

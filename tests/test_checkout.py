@@ -6,7 +6,7 @@ from harness import REPOSITORY
 
 
 def test_no_source_file_is_ignored():
-    sources = ["*.rs", "*.py", "*.sql", "*.md", "*.yaml", ":!target", ":!.venv", ":!.*_cache"]
+    sources = ["*.rs", "*.py", "*.sql", "*.sh", "*.yaml", ":!target", ":!.venv"]
     ignored = ["git", "ls-files", "--others", "--ignored", "--exclude-standard", "--", *sources]
     listed = subprocess.check_output(ignored, cwd=REPOSITORY, text=True).splitlines()
     assert [path for path in listed if "/.levada/" not in f"/{path}"] == []

@@ -67,7 +67,10 @@ impl Packer {
                 return anyhow::Ok(());
             }
             let arg = std::mem::replace(arg, Arg::Missing);
-            let Some(identity) = identity_of(&arg) else { return Ok(order.shared.push(0)) };
+            let Some(identity) = identity_of(&arg) else {
+                order.shared.push(0);
+                return Ok(());
+            };
             let address = Arc::as_ptr(&identity).cast::<()>() as usize;
             if !self.sent.contains_key(&address) {
                 let own = std::mem::take(&mut load.files);

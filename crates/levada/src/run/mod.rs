@@ -91,7 +91,7 @@ fn fleet(args: &RunArgs, home: &HomeArg) -> Result<Option<Arc<RunFleet>>> {
             args.advertise.is_none(),
             exit::invalid("--advertise needs --listen or --on")
         );
-        let alone = "with `-j 0` nothing could run; give --on or --listen for workers to do it";
+        let alone = "with `--jobs 0` nothing could run; give --on or --listen for workers to do it";
         return if args.jobs == Some(0) { Err(exit::invalid(alone)) } else { Ok(None) };
     }
     let profile = cluster::profile(&home.load_settings()?, args.on.as_deref())?;

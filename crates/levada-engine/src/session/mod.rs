@@ -1,19 +1,21 @@
 //! A run from start to end: what is checked and opened first, and what is made durable last.
 
+mod opening;
+
 use crate::driver::{Driver, Harvest, Message, Unsent};
-use crate::fleet::{Assignment, Crew};
 use crate::hands::Hands;
 use crate::home::Lock;
 use crate::preparation::{Purpose, machines, prepare, warnings};
 use crate::scribe::Scribe;
-use crate::sources::{self, Listing, Sources};
+use crate::sources::{self, Sources};
 use crate::{Error, Home, Observer, Options, Outcome, ResultChanges, results};
 use anyhow::{Context as _, Result};
 use levada_core::{Core, Machines, Setup};
 use levada_journal::{Group, Journal, Progress};
-use levada_model::record::{RunId, RunStatus, WriterId};
-use levada_model::{Identity, Plan};
+use levada_model::Plan;
+use levada_model::record::{RunId, RunStatus};
 use levada_store::Store;
+use opening::{Claim, Opened};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
@@ -142,107 +144,7 @@ struct Session<'a> {
     started: Instant,
 }
 
-struct Claim {
-    /// Both are `None` in a dry run, and on a server, which holds its home itself.
-    _hold: Option<Lock>,
-    turn: Option<Lock>,
-    past: Option<Journal>,
-    listings: Vec<Listing>,
-}
-
-struct Opened {
-    /// `None` in a dry run.
-    journal: Option<Journal>,
-    /// `None` when there is no earlier run.
-    past: Option<Journal>,
-    run: RunId,
-    taken_over: Option<u32>,
-    store: Arc<Store>,
-    scratch: tempfile::TempDir,
-}
-
 impl Session<'_> {
-    /// Takes the home and finds the inputs. A mistake in them makes no home where there was none.
-    fn claim(&self, observer: &mut dyn Observer, interrupted: &AtomicBool) -> Result<Claim, Error> {
-        results::ResultsCopy::check(&self.plan, self.home).map_err(Error::Invalid)?;
-        let list = || sources::list(&self.plan, self.home).map_err(Error::Invalid);
-        let past = self.home.journal().map_err(Error::Invalid)?;
-        if self.options.dry_run || self.options.tenure.is_some() {
-            return Ok(Claim { _hold: None, turn: None, past, listings: list()? });
-        }
-        let early = past.is_none().then(list).transpose()?;
-        let hold = self.home.hold(&format!("running {}", self.plan.file.display()));
-        let hold = hold.map_err(Error::Invalid)?;
-        let say = || observer.warn("waiting for `levada gc` or `levada verify` to end");
-        let turn = self.home.upkeep_turn_or(say, interrupted).map_err(Error::Fault)?;
-        Ok(Claim { _hold: Some(hold), turn, past, listings: early.map_or_else(list, Ok)? })
-    }
-
-    fn open(&self, past: Option<Journal>) -> Result<Opened> {
-        let home = self.home;
-        if self.options.dry_run {
-            let (store, scratch) = (Arc::new(home.store()), tempfile::tempdir()?);
-            return Ok(Opened {
-                journal: None,
-                past,
-                run: RunId(u32::MAX),
-                taken_over: None,
-                store,
-                scratch,
-            });
-        }
-        let mut journal = home.journal_to_write()?;
-        let (run, writer, taken_over) = match self.options.tenure {
-            Some(tenure) => {
-                let run = tenure.lease.run;
-                journal.fence(tenure.lease);
-                (run, journal.new_writer(run)?, Some(journal.batches_of(run)?))
-            }
-            None => {
-                home.clear_scratch();
-                journal.next_run().map(|run| (run, WriterId(run.0), None))?
-            }
-        };
-        let past = if past.is_some() || run == RunId(1) { past } else { home.journal()? };
-        let store = Arc::new(home.store_to_write(writer, self.options.memory_tier)?);
-        let scratch = home.new_scratch()?;
-        Ok(Opened { journal: Some(journal), past, run, taken_over, store, scratch })
-    }
-
-    /// That of the run itself if it is taken over, or else that of the one before.
-    fn earlier_progress(&self, past: Option<&Journal>, run: RunId) -> Result<Option<Progress>> {
-        let Some(past) = past.filter(|_| self.options.fleet.is_some()) else { return Ok(None) };
-        let earlier = if self.options.tenure.is_some() { Some(run) } else { past.run_before(run)? };
-        Ok(earlier.map(|earlier| past.progress(earlier)).transpose()?.flatten())
-    }
-
-    fn enlist(
-        &self,
-        run: RunId,
-        identities: &[Identity],
-        store: &Arc<Store>,
-        scratch: &std::path::Path,
-        progress: &Progress,
-        outbox: &Sender<Message>,
-    ) -> Result<Option<Arc<dyn Crew>>> {
-        let Some(fleet) = &self.options.fleet else { return Ok(None) };
-        let (outbox, tenure) = (outbox.clone(), self.options.tenure);
-        let assignment = Assignment {
-            run,
-            epoch: tenure.map_or(0, |tenure| tenure.lease.epoch),
-            priority: tenure.map_or(0, |tenure| tenure.priority),
-            plan: self.plan.clone(),
-            identities: identities.to_vec(),
-            store: store.clone(),
-            scratch: scratch.to_owned(),
-            home: self.home.clone(),
-            live_logs: self.home.live_logs(run),
-            expected: progress.workers.clone(),
-            tell: Box::new(move |news| _ = outbox.send(Message::Fleet(news))),
-        };
-        fleet.enlist(assignment).map(Some)
-    }
-
     /// Each pass that finds something stale stores it, so there are at most as many as the workflow
     /// is deep, and one more for each worker that is lost.
     fn drive_passes(&self, driver: &mut Driver, outbox: &Sender<Message>) {
