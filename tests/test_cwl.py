@@ -8,8 +8,9 @@ import pytest
 
 import cwl
 from cwl import file, globbed, shell, step, texts, workflow
-from fleet import LISTEN, MIB
-from harness import wait_until
+from fleet import LISTEN, MIB, hiding
+from harness import files_under, wait_until
+from test_servers import Servers
 
 
 def chain(first="tr a-z A-Z < $1", second="rev $1"):
@@ -73,6 +74,89 @@ def test_a_tool_is_its_document_and_its_program(project):
 
     cwl.write(project, tool | {"requirements": {"WorkReuse": {"enableReuse": False}}})
     assert run(project).executed == {"main": 1}
+
+
+def test_streams_are_paired_by_position(project):
+    number, pair = {"n": "Any"}, {"a": "File", "b": "File"}
+    inner = {
+        "left": step(shell("echo $1", number), "n", n="ns"),
+        "pair": step(shell("echo $(cat $@)", pair), ["a", "b"], a="left/out", b="bs"),
+    }
+    inner["pair"]["scatterMethod"] = "dotproduct"
+    steps = {
+        "right": step(shell("echo $1", number), "n", n="letters"),
+        "rows": step(
+            workflow({"ns": "int[]", "bs": "File[]"}, inner, out="pair/out"),
+            "ns",
+            ns="rows",
+            bs="right/out",
+        ),
+    }
+    process = workflow({"rows": "Any", "letters": "string[]"}, steps, out="rows/out")
+    rows, letters = [list(range(12)), list(range(20, 8, -1))], list("lkjihgfedcba")
+    cwl.write(project, process, rows=rows, letters=letters)
+
+    expected = [[f"{n} {letter}\n" for n, letter in zip(row, letters, strict=True)] for row in rows]
+    assert texts(cwl.run(project).json["out"]) == expected
+
+    for row in ([1, 2], list(range(13))):
+        cwl.write(project, process, rows=[row], letters=letters)
+        failed = cwl.run(project, code=1).says("`dotproduct` needs equal lengths")
+        assert "unmatched" not in failed.stderr
+
+    cwl.write(project, process, rows=[[]], letters=letters)
+    assert cwl.run(project).json["out"] == [[]]
+
+
+@pytest.mark.parametrize("way", ["interpreter", "later word", "own PATH", "written script"])
+def test_a_tool_runs_again_when_the_code_that_it_names_changes(project, way):
+    program = project.write("tools/greet", "#!/bin/sh\necho hello\n", executable=True)
+    own_path = {"EnvVarRequirement": {"envDef": {"PATH": str(program.parent)}}}
+    script = {"InitialWorkDirRequirement": {"listing": [{"entryname": "a.sh", "entry": "greet"}]}}
+    fields = {
+        "interpreter": {"baseCommand": ["sh", str(program)]},
+        "later word": {"baseCommand": ["sh", "-ec", "greet"]},
+        "own PATH": {"baseCommand": "greet", "requirements": own_path},
+        "written script": {"baseCommand": ["sh", "a.sh"], "requirements": script},
+    }
+    if way in ("later word", "written script"):
+        project.env["PATH"] += f":{program.parent}"
+    cwl.write(project, shell("") | fields[way])
+    run(project)
+    assert run(project).executed == {}
+
+    project.edit("tools/greet", "hello", "hallo")
+
+    assert texts(cwl.run(project).json["out"]) == "hallo\n"
+
+
+def test_resources_count_however_javascript_reaches_them(project):
+    library = {"expressionLib": ["function ram(unit, given) { return given.ram / unit; }"]}
+    for ram in (10, 20):
+        needs = {"InlineJavascriptRequirement": library, "ResourceRequirement": {"ramMin": ram}}
+        cwl.write(project, shell("echo $1", arguments=["$(ram(2, runtime))"], requirements=needs))
+
+        assert texts(cwl.run(project).json["out"]) == f"{ram // 2}\n"
+
+
+def test_loading_the_start_of_a_file_does_not_hold_all_of_it(project):
+    with open(project.write("large", "start"), "r+b") as large:
+        large.truncate(200 * MIB)
+    tool = {
+        "cwlVersion": "v1.0",
+        "class": "ExpressionTool",
+        "requirements": {"InlineJavascriptRequirement": {}},
+        "inputs": {"f": {"type": "File", "inputBinding": {"loadContents": True}}},
+        "outputs": {"length": "int"},
+        "expression": "$({length: inputs.f.contents.length})",
+    }
+    steps = {"read": step(tool, out=["length"], f="f")}
+    cwl.write(project, workflow({"f": "File"}, steps, length="read/length"), f=file("large"))
+
+    _, peak = project.run_measured("main.cwl", "job.json")
+
+    assert project.results() == {"length.json": "65536"}
+    assert peak < 200
 
 
 def test_a_file_that_is_passed_on_may_move(project):
@@ -310,6 +394,48 @@ def test_cwl_steps_exchange_documents_with_other_steps(project):
 
     project.edit("levada.yaml", "times", "time")
     project.run(code=2).says("levada.yaml:8", "did you mean `times`?")
+
+
+def test_a_server_that_does_not_see_the_project_gets_the_files_of_the_job(project, fleet):
+    project.files(PIPELINE)
+    servers = Servers(project, fleet, None)
+    servers.start("a", "-j", "2", wrapper=hiding(project.root))
+
+    servers.ask("a", "submit", "--wait", "main.cwl", "job.json")
+    servers.ask("a", "results", "1")
+
+    assert project.results() == PIPELINE_RESULTS
+
+    with open(project.root / "data/r2", "r+b") as large:
+        large.truncate(300 * MIB)
+    servers.ask("a", "submit", "--wait", "main.cwl", "job.json", code=1).says("data/r", "No such")
+
+
+def test_a_crate_has_all_documents_of_a_workflow(project):
+    project.files(PIPELINE)
+    run(project)
+
+    project.levada("export", "ro-crate", "--no-data", "-o", "crate")
+
+    crate = files_under(project.root / "crate")
+    documents = {f"workflow/{name}" for name in PIPELINE if name.endswith((".cwl", ".yml"))}
+    assert set(crate) == documents | {"ro-crate-metadata.json"}
+    entities = {it["@id"]: it for it in json.loads(crate["ro-crate-metadata.json"])["@graph"]}
+    language = entities["workflow/main.cwl"]["programmingLanguage"]["@id"]
+    assert entities[language]["name"] == "Common Workflow Language"
+
+
+def test_each_output_of_a_cwl_step_is_a_stream_of_its_own(project):
+    outputs = {"none": "string[]", "no-files": "File[]"}
+    tool = shell("""echo '{"none": [], "no-files": []}' > cwl.output.json""", outputs=outputs)
+    cwl.write(project, tool)
+    project.workflow("steps: {s: {cwl: main.cwl}}\noutputs: {none: s.none, files: s.no_files}")
+
+    project.run()
+    assert project.results() == {"none.json": "[]"}
+
+    cwl.write(project, tool | {"outputs": outputs | {"No_files": "File[]"}})
+    project.run(code=2).says("`no-files` and `No_files` would both be `no_files`")
 
 
 def test_an_interruption_ends_the_tool(project):

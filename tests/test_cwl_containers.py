@@ -41,3 +41,9 @@ def test_a_tool_runs_in_its_image(box, project, runtime):
     cwl.write(project, shell("echo ${FLAVOUR-host}", hints={"DockerRequirement": docker}))
     assert texts(cwl.run(project, **containers.where).json["out"]) == "pulled\n"
     assert texts(cwl.run(project, "--no-container", **containers.where).json["out"]) == "host\n"
+
+    networks = set()
+    for hints in ({"DockerRequirement": docker}, {}):
+        cwl.write(project, shell("readlink /proc/self/ns/net", hints=hints, cwlVersion="v1.0"))
+        networks.add(texts(cwl.run(project, **containers.where).json["out"]))
+    assert len(networks) == 1

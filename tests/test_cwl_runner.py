@@ -72,6 +72,56 @@ def test_no_file_in_the_output_directory_is_lost(project):
     assert files_under(project.root / "out") == expected
 
 
+def test_no_output_displaces_what_the_run_was_made_from(project):
+    names = ["tool.cwl", "job.json", ".levada"]
+    tool = shell(f"touch {' '.join(names)}", {"d": "Directory"}, {"out": globbed(names, "File[]")})
+    cwl.write(project, tool, "tool.cwl")
+    process = workflow({"d": "Directory"}, {"s": step("tool.cwl", d="d")}, out="s/out")
+    cwl.write(project, process, d={"class": "Directory", "path": "2"})
+    project.write("2/mine")
+
+    made = project.levada("cwl", "main.cwl", "job.json").json["out"]
+
+    assert [it["path"] for it in made] == [str(project.root / "3" / name) for name in names]
+    assert not list(project.root.glob("*.~1~"))
+
+
+def test_the_format_of_an_output_may_come_from_an_input(project):
+    process = workflow({"f": "File", "kind": "string"}, {}, same="f")
+    process["outputs"]["same"]["format"] = "urn:$(inputs.kind)"
+    cwl.write(project, process, f=file("main.cwl"), kind="text")
+
+    assert cwl.run(project).json["same"]["format"] == "urn:text"
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("ln -s <outside>/ledger made", "outside the tool's directories"),
+        ("mkfifo made", "not a regular file"),
+        ("mkdir made; ln -s . made/a; ln -s . made/b", "may lead in a circle"),
+    ],
+)
+def test_only_plain_outputs_are_loaded(project, command, said):
+    binding = {"glob": "made", "loadContents": True, "loadListing": "deep_listing"}
+    output = {"type": "string", "outputBinding": binding | {"outputEval": "$(self[0].contents)"}}
+    cwl.write(project, shell(command, outputs={"out": output}))
+
+    cwl.run(project, code=1).says(said)
+
+
+def test_a_broken_runtime_is_asked_once_and_named(project):
+    docker = project.write("tools/docker", "#!/bin/sh\nnote asked; echo down >&2; exit 1", True)
+    project.env["PATH"] = f"{docker.parent}:{project.env['PATH']}"
+    tool = shell("echo 1", hints={"DockerRequirement": {"dockerPull": "localhost/none"}})
+    cwl.write(project, workflow({}, {name: step(tool) for name in "abc"}))
+
+    outcome = cwl.run(project, "--quiet", env={"LEVADA_CONTAINER_RUNTIME": "docker"})
+
+    outcome.says("run without one", "`docker` does not work: down")
+    assert project.ledger() == ["asked"]
+
+
 def test_outputs_of_one_name_stay_apart(project):
     steps = {"say": step(shell("echo $1", {"n": "int"}), "n", n="numbers")}
     cwl.write(project, workflow({"numbers": "int[]"}, steps, all="say/out"), numbers=[3, 1, 2, 3])

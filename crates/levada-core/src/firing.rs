@@ -139,8 +139,11 @@ impl Core {
             keys += &format!(" and {} more", calls.len() - KEYS_LISTED);
         }
         let hint = "to leave such keys out, add `unmatched: skip` to the step";
-        let failure =
-            Failure::invalid(format!("unmatched keys: `{name}` has nothing for {keys}\n{hint}"));
+        let (cause, hint) = match self.plan[at.step].action {
+            Action::Cwl { .. } => ("arrays differ in length", "`dotproduct` needs equal lengths"),
+            _ => ("unmatched keys", hint),
+        };
+        let failure = Failure::invalid(format!("{cause}: `{name}` has nothing for {keys}\n{hint}"));
         self.ledger.tell(Problem { step: at.step, key: None, failure, log: None, attempts: 0 });
         for call in calls {
             let failure = Failure::invalid(format!("`{name}` has nothing for this key\n{hint}"));

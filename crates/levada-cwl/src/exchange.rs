@@ -88,10 +88,12 @@ fn as_value(
 }
 
 /// Null gives no document, and an array of files one for each, keyed by its name or position.
-pub fn export(value: Value, files: &mut Files) -> Result<Vec<Output>> {
+pub fn export(value: Value, kind: &Type, files: &mut Files) -> Result<Vec<Output>> {
     let items = match value {
         Value::Null => return Ok(Vec::new()),
-        Value::Array(items) if items.iter().all(object::is_object) => items,
+        Value::Array(items) if items.iter().all(object::is_object) && !kind.is_plain_array() => {
+            items
+        }
         value => return Ok(vec![as_document(value, files)?]),
     };
     let stem = |item| Key::new(split_extension(object::basename(item)).0);

@@ -16,6 +16,8 @@ use serde_json::{Value, json};
 pub const SHAPE: &str = "#shape";
 pub const SKIPPED: &str = "#skipped";
 pub const UPDATED: &str = "#updated";
+/// Begins the name under which a workflow's last step gets one of the workflow's inputs.
+pub const INPUT: &str = "#input ";
 /// One scatter gives at most so many activations.
 const MOST_ITEMS: usize = 10_000_000;
 
@@ -109,9 +111,7 @@ impl Operation {
         if let Work::Run(tool) = &mut work {
             tool.time_limit = Value::Null;
             let resources = std::mem::take(&mut tool.resources);
-            let text = serde_json::to_string(tool)?;
-            let uses = ["runtime.cores", "runtime.ram", "runtime[", "dirSize", "(runtime)"];
-            if uses.iter().any(|word| text.contains(word)) {
+            if may_read_amounts(&serde_json::to_string(tool)?) {
                 tool.resources = resources;
             }
         }
@@ -176,6 +176,15 @@ impl Operation {
     }
 }
 
+/// JavaScript can hand `runtime` on in any way, so only its plainly harmless uses are ruled out.
+fn may_read_amounts(code: &str) -> bool {
+    let is_harmless = |rest: &str| {
+        let mut ends = [".outdir", ".tmpdir", ".exitCode"].into_iter();
+        ends.any(|field| rest.strip_prefix(field).is_some_and(|it| !it.starts_with("Size")))
+    };
+    !code.split("runtime").skip(1).all(is_harmless)
+}
+
 impl Files<'_> {
     /// One document for each field, on the port of that name.
     pub fn pack_fields(&mut self, object: Value) -> Result<Outputs> {
@@ -199,17 +208,19 @@ fn enter(interface: &Interface, given: Value, held: &Value, files: &mut Files) -
 }
 
 fn leave(interface: &Interface, exit: Exit, made: Value, files: &mut Files) -> Result<Outputs> {
-    let context =
-        Context { dialect: &interface.dialect, inputs: &json!({}), runtime: &Value::Null };
+    let inputs = made.as_object().into_iter().flatten();
+    let inputs = inputs.filter_map(|(name, it)| Some((name.strip_prefix(INPUT)?, it.clone())));
+    let inputs = &inputs.collect();
+    let context = Context { dialect: &interface.dialect, inputs, runtime: &Value::Null };
     let object = interface.release(made, true, &context, files)?;
     let mut outputs = Outputs::new();
     match exit {
         Exit::Values => return files.pack_fields(object),
         Exit::Object => outputs.push(files.pack(object)?),
         Exit::Documents | Exit::Results => {
-            for (name, mut value) in fields(object) {
+            for ((name, mut value), output) in fields(object).zip(&interface.outputs) {
                 let made = match exit {
-                    Exit::Documents => exchange::export(value, files)?,
+                    Exit::Documents => exchange::export(value, &output.kind, files)?,
                     _ if object::all(&value).is_empty() => vec![files.pack(value)?],
                     _ => {
                         let layout = layout::lay_out(&mut value, files, &|_, _| false)?;

@@ -89,6 +89,18 @@ impl Type {
         })
     }
 
+    /// Whether it is an array whose items are neither files nor records.
+    pub fn is_plain_array(&self) -> bool {
+        use Type::{Any, Array, Directory, File, Record};
+        let is_rich = |it: &Type| matches!(it, File | Directory | Any | Record(..));
+        let is_plain = |it: &Type| match it {
+            Array(item, _) if item.item().is_some() => item.is_plain_array(),
+            Array(item, _) => !item.allows(is_rich),
+            other => !is_rich(other),
+        };
+        self.item().is_some() && self.alternatives().iter().all(is_plain)
+    }
+
     pub fn allows(&self, test: impl Fn(&Type) -> bool) -> bool {
         self.alternatives().iter().any(test)
     }

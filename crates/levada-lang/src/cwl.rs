@@ -9,6 +9,7 @@ use crate::streams::stream_name;
 use levada_cwl::{Embedding, Mistake};
 use levada_model::StepId;
 use levada_model::plan::Action;
+use std::collections::HashMap;
 
 impl Compiler<'_> {
     /// Adds the steps that `caller` stands for. There is no action after a mistake.
@@ -36,11 +37,15 @@ impl Compiler<'_> {
         };
         let outputs = levada_cwl::embed(&mut self.plan, embedding);
         let outputs = self.report.ok(outputs.map_err(|it| diagnostic(it, Some(&file.span))))?;
-        self.plan.inner_files.insert(scope.dir.join(path));
-        let (name, mut exports) = (&draft.name.text, Vec::new());
-        for (port, inner) in &outputs {
+        let (name, mut exports, mut taken) = (&draft.name.text, Vec::new(), HashMap::new());
+        for (output, inner) in &outputs {
             // Names here are in lower case, and have no punctuation.
-            let port = port.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+            let port = output.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+            if let Some(other) = taken.insert(port.clone(), output) {
+                let why = format!("the outputs `{other}` and `{output}` would both be `{port}`");
+                self.report.add(Diagnostic::new(Some(&file.span), why).help("rename one of them"));
+                return None;
+            }
             let own_port = if outputs.len() == 1 { "" } else { &port };
             let own = scope.streams.add_port(&mut self.plan, name, caller, own_port);
             scope.streams.insert(stream_name(name, &port), own);

@@ -49,6 +49,8 @@ pub(crate) fn provide(plan: Arc<Plan>, context: &Context, elsewhere: bool) -> Re
             Err(error) if is_hint && error.is::<Unavailable>() => {
                 step.surroundings.ingredients.remove(container::INGREDIENT);
                 step.settings.container = None;
+                let hinted = format!("tools that hint at a container run without one, as {error}");
+                warnings.extend((!elsewhere).then_some(hinted));
                 continue;
             }
             Err(error) if may_lack && error.is::<Unavailable>() => {

@@ -1,7 +1,7 @@
 //! Hands each task to its slot's thread, and each step to what runs it.
 
 use crate::by_hand::write_script;
-use crate::command::{Check, Command, Programs};
+use crate::command::{Check, Command, NamedFiles, Programs};
 use crate::cwl::{self, CwlStep};
 use crate::file_digests::FileDigests;
 use crate::filter::{Filters, Processes};
@@ -141,14 +141,13 @@ impl Worker {
     /// Whether something that a step was seen to use is still as it was.
     pub fn holds(&self, step: StepId, fact: &Fact) -> bool {
         let Shared { filters, digests, .. } = &*self.shared;
-        let named =
-            self.shared.commands_of(step).find_map(|it| it.named_files.holds(fact, digests));
+        let named = self.shared.named_files_of(step).find_map(|it| it.holds(fact, digests));
         named.or_else(|| cwl::holds(fact)).unwrap_or_else(|| filters.holds(step, fact))
     }
 
     /// Like [`Worker::holds`], but a machine that lacks a named file does not vouch for it.
     pub fn vouches_for(&self, step: StepId, fact: &Fact) -> bool {
-        !crate::command::NamedFiles::is_absent(fact) && self.holds(step, fact)
+        !NamedFiles::is_absent(fact) && self.holds(step, fact)
     }
 
     /// The task's slot must be idle. Exactly one report follows.
@@ -226,10 +225,11 @@ impl SlotThread {
 }
 
 impl Shared {
-    /// Its `run:` and its `check:`.
-    fn commands_of(&self, step: StepId) -> impl Iterator<Item = &Command> {
+    /// Of its `run:`, its `check:` and its CWL tool.
+    fn named_files_of(&self, step: StepId) -> impl Iterator<Item = &NamedFiles> {
         let check = self.checks[step.index()].iter().map(|check| &check.0);
-        self.commands[step.index()].iter().chain(check)
+        let commands = self.commands[step.index()].iter().chain(check).map(|it| &it.named_files);
+        commands.chain(self.cwl_steps.get(&step).map(|it| &it.named_files))
     }
 
     fn serve(&self, slot: &Slot, inbox: Receiver<Task>) {
@@ -249,10 +249,12 @@ impl Shared {
         let context = if task.keep { &self.context } else { &self.passing };
         let memory = MemoryWatch::start();
         let step = &self.plan[task.step];
-        let named = Vec::from_iter(self.commands_of(task.step).map(|it| it.named_files.before()));
+        let named = Vec::from_iter(self.named_files_of(task.step).map(NamedFiles::before));
         let (mut attempts, mut observed) = match &self.commands[task.step.index()] {
             Some(command) => (command.run(context, slot, task)?, Vec::new()),
-            None if let Some(cwl) = self.cwl_steps.get(&task.step) => cwl.run(context, slot, task)?,
+            None if let Some(cwl) = self.cwl_steps.get(&task.step) => {
+                cwl.run(context, slot, task)?
+            }
             None => {
                 let (mut attempts, observed) = self.filters.run(context, slot, processes, task)?;
                 for failure in attempts.iter_mut().filter_map(|a| a.result.as_mut().err()) {

@@ -169,6 +169,7 @@ impl Survey {
 
     /// Says whether the input is enclosed, which it is wholly or not at all.
     fn take_input(&mut self, input: &mut Input, home: &Home, inputs: Inputs) -> bool {
+        let mut apart = Vec::new();
         let paths = match &input.source {
             Source::Files { dir, pattern } => {
                 let is_apart =
@@ -181,9 +182,17 @@ impl Survey {
                 found.into_iter().map(|found| found.path).collect()
             }
             Source::Rows { path, .. } | Source::Lines { path } => vec![path.clone()],
+            Source::Cwl(values) if inputs == Inputs::Enclosed => {
+                apart.push(home.root());
+                let named = values.iter().flat_map(|(_, it)| levada_cwl::value::local_paths(it));
+                Vec::from_iter(BTreeSet::from_iter(named.map(|(path, _)| path)))
+            }
             _ => return false,
         };
-        let walks = paths.iter().flat_map(|path| walkdir::WalkDir::new(path).follow_links(true));
+        let walks = paths.iter().flat_map(|path| {
+            let walk = walkdir::WalkDir::new(path).follow_links(true).into_iter();
+            walk.filter_entry(|entry| entry.depth() == 0 || !apart.contains(&entry.path()))
+        });
         let Ok(entries) = walks.collect::<Result<Vec<_>, _>>() else { return false };
         let (files, folders): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|it| it.file_type().is_file());

@@ -176,7 +176,10 @@ impl Parcel {
                 Source::Files { dir: path, .. }
                 | Source::Lines { path }
                 | Source::Rows { path, .. } => *path = under(root, path),
-                Source::Values(_) | Source::Cwl(_) | Source::Dataset { .. } => {}
+                Source::Cwl(values) => values.iter_mut().try_for_each(|(_, value)| {
+                    levada_cwl::value::move_paths(value, |path| under(root, path))
+                })?,
+                Source::Values(_) | Source::Dataset { .. } => {}
             }
         }
         Ok(plan)

@@ -83,6 +83,7 @@ pub fn embed(plan: &mut Plan, embedding: Embedding) -> Result<Vec<(String, Strea
         Some(caller),
         Exit::Documents,
     )?;
+    compiler.plan.inner_files.append(&mut compiler.reader.loader.read);
     let names = process.interface.outputs.iter().map(|output| output.name.clone());
     Ok(names.map(|name| (name.clone(), compiler.port(exit, &name))).collect())
 }

@@ -19,6 +19,7 @@ use crate::value::location;
 use levada_model::plan::{Deliverable, Keep, Settings};
 use levada_model::{Plan, StepId, StreamId};
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use wiring::{Draft, Link};
 
@@ -44,6 +45,8 @@ pub struct Compiled {
     pub plan: Plan,
     /// Its one document is the output object, unless the plan writes results.
     pub object: Option<StreamId>,
+    /// The job file, and what it imports.
+    pub job_files: BTreeSet<PathBuf>,
 }
 
 struct Compiler<'a> {
@@ -77,6 +80,7 @@ pub fn compile(file: &Path, options: &Options) -> Result<Compiled> {
     let mut compiler = Compiler::new(&mut plan, options, Settings::default(), dir);
     let job_file = options.job.as_ref().and_then(|job| job.file.as_ref());
     let job_file = job_file.map(|path| compiler.reader.loader.load(path, None)).transpose()?;
+    let job_files = std::mem::take(&mut compiler.reader.loader.read);
     let process = compiler.open(&file, id.as_deref(), job_file.as_ref())?;
     let held = std::mem::take(&mut compiler.reader.held);
     let read = |job: &Job| {
@@ -100,7 +104,9 @@ pub fn compile(file: &Path, options: &Options) -> Result<Compiled> {
         );
         compiler.plan.outputs.push(Deliverable { name, stream, table: None });
     }
-    Ok(Compiled { plan, object })
+    plan.inner_files = compiler.reader.loader.read;
+    plan.inner_files.remove(&file);
+    Ok(Compiled { plan, object, job_files })
 }
 
 fn split_fragment(file: &Path) -> Result<(PathBuf, Option<String>)> {

@@ -9,12 +9,12 @@ use super::{Compiler, Process};
 use crate::document::{Node, short_name};
 use crate::links::{Feed, Sink};
 use crate::mistake::{Result, suggestion};
-use crate::operation::{Exit, SHAPE, SKIPPED, UPDATED, Work};
-use crate::process::{Interface, Listing, Literal};
+use crate::operation::{Exit, INPUT, SHAPE, SKIPPED, UPDATED, Work};
+use crate::process::{Interface, Listing, Literal, Parameter};
 use crate::reading::{Scatter, Scope, SinkDraft, StepDraft, Version};
 use levada_model::plan::{Action, Mode};
 use levada_model::{StepId, StreamId};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::HashMap;
 
 const WORKFLOW_DEPTH: usize = 16;
@@ -38,7 +38,12 @@ impl Compiler<'_> {
         }
         let steps = StepDraft::all(node)?;
         let mut sources = Sources::new(interface, &steps)?;
+        let (mut outputs, patterns) = (Vec::new(), patterns_of(&interface.outputs));
         for (input, link) in interface.inputs.iter().zip(inputs) {
+            if patterns.contains("inputs") {
+                let name = format!("{INPUT}{}", input.name);
+                outputs.push((Sink { name, ..Sink::default() }, vec![link.clone()]));
+            }
             sources.define(input.name.clone(), None, link);
         }
         self.depth += 1;
@@ -46,7 +51,6 @@ impl Compiler<'_> {
             self.add_step(&steps[position], position, process, &mut sources, caller)?;
         }
         self.depth -= 1;
-        let mut outputs = Vec::new();
         for output in node.records("outputs", "id", "type")? {
             let SinkDraft { sink, sources: written } =
                 SinkDraft::read(&output, "outputSource", scope)?;
@@ -67,7 +71,12 @@ impl Compiler<'_> {
         let mut interface = Interface { inputs: Vec::new(), ..process.interface.clone() };
         // A tool has seen to these itself, with its inputs at hand.
         for output in interface.outputs.iter_mut().filter(|_| process.tool.is_some()) {
-            *output = crate::process::Parameter { name: output.name.clone(), ..Default::default() };
+            let Parameter { name, kind, .. } = std::mem::take(output);
+            output.name = name;
+            // Only its type tells an empty array of values from one of files.
+            if exit == Exit::Documents && kind.is_plain_array() {
+                output.kind = kind;
+            }
         }
         draft.operation.work = Work::Leave(interface, exit);
         self.add(draft, &[])
@@ -206,6 +215,12 @@ impl Compiler<'_> {
         self.plan.steps[caller.index()].action = Action::Workflow { exports };
         Ok((caller, is_conditional.then(|| self.port(entry, SKIPPED))))
     }
+}
+
+/// Their formats and secondary files, which may be expressions.
+fn patterns_of(outputs: &[Parameter]) -> String {
+    let all = outputs.iter().chain(outputs.iter().flat_map(|it| it.kind.fields()));
+    all.map(|it| json!([it.format, it.secondary]).to_string()).collect()
 }
 
 fn is_plain(sink: &Sink) -> bool {

@@ -8,7 +8,7 @@ pub use node::Node;
 
 use crate::mistake::{Mistake, Position, Result};
 use crate::value::location;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,6 +28,8 @@ pub struct SourceText {
 pub struct Loader {
     loaded: HashMap<PathBuf, Node>,
     open: Vec<PathBuf>,
+    /// The files that were read since this was last taken.
+    pub read: BTreeSet<PathBuf>,
 }
 
 impl Loader {
@@ -49,6 +51,7 @@ impl Loader {
         }
         let text = read_text(&path).map_err(|why| refuse(format!("cannot read {name}: {why}")))?;
         let source = Arc::new(SourceText { path: path.clone(), name, text });
+        self.read.insert(path.clone());
         self.open.push(path.clone());
         let node = yaml::parse(&Position { source, index: 0, line: 1 }, self);
         self.open.pop();
@@ -64,8 +67,10 @@ impl Loader {
             let absent = || target.mistake(format!("that file has nothing called `{id}`"));
             find(&whole, id).cloned().ok_or_else(absent)
         } else if let Some(target) = map.get("$include") {
-            let text = read_text(&reference(target)?.0)
+            let path = reference(target)?.0;
+            let text = read_text(&path)
                 .map_err(|why| target.mistake(format!("cannot read {}: {why}", target.key())))?;
+            self.read.insert(path);
             Ok(Node::scalar(map.at, text.into()))
         } else if let Some(target) = map.get("$mixin") {
             let base = self.load(&reference(target)?.0, Some(target))?;

@@ -4,6 +4,7 @@ use super::Context;
 use anyhow::{Context as _, Result, anyhow, bail};
 use rquickjs::{CatchResultExt, CaughtError, Ctx, Runtime};
 use serde_json::Value;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 const MEMORY_BYTES: usize = 512 << 20;
@@ -41,6 +42,17 @@ pub fn run(code: &str, library: &str, context: &Context, own: &Value) -> Result<
     }
 }
 
+/// `None` unless the script does nothing with the object but to name fields of it.
+fn fields_used<'s>(script: &'s str, object: &str) -> Option<HashSet<&'s str>> {
+    let field = |(at, _): (usize, _)| {
+        let rest = script[at + object.len()..].strip_prefix('.')?;
+        let end = rest.find(|c: char| !c.is_alphanumeric() && !"_$".contains(c))?;
+        let is_call = rest[end..].trim_start().starts_with('(');
+        (end > 0 && !is_call).then(|| &rest[..end])
+    };
+    script.match_indices(object).map(field).collect()
+}
+
 fn evaluate(
     engine: &Ctx,
     script: &str,
@@ -48,11 +60,32 @@ fn evaluate(
 ) -> rquickjs::Result<Option<String>> {
     // An expression for each item of a long array must not pay for all the inputs each time.
     for (name, value) in globals.into_iter().filter(|(name, _)| script.contains(name)) {
-        engine.globals().set(name, engine.json_parse(value.to_string())?)?;
+        let json = match (value, fields_used(script, name)) {
+            (Value::Object(fields), Some(used)) => {
+                let fields = fields.iter().filter(|(field, _)| used.contains(field.as_str()));
+                Value::from_iter(fields.map(|(field, it)| (field, it.clone()))).to_string()
+            }
+            _ => value.to_string(),
+        };
+        engine.globals().set(name, engine.json_parse(json)?)?;
     }
     let result: rquickjs::Value = engine.eval(script)?;
     if result.is_undefined() {
         return Ok(Some("null".into()));
     }
     engine.json_stringify(result)?.map(|json| json.to_string()).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fields_used;
+
+    #[test]
+    fn fields_are_left_out_only_where_no_use_can_reach_them() {
+        let used = fields_used("inputs.a.path + inputs.b_$;", "inputs");
+        assert_eq!(used, Some(["a", "b_$"].into()));
+        for script in ["f(inputs);", "inputs['a'];", "inputs.hasOwnProperty ('a');", "inputs. a;"] {
+            assert_eq!(fields_used(&format!("inputs.b; {script}"), "inputs"), None, "{script}");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! CommandLineTool and ExpressionTool.
 
 use super::parameters::binding;
-use super::{PROCESS_FIELDS, Reader, Scope};
+use super::{PROCESS_FIELDS, Reader, Scope, Version};
 use crate::document::Node;
 use crate::expression::as_text;
 use crate::mistake::Result;
@@ -46,7 +46,11 @@ impl Reader {
 
     fn requirements(&mut self, tool: &mut Tool, scope: &Scope) -> Result<()> {
         tool.uses_shell = scope.requirement("ShellCommandRequirement").is_some();
-        tool.network = scope.setting(scope.field("NetworkAccess", "networkAccess"))?;
+        tool.network = match scope.field("NetworkAccess", "networkAccess") {
+            // That version has no way to ask for it.
+            None if scope.version == Some(Version::V1_0) => true.into(),
+            access => scope.setting(access)?,
+        };
         let limit = scope.field("ToolTimeLimit", "timelimit");
         tool.time_limit = scope.setting(limit)?;
         if let Some(limit) =

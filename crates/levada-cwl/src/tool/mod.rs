@@ -6,7 +6,7 @@ mod resources;
 mod staging;
 
 use crate::expression::{Context, as_text};
-use crate::process::Tool;
+use crate::process::{Dirent, Tool};
 use crate::value::{Files, location, object};
 use anyhow::{Context as _, Result, bail, ensure};
 use levada_model::Content;
@@ -32,6 +32,20 @@ impl Folders {
             Ok(rest) => location::tidy(&self.output.join(rest)),
             Err(_) => seen,
         }
+    }
+
+    /// The real path of something that the tool made, which a link must not lead elsewhere.
+    pub fn within_reach(&self, path: &Path) -> Result<PathBuf> {
+        let real_path = fs_err::canonicalize(path)?;
+        ensure!(
+            [&self.output, &self.inputs, &self.temporary]
+                .iter()
+                .any(|it| real_path.starts_with(it)),
+            "the output {} leads to {}, which is outside the tool's directories",
+            path.strip_prefix(&self.output).unwrap_or(path).display(),
+            real_path.display()
+        );
+        Ok(real_path)
     }
 
     fn within_output(&self, field: &str, seen: &str) -> Result<PathBuf> {
@@ -118,6 +132,14 @@ impl Tool {
     /// The words of the command line that are the same for all inputs.
     pub fn fixed_words(&self) -> impl Iterator<Item = &String> {
         self.base_command.iter().chain(self.arguments.iter().flat_map(|it| &it.value_from))
+    }
+
+    /// The files that its document spells out, each with its name and text as written.
+    pub fn written_files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.work_dir.iter().filter_map(|dirent| match dirent {
+            Dirent::Entry { name, entry } => Some((name.as_deref()?, entry.as_str())),
+            _ => None,
+        })
     }
 
     /// The output object of an ExpressionTool.

@@ -4,7 +4,7 @@ use super::{Folders, Invocation};
 use crate::document::read_text;
 use crate::expression::Context;
 use crate::operation::UPDATED;
-use crate::process::{Collect, Parameter, Tool};
+use crate::process::{Collect, Listing, Parameter, Tool};
 use crate::types::Type;
 use crate::value::object::{self, LISTING};
 use crate::value::{Files, location};
@@ -38,7 +38,8 @@ impl Tool {
         let mut collector = Collector { tool: self, context, folders, files };
         let written = folders.output.join(OUTPUT_FILE);
         let made = if written.is_file() {
-            let made = read_text(&written).and_then(|text| Ok(serde_json::from_str(&text)?));
+            let made = read_text(&folders.within_reach(&written)?)
+                .and_then(|text| Ok(serde_json::from_str(&text)?));
             let mut made: Value = made.context(OUTPUT_FILE)?;
             ensure!(made.is_object(), "{OUTPUT_FILE} must hold an object");
             locate(&mut made, folders, true)?;
@@ -152,10 +153,15 @@ impl Collector<'_, '_> {
             for path in expand(&self.folders.output, &full) {
                 if (!only_directories || path.is_dir()) && seen.insert(path.clone()) {
                     let mut file = self.files.at_path(&path)?;
+                    let listing = collect.load_listing.unwrap_or(interface.listing);
+                    if collect.load_contents
+                        || (listing != Listing::None && object::is_directory(&file))
+                    {
+                        self.folders.within_reach(&path)?;
+                    }
                     if collect.load_contents {
                         self.files.load_contents(&mut file, interface.truncates)?;
                     }
-                    let listing = collect.load_listing.unwrap_or(interface.listing);
                     self.files.load_listing(&mut file, listing)?;
                     found.push(file);
                 }

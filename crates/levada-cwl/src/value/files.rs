@@ -13,7 +13,7 @@ use std::path::PathBuf;
 /// The most that `loadContents` takes.
 const CONTENTS_BYTES: usize = 64 << 10;
 /// Links can make a directory endless.
-const LISTING_DEPTH: usize = 40;
+const LISTING_DEPTH: usize = 32;
 
 pub struct Files<'s> {
     pub(crate) shelf: &'s mut dyn Shelf,
@@ -153,11 +153,11 @@ impl<'s> Files<'s> {
         let mut bytes = Vec::new();
         match self.on_disk(file) {
             Some(path) => {
+                ensure!(path.is_file(), "{name} is not a regular file");
                 fs_err::File::open(path)?.take(CONTENTS_BYTES as u64).read_to_end(&mut bytes)?;
             }
-            None => bytes = self.shelf.read(&self.content_of(file)?)?,
+            None => bytes = self.shelf.read_start(&self.content_of(file)?, CONTENTS_BYTES)?,
         }
-        bytes.truncate(CONTENTS_BYTES);
         ensure!(truncates || str::from_utf8(&bytes).is_ok(), "{name} is not UTF-8 text");
         file["contents"] = String::from_utf8_lossy(&bytes).into();
         Ok(())
@@ -166,13 +166,24 @@ impl<'s> Files<'s> {
     pub(crate) fn load_listing(&mut self, directory: &mut Value, listing: Listing) -> Result<()> {
         match listing {
             Listing::None => Ok(()),
-            Listing::Shallow => self.list(directory, 1),
-            Listing::Deep => self.list(directory, LISTING_DEPTH),
+            Listing::Shallow => self.list(directory),
+            Listing::Deep => self.list_deep(directory, 0),
         }
     }
 
-    fn list(&mut self, directory: &mut Value, depth: usize) -> Result<()> {
-        if !object::is_directory(directory) || depth == 0 {
+    fn list_deep(&mut self, directory: &mut Value, depth: usize) -> Result<()> {
+        ensure!(
+            depth <= LISTING_DEPTH,
+            "a listing is nested more than {LISTING_DEPTH} deep at {}; a link may lead in a circle",
+            object::basename(directory)
+        );
+        self.list(directory)?;
+        let mut members = object::members_mut(directory, LISTING).iter_mut();
+        members.try_for_each(|member| self.list_deep(member, depth + 1))
+    }
+
+    fn list(&mut self, directory: &mut Value) -> Result<()> {
+        if !object::is_directory(directory) {
             return Ok(());
         }
         if !directory[LISTING].is_array() {
@@ -189,8 +200,7 @@ impl<'s> Files<'s> {
             }
             directory[LISTING] = members.into();
         }
-        let mut members = object::members_mut(directory, LISTING).iter_mut();
-        members.try_for_each(|member| self.list(member, depth - 1))
+        Ok(())
     }
 
     pub(crate) fn at_path(&self, path: &std::path::Path) -> Result<Value> {

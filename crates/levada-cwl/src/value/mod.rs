@@ -16,7 +16,7 @@ use levada_model::record::Output;
 use levada_model::{Content, Place, TreeEntry};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const VALUE_FILE: &str = "value.json";
 
@@ -24,6 +24,10 @@ const VALUE_FILE: &str = "value.json";
 pub trait Shelf {
     fn read(&mut self, content: &Content) -> Result<Vec<u8>>;
     fn put(&mut self, bytes: Vec<u8>) -> Result<Content>;
+
+    fn read_start(&mut self, content: &Content, length: usize) -> Result<Vec<u8>> {
+        Ok(self.read(content)?.into_iter().take(length).collect())
+    }
 }
 
 /// Keeps bytes within their documents, for use before there is a store.
@@ -44,6 +48,16 @@ impl Shelf for InMemory {
 pub fn local_paths(value: &Value) -> Vec<(PathBuf, bool)> {
     let local = |it| Some((object::local_path(it)?, object::is_directory(it)));
     object::all(value).into_iter().filter_map(local).collect()
+}
+
+/// Gives each file and directory on this machine another path.
+pub fn move_paths(value: &mut Value, moved: impl Fn(&Path) -> PathBuf) -> Result<()> {
+    object::each(value, &mut |it| {
+        if let Some(path) = object::local_path(it) {
+            object::set_path(it, &moved(&path));
+        }
+        Ok(())
+    })
 }
 
 /// The entries that put a file or directory at `path` within another directory.

@@ -4,6 +4,7 @@ use super::runtime::Runtime;
 use crate::Context;
 use crate::building::{self, Folder};
 use crate::file_digests::by_stamp;
+use crate::provisions::Unavailable;
 use anyhow::{Context as _, Result, ensure};
 use levada_model::Digest;
 use levada_model::plan::{Step, is_image_path};
@@ -30,7 +31,7 @@ pub struct Image {
 #[derive(Default)]
 pub struct Images {
     /// By the modules that are loaded, and whether it is for image files.
-    runtimes: BTreeMap<(Vec<String>, bool), Runtime>,
+    runtimes: BTreeMap<(Vec<String>, bool), Result<Runtime, Unavailable>>,
     /// By the runtime's program and the reference.
     known: BTreeMap<(PathBuf, OsString), Option<Image>>,
 }
@@ -46,7 +47,7 @@ impl Images {
     /// path of an Apptainer image from the step's folder.
     ///
     /// An image that is not here is pulled, unless `context.look_only`: then the result is `None`.
-    /// If no runtime is here, the error is an [`Unavailable`](crate::provisions::Unavailable).
+    /// If no runtime is here, the error is an [`Unavailable`].
     pub fn resolve(
         &mut self,
         reference: &str,
@@ -62,9 +63,13 @@ impl Images {
             is_image_path(reference).then(|| crate::filter::plain(&step.dir.join(reference)));
         let need = (step.settings.modules.clone(), path.is_some() || reference.contains("://"));
         if !self.runtimes.contains_key(&need) {
-            self.runtimes.insert(need.clone(), Runtime::find(step, need.1)?);
+            let found = match Runtime::find(step, need.1) {
+                Ok(runtime) => Ok(runtime),
+                Err(error) => Err(error.downcast()?),
+            };
+            self.runtimes.insert(need.clone(), found);
         }
-        let runtime = &self.runtimes[&need];
+        let runtime = self.runtimes[&need].as_ref().map_err(|it| Unavailable(it.0.clone()))?;
         let key = (runtime.program.clone(), path.clone().map_or(reference.into(), Into::into));
         if !self.known.contains_key(&key) {
             let found = match path {

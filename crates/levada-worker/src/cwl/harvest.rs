@@ -33,7 +33,7 @@ pub fn store(
             Ok(Content::inline(&[]))
         };
         let shape = match is_directory {
-            true => within_reach(&path, folders).and_then(|_| levada_store::walk_tree(&path, note)),
+            true => folders.within_reach(&path).and_then(|_| levada_store::walk_tree(&path, note)),
             false => note(&path),
         };
         shapes.insert(path, shape.map_err(refusal)?);
@@ -87,7 +87,7 @@ fn origin(path: &Path, folders: &Folders) -> Result<(PathBuf, bool)> {
     // The usual case needs no search for links.
     let is_plain =
         file.is_file() && path.parent() == Some(&folders.output) && !folders.output.is_symlink();
-    let real_path = if is_plain { path.to_owned() } else { within_reach(path, folders)? };
+    let real_path = if is_plain { path.to_owned() } else { folders.within_reach(path)? };
     if !is_plain {
         file = fs_err::metadata(&real_path)?;
     }
@@ -96,17 +96,4 @@ fn origin(path: &Path, folders: &Folders) -> Result<(PathBuf, bool)> {
         fs_err::File::open(&real_path)?;
     }
     Ok((real_path, file.nlink() > 1))
-}
-
-fn within_reach(path: &Path, folders: &Folders) -> Result<PathBuf> {
-    let real_path = fs_err::canonicalize(path)?;
-    ensure!(
-        [&folders.output, &folders.inputs, &folders.temporary]
-            .iter()
-            .any(|it| real_path.starts_with(it)),
-        "the output {} leads to {}, which is outside the tool's directories",
-        path.strip_prefix(&folders.output).unwrap_or(path).display(),
-        real_path.display()
-    );
-    Ok(real_path)
 }

@@ -3,10 +3,11 @@
 mod by_hand;
 mod execute;
 mod harvest;
+mod shelf;
 mod workplace;
 
 use crate::Context;
-use crate::command::Programs;
+use crate::command::{NamedFiles, Programs};
 use crate::container::Image;
 use crate::environment::{Environment, find_program};
 use crate::log::{Log, redact};
@@ -14,14 +15,14 @@ use crate::shortage::explain_full_disk;
 use crate::slot::Slot;
 use crate::stop::Stop;
 use anyhow::Result;
-use levada_cwl::value::{Files, Shelf};
-use levada_cwl::{Operation, Progress};
+use levada_cwl::value::Files;
+use levada_cwl::{Operation, Progress, Tool};
 use levada_model::plan::Step;
 use levada_model::record::{Attempt, Outputs};
-use levada_model::{Activation, Content, Fact, Identity, Place, Stamp, StepId, Task};
-use levada_store::{Reader, Store};
+use levada_model::{Activation, Fact, Identity, Place, Stamp, StepId, Task};
+use shelf::{StoreFault, StoreShelf};
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 use workplace::Workplace;
 
@@ -35,6 +36,7 @@ pub struct CwlStep {
     image: Option<Image>,
     /// Where the program of `baseCommand` is, unless the tool has its own `PATH`.
     program: Option<PathBuf>,
+    pub named_files: NamedFiles,
 }
 
 /// What one attempt works with.
@@ -46,31 +48,6 @@ struct Bench<'a, 'l> {
     workplace: &'a mut Option<Workplace>,
     log: &'a mut Log<'l>,
     peak_memory: &'a mut u64,
-}
-
-struct StoreShelf<'s> {
-    store: &'s Store,
-    reader: Reader<'s>,
-}
-
-/// Marks an error as the machine's, where most are the tool's.
-#[derive(Debug)]
-struct StoreFault;
-
-impl std::fmt::Display for StoreFault {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("cannot use the store")
-    }
-}
-
-impl Shelf for StoreShelf<'_> {
-    fn read(&mut self, content: &Content) -> Result<Vec<u8>> {
-        self.reader.read(content).map(Vec::from).map_err(|error| error.context(StoreFault))
-    }
-
-    fn put(&mut self, bytes: Vec<u8>) -> Result<Content> {
-        self.store.put(bytes).map_err(|error| error.context(StoreFault))
-    }
 }
 
 fn refusal(error: anyhow::Error) -> Stop {
@@ -87,25 +64,26 @@ impl CwlStep {
         let program = name
             .filter(|name| !name.contains('/'))
             .and_then(|it| find_program(it, &environment.path));
-        Ok(Self { id, step: step.clone(), operation, environment, image, program })
+        let named_files = on_host(&operation, step).map(|tool| {
+            let values = tool.variables.iter().map(|(_, value)| value.as_str());
+            let texts = Vec::from_iter(tool.written_files().map(|(_, text)| text).chain(values));
+            let text = format!("{}\n{}", as_command(tool), texts.join("\n"));
+            NamedFiles::new(&text, &environment, &step.dir)
+        });
+        let (step, named_files) = (step.clone(), named_files.unwrap_or_default());
+        Ok(Self { id, step, operation, environment, image, program, named_files })
     }
 
     pub fn identity(&self, programs: &mut Programs) -> Result<Identity> {
         let mut identity = self.operation.identity(self.step.bindings.len())?;
         identity.ingredients.extend(self.environment.ingredients.clone());
-        let Some(tool) =
-            self.operation.command().filter(|_| self.step.settings.container.is_none())
-        else {
-            return Ok(identity);
+        let Some(tool) = on_host(&self.operation, &self.step) else { return Ok(identity) };
+        let path = match tool.variables.iter().rfind(|(name, _)| name == "PATH") {
+            Some((_, own)) => std::env::split_paths(own).filter(|it| it.is_absolute()).collect(),
+            None => self.environment.path.clone(),
         };
-        // Without a shell or an interpreter's script, later words are no programs.
-        let words = Vec::from_iter(tool.fixed_words().map(String::as_str));
-        let is_script = tool.uses_shell || words.contains(&"-c");
-        let text = words[..if is_script { words.len() } else { words.len().min(1) }].join(" ");
-        let mut path = self.environment.path.clone();
-        let folder = words.first().and_then(|program| Path::new(program).parent());
-        path.splice(..0, folder.filter(|folder| folder.is_absolute()).map(Into::into));
-        let named = programs.named_by(&text, std::iter::empty(), &path);
+        let scripts = tool.written_files().map(|(name, text)| (name, text.as_bytes()));
+        let named = programs.named_by(&as_command(tool), scripts, &path);
         identity
             .ingredients
             .extend(named.into_iter().map(|(name, it)| (format!("program {name}"), it)));
@@ -192,6 +170,17 @@ impl CwlStep {
         harvest::store(&made, &folders, bench.context, files)?;
         files.pack_fields(made).map_err(refusal)
     }
+}
+
+/// The tool, if it starts this machine's programs.
+fn on_host<'o>(operation: &'o Operation, step: &Step) -> Option<&'o Tool> {
+    operation.command().filter(|_| step.settings.container.is_none())
+}
+
+/// Only to be searched for programs and files, as the text of a `run:` step is.
+fn as_command(tool: &Tool) -> String {
+    let spell = |it: &String| if it.starts_with('/') { format!("'{it}'") } else { it.clone() };
+    Vec::from_iter(tool.fixed_words().map(spell)).join(" ")
 }
 
 /// An output that refers to one of the user's files is good only while that file stays where it is.

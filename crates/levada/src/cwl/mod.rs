@@ -42,7 +42,7 @@ pub fn cwl(args: &CwlArgs, home: &HomeArg) -> Result<u8> {
 
 fn run(
     args: &CwlArgs,
-    Compiled { plan, object }: Compiled,
+    Compiled { plan, object, job_files }: Compiled,
     home: &Home,
     pointer: &Pointer,
 ) -> Result<u8> {
@@ -80,7 +80,8 @@ fn run(
         Ok(journal.documents(&run, stream)?.pop())
     };
     let document = found()?.context("the journal does not have the output object")?;
-    let object = outdir::deliver(&document.content, &plan, &home.store(), &args.outdir)?;
+    let needed = outdir::Needed::by(&plan, job_files.into_iter().chain([home.root().into()]));
+    let object = outdir::deliver(&document.content, &needed, &home.store(), &args.outdir)?;
     output::print(&(levada_cwl::as_indented_json(&object) + "\n"))?;
     Ok(exit::DONE)
 }

@@ -25,7 +25,7 @@ impl Shelf for Stored<'_> {
 }
 
 /// Returns the output object, with the paths and checksums of those files.
-pub fn deliver(document: &Content, plan: &Plan, store: &Store, outdir: &Path) -> Result<Value> {
+pub fn deliver(document: &Content, needed: &Needed, store: &Store, outdir: &Path) -> Result<Value> {
     let shelf = &mut Stored(store.reader());
     let mut files = Files::new(shelf);
     let mut value = files.unpack(document)?;
@@ -33,10 +33,13 @@ pub fn deliver(document: &Content, plan: &Plan, store: &Store, outdir: &Path) ->
         return Ok(value);
     }
     fs_err::create_dir_all(outdir)?;
-    let (outdir, needed) = (fs_err::canonicalize(outdir)?, Needed::by(plan));
+    let outdir = fs_err::canonicalize(outdir)?;
     let is_reserved = |name: &str, content: &Content| {
         let path = outdir.join(name);
-        let is_blocked = path.parent().is_some_and(|it| it.exists() && !it.is_dir());
+        // A numbered folder may be a file, or an input.
+        let folder = path.parent().filter(|folder| *folder != outdir);
+        let is_blocked =
+            folder.is_some_and(|it| (it.exists() && !it.is_dir()) || needed.paths.contains(it));
         is_blocked || (needed.covers(&path) && !is_there(&path, content))
     };
     let layout = lay_out(&mut value, &mut files, &is_reserved)?;
@@ -64,21 +67,22 @@ pub fn deliver(document: &Content, plan: &Plan, store: &Store, outdir: &Path) ->
 }
 
 /// What the same command needs in order to run again.
-struct Needed {
+pub struct Needed {
     paths: HashSet<PathBuf>,
     above: HashSet<PathBuf>,
 }
 
 impl Needed {
-    fn by(plan: &Plan) -> Self {
+    pub fn by(plan: &Plan, others: impl Iterator<Item = PathBuf>) -> Self {
         let values = plan.inputs.iter().flat_map(|input| match &input.source {
             Source::Cwl(values) => &values[..],
             _ => &[],
         });
         let inputs = values.flat_map(|(_, value)| local_paths(value)).map(|(path, _)| path);
         let (mut paths, mut above) = (HashSet::new(), HashSet::new());
+        let documents = plan.inner_files.iter().chain([&plan.file]).cloned();
         // An input may be a link, or lie behind one.
-        for path in inputs.chain([plan.file.clone()]) {
+        for path in inputs.chain(documents).chain(others) {
             let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
             paths.extend(folder.zip(path.file_name()).map(|(folder, name)| folder.join(name)));
             paths.extend(path.canonicalize());

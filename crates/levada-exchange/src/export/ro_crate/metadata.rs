@@ -26,7 +26,8 @@ const PROFILES: [(&str, &str, &str); 3] = [
     (WORKFLOW_CRATE, "Workflow RO-Crate", "1.0"),
 ];
 const RUN: &str = "#run";
-const LANGUAGE: &str = "#levada";
+const LEVADA: &str = "#levada";
+const CWL: &str = "https://w3id.org/workflowhub/workflow-ro-crate#cwl";
 
 pub fn uri(text: &str) -> String {
     const ESCAPED: &AsciiSet =
@@ -99,6 +100,7 @@ impl Writer<'_> {
     fn add_workflow(&self, entities: &mut Json) -> Result<()> {
         let plan = &self.subject.run.plan;
         let runs_code = |&step: &StepId| !matches!(plan[step].action, Action::Workflow { .. });
+        let is_cwl = plan.file.extension().is_some_and(|it| it == "cwl");
         let slots = |is_output| {
             let own = self.parameters.iter().filter(|it| it.is_output == is_output);
             Vec::from_iter(own.map(|parameter| to(&parameter.id)))
@@ -109,18 +111,25 @@ impl Writer<'_> {
                 "contentSize": size.to_string(), "description": is_modified.then_some(MODIFIED),
             });
             if at == 0 {
+                let language = if is_cwl { CWL } else { LEVADA };
                 file["@type"] = json!(["File", "SoftwareSourceCode", "ComputationalWorkflow"]);
-                (file["name"], file["programmingLanguage"]) = (json!(plan.name), to(LANGUAGE));
+                (file["name"], file["programmingLanguage"]) = (json!(plan.name), to(language));
                 (file["input"], file["output"]) = (slots(false).into(), slots(true).into());
                 file["hasPart"] =
                     plan.step_ids().filter(runs_code).map(|it| to(&self.tool_id(it))).collect();
             }
             entities.push_fields(&file)?;
         }
-        entities.push_fields(&json!({
-            "@id": LANGUAGE, "@type": "ComputerLanguage", "name": "Levada",
-            "version": env!("CARGO_PKG_VERSION"),
-        }))?;
+        entities.push_fields(&match is_cwl {
+            true => json!({
+                "@id": CWL, "@type": "ComputerLanguage", "name": "Common Workflow Language",
+                "alternateName": "CWL", "url": to("https://www.commonwl.org/"),
+            }),
+            false => json!({
+                "@id": LEVADA, "@type": "ComputerLanguage", "name": "Levada",
+                "version": env!("CARGO_PKG_VERSION"),
+            }),
+        })?;
         for step in plan.step_ids().filter(runs_code) {
             let description = match &plan[step].action {
                 Action::Command { text, .. } | Action::Cwl { summary: text, .. } => {
