@@ -5,6 +5,7 @@
 
 pub mod command;
 pub mod condition;
+pub mod cwl;
 pub mod dax;
 pub mod frames;
 pub mod journal;
@@ -32,7 +33,8 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] = targets![
-    command, condition, dax, frames, journal, lines, pack, pattern, sheet, units, wfformat, workbook, workflow
+    command, condition, cwl, dax, frames, journal, lines, pack, pattern, sheet, units, wfformat,
+    workbook, workflow
 ];
 
 fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
