@@ -90,10 +90,15 @@ pub fn report(error: &anyhow::Error, command: &Command) -> u8 {
         return DONE;
     }
     let mistakes = error.downcast_ref::<Mistakes>();
-    let status = if mistakes.is_some() || error.is::<Invalid>() || error.is::<Refused>() { INVALID } else { FAILED };
+    let status = if mistakes.is_some() || error.is::<Invalid>() || error.is::<Refused>() {
+        INVALID
+    } else {
+        FAILED
+    };
     let status = if error.is::<Interrupted>() { INTERRUPTED } else { status };
     let is_unsupported = error.is::<Unsupported>() || mistakes.is_some_and(|it| it.is_unsupported);
-    let status = if is_unsupported && matches!(command, Command::Cwl(_)) { UNSUPPORTED } else { status };
+    let status =
+        if is_unsupported && matches!(command, Command::Cwl(_)) { UNSUPPORTED } else { status };
     let message = text::lines(&format!("{error:#}"));
     if command.wants_json() {
         let mut report = json!({"error": message});

@@ -31,7 +31,8 @@ impl Pointer {
 
     /// With a space before each.
     pub fn options(&self) -> String {
-        self.home_option.clone() + &self.run.map_or(String::new(), |run| format!(" --run {}", run.0))
+        self.home_option.clone()
+            + &self.run.map_or(String::new(), |run| format!(" --run {}", run.0))
     }
 
     pub fn command(&self, verb: &str, name: &str, key: &Key) -> String {

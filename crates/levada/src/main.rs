@@ -20,8 +20,8 @@ mod upkeep;
 mod workflow;
 
 use args::{Cli, Command, HomeArg};
-use cluster::asking;
 use clap::{CommandFactory, Parser};
+use cluster::asking;
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -36,7 +36,10 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
     if command.is_about_the_home() && home.is_remote() {
         return asking::forward(home);
     }
-    anyhow::ensure!(command.is_about_the_home() || !HomeArg::is_served(), "a server does not do that");
+    anyhow::ensure!(
+        command.is_about_the_home() || !HomeArg::is_served(),
+        "a server does not do that"
+    );
     match command {
         Command::Worker(args) => cluster::worker::worker(args, home)?,
         Command::Serve(args) => cluster::serve::serve(args, home)?,

@@ -120,7 +120,9 @@ pub fn task(activations: Vec<Activation>) -> Task {
     Task {
         id,
         step,
-        worker: Default::default(), slot: 0, errand: levada_model::Errand::Run,
+        worker: Default::default(),
+        slot: 0,
+        errand: levada_model::Errand::Run,
         activations,
         budget,
         keep: true,

@@ -131,7 +131,9 @@ impl Bench {
         self.worker.start(Task {
             id,
             step,
-            worker: Default::default(), slot: 0, errand: levada_model::Errand::Run,
+            worker: Default::default(),
+            slot: 0,
+            errand: levada_model::Errand::Run,
             activations,
             budget,
             cpus: 1,

@@ -268,7 +268,8 @@ pub fn not_ended(view: &View, step: StepId, key: &Key) -> (&'static str, Vec<Rea
     let mut reasons: Vec<_> = reads(plan, step).filter_map(awaited).collect();
     let of_step = format!("step `{}` ", plan[step].name);
     let waits = view.progress().waits.iter().filter_map(|wait| wait.strip_prefix(&of_step));
-    reasons.extend(waits.map(|wait| Reason::about("waits", &plan[step].name, format!("it {wait}"))));
+    reasons
+        .extend(waits.map(|wait| Reason::about("waits", &plan[step].name, format!("it {wait}"))));
     if reasons.is_empty() {
         let text =
             format!("it needs its turn on a free core (the step has {})", standing::phrase(tally));
