@@ -425,6 +425,48 @@ def test_a_crate_has_all_documents_of_a_workflow(project):
     assert entities[language]["name"] == "Common Workflow Language"
 
 
+@pytest.mark.parametrize("command", ["cwl", "run"])
+def test_a_crate_has_the_users_files_and_what_is_imported(project, command):
+    project.files({"a.txt": "a\n", "script.sh": "cat $1"})
+    number = {"type": "int", "outputBinding": {"outputEval": "$(inputs.f.size)"}}
+    project.write("number.yml", json.dumps(number))
+    outputs = {"out": "stdout", "size": {"$import": "number.yml"}}
+    tool = shell({"$include": "script.sh"}, {"f": "File"}, outputs)
+    cwl.write(project, tool, f=file("a.txt"))
+    project.levada(command, "main.cwl", "job.json")
+
+    project.levada("export", "ro-crate", "-o", "crate")
+    project.levada("export", "ro-crate", "--no-data", "-o", "bare")
+
+    crate = files_under(project.root / "crate")
+    entities = {it["@id"]: it for it in json.loads(crate.pop("ro-crate-metadata.json"))["@graph"]}
+    data = {"inputs/f/a.txt": "a\n", "outputs/out/out.txt": "a\n", "outputs/size.json": "2"}
+    code = {f"workflow/{name}" for name in ("main.cwl", "script.sh", "number.yml")}
+    assert set(crate) == code | set(data)
+    assert {name: crate[name].decode() for name in data} == data
+    results = {it["@id"]: entities[it["@id"]] for it in entities["#run"]["result"]}
+    assert set(results) == {"outputs/out/", "outputs/size.json"}
+    assert entities[results["outputs/out/"]["exampleOfWork"]["@id"]]["name"] == "out"
+    assert entities["inputs/f/"]["contentSize"] == "2"
+    assert set(files_under(project.root / "bare")) == code | {"ro-crate-metadata.json"}
+
+
+def test_cat_prints_a_value_that_is_one_file(project):
+    words(project, chain(), "ab", "cd")
+    run(project)
+
+    assert project.cat("upper.out") == "AB\nCD\n"
+    assert project.cat("back.out", 1) == "DC\n"
+
+
+def test_the_file_that_stdin_names_counts_for_reuse(project):
+    cwl.write(project, shell("cat", stdin=str(project.outside / "text")))
+
+    for text in ("first", "second"):
+        (project.outside / "text").write_text(text)
+        assert texts(cwl.run(project).json["out"]) == text
+
+
 def test_each_output_of_a_cwl_step_is_a_stream_of_its_own(project):
     outputs = {"none": "string[]", "no-files": "File[]"}
     tool = shell("""echo '{"none": [], "no-files": []}' > cwl.output.json""", outputs=outputs)

@@ -1,4 +1,4 @@
-"""DockerRequirement with real Podman and Apptainer."""
+"""DockerRequirement with real Podman and Apptainer, and with a runtime that is stuck."""
 
 import pytest
 
@@ -47,3 +47,12 @@ def test_a_tool_runs_in_its_image(box, project, runtime):
         cwl.write(project, shell("readlink /proc/self/ns/net", hints=hints, cwlVersion="v1.0"))
         networks.add(texts(cwl.run(project, **containers.where).json["out"]))
     assert len(networks) == 1
+
+
+@pytest.mark.slow
+def test_a_runtime_that_never_answers_is_given_up(project):
+    project.write(project.outside / "docker", "#!/bin/sh\nexec sleep 600\n", True)
+    cwl.write(project, shell("true", requirements={"DockerRequirement": {"dockerPull": "any"}}))
+    env = {"PATH": f"{project.outside}:{project.env['PATH']}", "LEVADA_CONTAINER_RUNTIME": "docker"}
+
+    cwl.run(project, env=env, code=33, timeout=90).says("no answer within 20 s")

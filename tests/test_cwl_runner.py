@@ -251,3 +251,73 @@ def test_brackets_and_quotes_may_be_indented_too_little(project):
     project.edit("main.cwl", "echo", "[echo,\na\n]\narguments:\n  - valueFrom: 'it''s\n  b'")
 
     assert texts(cwl.run(project).json["out"]) == "a it's b c\n"
+
+
+def test_force_executes_what_could_be_reused(project):
+    cwl.write(project, shell("note ran"))
+    cwl.run(project)
+    cwl.run(project)
+    assert len(project.ledger()) == 1
+
+    cwl.run(project, "--force")
+
+    assert len(project.ledger()) == 2
+
+
+@pytest.mark.parametrize("name", ["err.txt", "out.txt"])
+def test_a_failure_shows_the_end_of_redirected_stderr(project, name):
+    cwl.write(project, shell("seq 100000 >&2; echo bo''om >&2; exit 3", stderr=name))
+
+    cwl.run(project, code=1).says("boom")
+
+    assert "100000\nboom\n" in project.levada("logs", "main").stdout
+
+
+def test_an_empty_basename_gets_a_generated_name(project):
+    listing = "[{class: 'File', basename: '', contents: 'text'}]"
+    folder = f"{{class: 'Directory', basename: '', listing: {listing}}}"
+    cwl.write(project, script(f"$({{out: {folder}}})"))
+
+    made = cwl.run(project).json["out"]
+
+    assert made["basename"]
+    assert texts(made["listing"]) == ["text"]
+
+
+@pytest.mark.parametrize("listing", ["no_listing", "deep_listing"])
+def test_a_broken_link_in_a_directory_is_named(project, listing):
+    project.write("d/a.txt")
+    (project.root / "d/link").symlink_to("nowhere")
+    tool = shell("true") | {"inputs": {"d": {"type": "Directory", "loadListing": listing}}}
+    cwl.write(project, tool, d={"class": "Directory", "path": "d"})
+
+    said = cwl.run(project, code=2).stderr
+
+    assert said.count("d/link is a broken link") == 1
+    assert "os error" not in said
+
+
+def test_the_job_may_come_from_standard_input(project):
+    project.write("a.txt", "piped\n")
+    cwl.write(project, shell("cat $1", {"f": "File"}))
+
+    running = project.spawn("cwl", "main.cwl", "-")
+    running.process.stdin.write(b"f: {class: File, path: a.txt}")
+    running.process.stdin.close()
+
+    assert texts(running.wait().json["out"]) == "piped\n"
+
+
+def test_help_after_the_document_lists_its_inputs(project):
+    inputs = {"reads": {"type": "File", "doc": "What to align"}, "n": {"type": "int", "default": 3}}
+    cwl.write(project, shell("true") | {"inputs": inputs})
+
+    lines = project.levada("cwl", "main.cwl", "--help").stdout.splitlines()
+
+    assert lines[-2:] == ["  --reads  File  What to align", "  --n      int [default: 3]"]
+
+
+def test_a_misspelt_field_is_named_when_its_input_is_missing(project):
+    project.files({"main.cwl": TOOL, "job.json": "other: 1\nwrod: a"})
+
+    cwl.run(project, code=2).says("there is no input `wrod`; did you mean `word`?")

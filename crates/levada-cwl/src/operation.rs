@@ -5,7 +5,7 @@ use crate::exchange::{self, Import};
 use crate::expression::{Context, Dialect};
 use crate::links::{self, Sink};
 use crate::process::{Interface, Tool};
-use crate::value::{Files, layout, object};
+use crate::value::{Files, object};
 use anyhow::{Context as _, Result, bail, ensure};
 use levada_model::record::{Output, Outputs};
 use levada_model::{Activation, Digest, Identity, Key, Sight};
@@ -90,6 +90,17 @@ impl Operation {
             Work::Run(tool) if tool.expression.is_none() => Some(tool),
             _ => None,
         }
+    }
+
+    /// Whether its documents are CWL values, and not ordinary files and folders.
+    pub fn gives_values(&self) -> bool {
+        !matches!(self.work, Work::Leave(_, Exit::Documents | Exit::Results))
+    }
+
+    /// The fields of the output object, if that is what it makes.
+    pub fn object_fields(&self) -> Option<Vec<String>> {
+        let Work::Leave(interface, Exit::Object) = &self.work else { return None };
+        Some(interface.outputs.iter().map(|output| output.name.clone()).collect())
     }
 
     pub(crate) fn summary(&self) -> String {
@@ -218,14 +229,10 @@ fn leave(interface: &Interface, exit: Exit, made: Value, files: &mut Files) -> R
         Exit::Values => return files.pack_fields(object),
         Exit::Object => outputs.push(files.pack(object)?),
         Exit::Documents | Exit::Results => {
-            for ((name, mut value), output) in fields(object).zip(&interface.outputs) {
+            for ((name, value), output) in fields(object).zip(&interface.outputs) {
                 let made = match exit {
                     Exit::Documents => exchange::export(value, &output.kind, files)?,
-                    _ if object::all(&value).is_empty() => vec![files.pack(value)?],
-                    _ => {
-                        let layout = layout::lay_out(&mut value, files, &|_, _| false)?;
-                        vec![Output::new("", layout::as_tree(&layout))]
-                    }
+                    _ => vec![files.as_result(value)?],
                 };
                 outputs.extend(made.into_iter().map(|it| Output { port: (&name).into(), ..it }));
             }

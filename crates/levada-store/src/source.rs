@@ -42,7 +42,11 @@ pub fn walk_tree(
         .follow_links(true)
         .min_depth(1)
         .into_iter()
-        .collect::<Result<_, _>>()?;
+        .collect::<Result<_, _>>()
+        .map_err(|error| match error.path().filter(|it| it.is_symlink() && !it.exists()) {
+            Some(link) => anyhow!("{} is a broken link", link.display()),
+            None => anyhow!("{error}"),
+        })?;
     let mut entries = Vec::new();
     for (at, entry) in found.iter().enumerate() {
         let is_folder = entry.file_type().is_dir();

@@ -1,9 +1,9 @@
 //! The input object, from a job file and from flags.
 
 use crate::admission::explain;
-use crate::document::Node;
+use crate::document::{Node, short_name};
 use crate::mistake::{Mistake, Result, suggestion};
-use crate::process::{Interface, Listing};
+use crate::process::{Interface, Listing, Literal, Parameter};
 use crate::reading::Scope;
 use crate::types::Type;
 use crate::value::{Files, InMemory, location, object};
@@ -52,8 +52,51 @@ pub fn read(
         let written = file
             .and_then(|file| file.get(&refusal.0))
             .filter(|_| !flagged.contains_key(&refusal.0));
-        Mistake { position: written.map(|node| node.at.clone()), ..Mistake::new(explain(refusal)) }
+        let is_absent = written.is_none() && !flagged.contains_key(&refusal.0);
+        match file.filter(|_| is_absent).and_then(|file| misspelling(file, &refusal.0, &interface))
+        {
+            Some((key, hint)) => key.mistake(format!(
+                "{:#}, and there is no input `{}`{hint}",
+                explain(refusal),
+                key.key()
+            )),
+            None => Mistake {
+                position: written.map(|node| node.at.clone()),
+                ..Mistake::new(explain(refusal))
+            },
+        }
     })
+}
+
+/// A field of the job that is no input but is spelt like the `missing` one, with the hint for it.
+fn misspelling<'n>(
+    job: &'n Node,
+    missing: &str,
+    interface: &Interface,
+) -> Option<(&'n Node, String)> {
+    let keys = job.entries().iter().map(|(key, _)| key);
+    let unknown = keys.filter(|key| interface.inputs.iter().all(|input| input.name != key.key()));
+    unknown.map(|key| (key, suggestion(key.key(), [missing]))).find(|(_, hint)| !hint.is_empty())
+}
+
+/// Each input's name, and in words its type, its default and its `doc` or `label`.
+pub fn describe(process: &Node, interface: &Interface) -> Vec<(String, String)> {
+    let nodes = process.records("inputs", "id", "type").unwrap_or_default();
+    let describe = |input: &Parameter| {
+        let is_own = |it: &&Node| it.get("id").is_some_and(|id| short_name(id.key()) == input.name);
+        let node = nodes.iter().find(is_own);
+        let mut text = input.kind.to_string();
+        match &input.default {
+            Some(Literal::Plain(value)) => text += &format!(" [default: {value}]"),
+            Some(_) => text += " [has a default]",
+            None => {}
+        }
+        let doc = node.and_then(|it| it.get("doc").or_else(|| it.get("label")));
+        let lines = doc.into_iter().flat_map(Node::items).filter_map(Node::as_str);
+        let words = Vec::from_iter(lines.flat_map(str::split_whitespace));
+        (input.name.clone(), format!("{text}  {}", words.join(" ")).trim_end().to_owned())
+    };
+    interface.inputs.iter().map(describe).collect()
 }
 
 fn from_flags(

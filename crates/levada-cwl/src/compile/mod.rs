@@ -47,6 +47,8 @@ pub struct Compiled {
     pub object: Option<StreamId>,
     /// The job file, and what it imports.
     pub job_files: BTreeSet<PathBuf>,
+    /// The name of each input, and what it takes.
+    pub inputs: Vec<(String, String)>,
 }
 
 struct Compiler<'a> {
@@ -106,7 +108,12 @@ pub fn compile(file: &Path, options: &Options) -> Result<Compiled> {
     }
     plan.inner_files = compiler.reader.loader.read;
     plan.inner_files.remove(&file);
-    Ok(Compiled { plan, object, job_files })
+    Ok(Compiled {
+        plan,
+        object,
+        job_files,
+        inputs: job::describe(&process.node, &process.interface),
+    })
 }
 
 fn split_fragment(file: &Path) -> Result<(PathBuf, Option<String>)> {

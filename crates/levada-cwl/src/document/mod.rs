@@ -33,12 +33,14 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// `named_by` is the place in another file that asks for this one.
+    /// `named_by` is the place in another file that asks for this one. Without that, `-` is
+    /// standard input, as if it were a file in the current directory.
     pub fn load(&mut self, path: &Path, named_by: Option<&Node>) -> Result<Node> {
         let refuse = |message| Mistake {
             position: named_by.map(|node| node.at.clone()),
             ..Mistake::new(message)
         };
+        let is_piped = named_by.is_none() && path == Path::new("-");
         let path = location::tidy(&std::path::absolute(path).map_err(Mistake::new)?);
         let here = std::env::current_dir().unwrap_or_default();
         let name = path.strip_prefix(here).unwrap_or(&path).display().to_string();
@@ -49,7 +51,8 @@ impl Loader {
         } else if self.open.len() >= IMPORT_DEPTH {
             return Err(refuse(format!("imports are nested more than {IMPORT_DEPTH} deep")));
         }
-        let text = read_text(&path).map_err(|why| refuse(format!("cannot read {name}: {why}")))?;
+        let text = if is_piped { text_from(std::io::stdin()) } else { read_text(&path) };
+        let text = text.map_err(|why| refuse(format!("cannot read {name}: {why}")))?;
         let source = Arc::new(SourceText { path: path.clone(), name, text });
         self.read.insert(path.clone());
         self.open.push(path.clone());
@@ -115,8 +118,12 @@ pub fn find<'a>(root: &'a Node, id: &str) -> Option<&'a Node> {
 }
 
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    text_from(std::fs::File::open(path)?)
+}
+
+fn text_from(source: impl Read) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    source.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
     anyhow::ensure!(bytes.len() as u64 <= FILE_BYTES, "it is over {} MiB", FILE_BYTES >> 20);
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| anyhow::anyhow!("it is not UTF-8 text"))?;

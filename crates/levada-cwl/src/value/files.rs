@@ -89,6 +89,11 @@ impl<'s> Files<'s> {
                 _ if object::location(object).is_none() => return check_literal(object),
                 Some(path) => {
                     let found = path.metadata();
+                    ensure!(
+                        found.is_ok() || !path.is_symlink(),
+                        "{} is a broken link",
+                        path.display()
+                    );
                     let found = found.with_context(|| format!("cannot read {}", path.display()))?;
                     (found.is_dir(), found.len())
                 }
@@ -213,7 +218,7 @@ impl<'s> Files<'s> {
 
 /// A literal without a name is called after what it holds, so that each run calls it the same.
 fn name_of(object: &Value) -> String {
-    match (object["basename"].as_str(), object::location(object)) {
+    match (object["basename"].as_str().filter(|name| !name.is_empty()), object::location(object)) {
         (Some(name), _) => name.into(),
         (None, Some(location)) => location::last_part(location),
         (None, None) => {

@@ -8,8 +8,10 @@ mod files;
 pub mod layout;
 pub mod location;
 pub mod object;
+mod stored;
 
 pub use files::Files;
+pub use stored::ReadOnly;
 
 use anyhow::{Context, Result, bail};
 use levada_model::record::Output;
@@ -104,6 +106,15 @@ impl Files<'_> {
         }
         let entries = held.iter().flat_map(|(path, content)| entries_at(path, content));
         Ok(Output::new("", Content::tree(entries.chain(entries_at(VALUE_FILE, &json)).collect())))
+    }
+
+    /// A folder of the value's files, or its JSON if it has none.
+    pub fn as_result(&mut self, mut value: Value) -> Result<Output> {
+        if object::all(&value).is_empty() {
+            return self.pack(value);
+        }
+        let layout = layout::lay_out(&mut value, self, &|_, _| false)?;
+        Ok(Output::new("", layout::as_tree(&layout)))
     }
 
     pub fn unpack(&mut self, document: &Content) -> Result<Value> {

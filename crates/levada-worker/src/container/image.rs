@@ -1,6 +1,6 @@
 //! From the name of an image to the one version of it that a run uses.
 
-use super::runtime::Runtime;
+use super::runtime::{Runtime, Silent};
 use crate::Context;
 use crate::building::{self, Folder};
 use crate::file_digests::by_stamp;
@@ -92,6 +92,7 @@ fn in_runtime(runtime: &Runtime, reference: &str, context: &Context) -> Result<O
     let inspect = || runtime.ask(&["image", "inspect", "--format", "{{.Id}}", reference]);
     let id = match inspect() {
         Ok(id) => id,
+        Err(error) if error.is::<Silent>() => return Err(error),
         Err(_) if context.look_only => return Ok(None),
         Err(_) => {
             pull(runtime, reference, &[reference.as_ref()])?;

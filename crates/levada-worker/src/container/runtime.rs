@@ -6,10 +6,15 @@ use anyhow::{Context as _, Result, bail, ensure};
 use levada_model::plan::Step;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
+/// For an answer to a question. A pull may take any time.
+const PATIENCE: Duration = Duration::from_secs(20);
 const CHOICE: &str = "LEVADA_CONTAINER_RUNTIME";
 /// In order of preference.
 const KINDS: [(&str, Kind); 4] = [
@@ -99,12 +104,43 @@ impl Runtime {
         Ok(runtime)
     }
 
-    /// What it prints.
+    /// What it prints. The error is [`Silent`] if it does not end in time.
     pub fn ask(&self, words: &[&str]) -> Result<String> {
         let mut command = Command::new(&self.program);
         command.args(words).env_clear().envs(&self.variables).stdin(Stdio::null());
-        let answer = command.output().context("it cannot be started")?;
-        ensure!(answer.status.success(), "{}", String::from_utf8_lossy(&answer.stderr).trim());
-        Ok(String::from_utf8_lossy(&answer.stdout).trim().to_owned())
+        // Unlike pipes, files cannot be held open by a process that it leaves behind.
+        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let (mut child, began) = (command.spawn().context("it cannot be started")?, Instant::now());
+        while began.elapsed() < PATIENCE {
+            if let Some(status) = child.try_wait()? {
+                ensure!(status.success(), "{}", text_of(stderr)?);
+                return text_of(stdout);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        child.kill()?;
+        child.wait()?;
+        bail!(Silent)
+    }
+}
+
+fn text_of(mut file: File) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
+#[derive(Debug)]
+pub struct Silent;
+
+impl std::fmt::Display for Silent {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            f,
+            "the runtime gave no answer within {} s; its daemon may be stuck",
+            PATIENCE.as_secs()
+        )
     }
 }

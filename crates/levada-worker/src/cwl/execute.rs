@@ -5,14 +5,17 @@ use crate::Context;
 use crate::command::{Monitor, READ_BYTES};
 use crate::container::{Mount, Request};
 use crate::environment::{Variables, c_path, find_program};
+use crate::log::Log;
 use crate::stop::Stop;
 use levada_cwl::tool::{Folders, Invocation};
 use levada_sys::{Child, Launch};
 use std::ffi::{CString, OsStr, OsString};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+const STDERR_BYTES: u64 = 64 << 10;
 
 impl CwlStep {
     /// Returns the status as a shell gives it.
@@ -21,6 +24,7 @@ impl CwlStep {
         bench: &mut Bench,
         call: &Invocation,
         folders: &Folders,
+        success_codes: &[i32],
     ) -> Result<i32, Stop> {
         let Bench { context, slot, task, .. } = *bench;
         let variables = self.variables(context, &task.gpus, call, true)?;
@@ -31,7 +35,7 @@ impl CwlStep {
             fs_err::create_dir_all(
                 path.parent().filter(|it| *it != folders.output).unwrap_or(Path::new("")),
             )?;
-            fs_err::File::create(path)
+            fs_err::OpenOptions::new().read(true).write(true).create(true).truncate(true).open(path)
         };
         let stdout = call.stdout.as_ref().map(create).transpose().map_err(unusable)?;
         let is_merged = call.stderr.is_some() && call.stderr == call.stdout;
@@ -70,7 +74,28 @@ impl CwlStep {
             return Err(Stop::Cancelled);
         }
         monitor.drain()?;
+        drop(monitor);
+        let has_failed = !status.as_ref().is_ok_and(|status| success_codes.contains(status));
+        if let Some(file) = (if is_merged { stdout } else { stderr }).filter(|_| has_failed) {
+            self.log_end_of(file, bench.log)?;
+        }
         status
+    }
+
+    /// A failed tool has no outputs, so what it wrote to its `stderr` file would be lost.
+    fn log_end_of(&self, mut file: fs_err::File, log: &mut Log) -> anyhow::Result<()> {
+        let length = file.metadata()?.len();
+        // The log would not know a secret that is cut in two.
+        let is_cut = self.environment.secret_values.is_empty();
+        let start = if is_cut { length.saturating_sub(STDERR_BYTES) } else { 0 };
+        file.seek(SeekFrom::Start(start))?;
+        let (mut rest, mut buffer) = (file.take(length - start), vec![0; READ_BYTES]);
+        loop {
+            match rest.read(&mut buffer)? {
+                0 => return Ok(()),
+                read => log.push(&buffer[..read]),
+            }
+        }
     }
 
     /// What the standard gives a tool, and beyond that only what a `cwl:` step asks for.

@@ -67,7 +67,8 @@ impl CwlStep {
         let named_files = on_host(&operation, step).map(|tool| {
             let values = tool.variables.iter().map(|(_, value)| value.as_str());
             let texts = Vec::from_iter(tool.written_files().map(|(_, text)| text).chain(values));
-            let text = format!("{}\n{}", as_command(tool), texts.join("\n"));
+            let stdin = tool.stdin.as_deref().unwrap_or_default();
+            let text = format!("{}\n{}\n'{stdin}'", as_command(tool), texts.join("\n"));
             NamedFiles::new(&text, &environment, &step.dir)
         });
         let (step, named_files) = (step.clone(), named_files.unwrap_or_default());
@@ -161,7 +162,7 @@ impl CwlStep {
         let folders = bench.workplace.insert(workplace).folders(tool, self.image.is_some());
         let invocation = tool.invoke(inputs, &held, &folders, files).map_err(refusal)?;
         workplace::furnish(&invocation, &folders, &bench.context.store)?;
-        let status = self.execute(&mut bench, &invocation, &folders)?;
+        let status = self.execute(&mut bench, &invocation, &folders, &tool.success_codes)?;
         if !tool.success_codes.contains(&status) {
             return Err(crate::command::failure_of(status).into());
         }

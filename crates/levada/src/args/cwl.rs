@@ -14,6 +14,9 @@ pub struct CwlArgs {
     /// Run tools on this machine even if they hint at a container
     #[arg(long)]
     pub no_container: bool,
+    /// Execute every tool, and reuse nothing
+    #[arg(long)]
+    pub force: bool,
     /// Check the document, and the inputs if any are given, and run nothing
     #[arg(long)]
     pub validate: bool,
@@ -26,7 +29,7 @@ pub struct CwlArgs {
     /// Print the version
     #[arg(long)]
     pub version: bool,
-    /// The CWL document, then a job file, inputs as `--NAME VALUE`, or both
+    /// The CWL document, then a job file (`-` for standard input), inputs as `--NAME VALUE`, or both
     #[arg(value_name = "DOCUMENT", trailing_var_arg = true, required_unless_present = "version")]
     #[arg(value_hint = ValueHint::FilePath)]
     pub words: Vec<String>,

@@ -23,9 +23,17 @@ pub fn cwl(args: &CwlArgs, home: &HomeArg) -> Result<u8> {
     let (file, rest) =
         args.words.split_first().ok_or_else(|| exit::invalid("name a CWL document"))?;
     let (job, flags) = match rest {
-        [job, flags @ ..] if !job.starts_with('-') => (Some(workflow::job_path(job)), flags),
+        [job, flags @ ..] if job == "-" || !job.starts_with('-') => {
+            (Some(workflow::job_path(job)), flags)
+        }
         flags => (None, flags),
     };
+    if flags.first().is_some_and(|flag| flag == "--help") {
+        let inputs = workflow::compile_cwl(Path::new(file), &Default::default())?.inputs;
+        if inputs.iter().all(|(name, _)| name != "help") {
+            return output::print(&usage(file, &inputs)).map(|()| exit::DONE);
+        }
+    }
     let options = levada_cwl::Options {
         job: (!args.validate || !rest.is_empty()).then(|| Job { file: job, flags: flags.to_vec() }),
         allows_containers: !args.no_container,
@@ -40,9 +48,19 @@ pub fn cwl(args: &CwlArgs, home: &HomeArg) -> Result<u8> {
     run(args, compiled, &own_home, &Pointer::new(home, None))
 }
 
+fn usage(file: &str, inputs: &[(String, String)]) -> String {
+    let columns = inputs.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    let mut usage =
+        format!("Usage: levada cwl [OPTIONS] {file} [JOB] [--INPUT VALUE]...\n\nInputs:\n");
+    for (name, about) in inputs {
+        usage += &format!("  --{}\n", text::line(&format!("{name:columns$}  {about}")));
+    }
+    usage
+}
+
 fn run(
     args: &CwlArgs,
-    Compiled { plan, object, job_files }: Compiled,
+    Compiled { plan, object, job_files, .. }: Compiled,
     home: &Home,
     pointer: &Pointer,
 ) -> Result<u8> {
@@ -50,7 +68,7 @@ fn run(
     let options = Options {
         jobs: cluster::own_cores(args.jobs, false),
         until: Vec::new(),
-        force: Vec::new(),
+        force: plan.step_ids().filter(|_| args.force).collect(),
         dry_run: false,
         fail_fast: false,
         memory_tier: Options::DEFAULT_MEMORY_TIER,

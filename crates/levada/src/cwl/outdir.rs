@@ -3,30 +3,18 @@
 use crate::{output, text};
 use anyhow::Result;
 use levada_cwl::value::layout::lay_out;
-use levada_cwl::value::{Files, Shelf, local_paths, object};
+use levada_cwl::value::{Files, ReadOnly, local_paths, object};
 use levada_model::plan::Source;
 use levada_model::{Content, Plan};
-use levada_store::{Reader, Store, hash_file, walk_tree};
+use levada_store::{Store, hash_file, walk_tree};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-struct Stored<'s>(Reader<'s>);
-
-impl Shelf for Stored<'_> {
-    fn read(&mut self, content: &Content) -> Result<Vec<u8>> {
-        self.0.read(content).map(Vec::from)
-    }
-
-    fn put(&mut self, bytes: Vec<u8>) -> Result<Content> {
-        Ok(Content::inline(&bytes))
-    }
-}
-
 /// Returns the output object, with the paths and checksums of those files.
 pub fn deliver(document: &Content, needed: &Needed, store: &Store, outdir: &Path) -> Result<Value> {
-    let shelf = &mut Stored(store.reader());
+    let shelf = &mut ReadOnly(|it: &Content| store.reader().read(it).map(Vec::from));
     let mut files = Files::new(shelf);
     let mut value = files.unpack(document)?;
     if object::all(&value).is_empty() {

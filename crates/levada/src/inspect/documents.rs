@@ -9,8 +9,10 @@ use crate::names::Nearest;
 use crate::output::{self, JsonList, Stdout};
 use crate::text;
 use anyhow::{Result, bail};
-use levada_model::plan::Producer;
-use levada_model::{CompactString, Content, Digest, Document, Key, Meta, StreamId};
+use levada_cwl::Operation;
+use levada_cwl::value::{Files, ReadOnly};
+use levada_model::plan::{Action, Producer};
+use levada_model::{CompactString, Content, Digest, Document, Key, Meta, Plan, StreamId};
 use levada_store::Store;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -159,16 +161,25 @@ pub fn cat(target: &Target, home: &HomeArg) -> Result<()> {
     }
     let store = view.home.store();
     let mut reader = store.reader();
+    let has_values = has_cwl_values(view.plan(), stream)?;
+    let printable = |mut document: Document| {
+        if has_values && document.content.is_directory() && store.has(&document.content) {
+            let shelf = &mut ReadOnly(|it: &Content| store.reader().read(it).map(Vec::from));
+            let file = Files::new(shelf).only_file(&document.content)?;
+            document.content = file.unwrap_or(document.content);
+        }
+        refuse_unprintable(&view, &store, &document).map(|()| document)
+    };
     if let Some(key) = target.key.as_deref().map(Key::new) {
         let Some(found) = view.lineage().with_key(stream, &key, target.round)? else {
             return Err(no_document(&view, stream, &key, target.round)?);
         };
-        refuse_unprintable(&view, &store, &found.document)?;
-        return output::with_stdout(|stdout| reader.copy_to(&found.document.content, stdout));
+        let content = printable(Document::clone(&found.document))?.content;
+        return output::with_stdout(|stdout| reader.copy_to(&content, stdout));
     }
     let mut documents = InKeyOrder::new();
     each_in_round(&view, stream, target.round, |document| {
-        refuse_unprintable(&view, &store, &document)?;
+        let document = printable(document)?;
         let held = match document.content.size {
             ..=HELD_BYTES => Held::Bytes(reader.read(&document.content)?.to_vec()),
             _ => Held::Stored(document.content),
@@ -190,6 +201,12 @@ pub fn cat(target: &Target, home: &HomeArg) -> Result<()> {
             Ok(())
         })
     })
+}
+
+fn has_cwl_values(plan: &Plan, stream: StreamId) -> Result<bool> {
+    let Producer::Step { step, .. } = plan[stream].producer else { return Ok(false) };
+    let Action::Cwl { operation, .. } = &plan[step].action else { return Ok(false) };
+    Ok(Operation::parse(operation)?.gives_values())
 }
 
 struct LastByte<'a> {

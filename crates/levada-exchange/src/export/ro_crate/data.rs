@@ -1,10 +1,12 @@
 //! A crate's inputs and outputs. The table `parts` lists them for the metadata.
 
 use super::code::is_modified;
+use super::parameters::output_object;
 use super::{Package, Sources};
 use crate::export::Subject;
 use crate::export::graph::Graph;
 use anyhow::Result;
+use levada_cwl::value::{Files, ReadOnly};
 use levada_journal::Progress;
 use levada_model::plan::{Deliverable, Input, Source, TableFormat};
 use levada_model::record::{DocumentId, RunStatus};
@@ -60,6 +62,9 @@ pub fn add(
     let mut filler = Filler { subject, graph, sources, reader, package, notes, lacking: 0 };
     subject.run.plan.inputs.iter().try_for_each(|input| filler.add_input(input))?;
     subject.run.plan.outputs.iter().try_for_each(|output| filler.add_output(output))?;
+    if let Some((stream, names)) = output_object(&subject.run.plan) {
+        filler.add_output_object(stream, &names)?;
+    }
     let lacking = filler.lacking;
     let note = format!("documents that have changed or are gone are only described: {lacking}");
     notes.extend((lacking > 0).then_some(note));
@@ -71,9 +76,11 @@ impl Filler<'_> {
         let slot = Slot { name: &input.name, is_output: false };
         match &input.source {
             Source::Values(_) => Ok(()),
-            Source::Files { .. } | Source::Dataset { .. } | Source::Cwl(_) => {
-                self.add_stream(slot, input.stream)
-            }
+            Source::Files { .. } | Source::Dataset { .. } => self.add_stream(slot, input.stream),
+            Source::Cwl(_) => self.add_stream_as(slot, input.stream, |store, value| {
+                let shelf = &mut ReadOnly(|it: &Content| store.reader().read(it).map(Vec::from));
+                Files::new(shelf).only_files(value)
+            }),
             Source::Lines { path } => self.add_listing(slot, path),
             Source::Rows { path, files, .. } => {
                 self.add_listing(slot, path)?;
@@ -88,6 +95,26 @@ impl Filler<'_> {
             (Some(format), Some(store)) => self.add_table(slot, output.stream, format, store),
             _ => self.add_stream(slot, output.stream),
         }
+    }
+
+    /// Each of its fields as `levada run` would write it to `results/`.
+    fn add_output_object(&mut self, stream: StreamId, names: &[String]) -> Result<()> {
+        each_last(self.subject, self.graph, stream, |Document { content, .. }, number| {
+            let mut slots = names.iter().map(|name| Slot { name, is_output: true });
+            let Some(store) = self.sources.store.filter(|_| self.has(&content)) else {
+                self.lacking += u64::from(self.reader.is_some());
+                return slots
+                    .try_for_each(|it| self.list(it, None, content.size, Some(number), None));
+            };
+            let shelf = &mut ReadOnly(|it: &Content| store.reader().read(it).map(Vec::from));
+            let mut files = Files::new(shelf);
+            let mut object = files.unpack(&content)?;
+            slots.try_for_each(|slot| {
+                let made = files.as_result(object[slot.name].take())?;
+                let name = Key::new(slot.name).to_path("", &made.extension);
+                self.add_content(slot, format!("outputs/{name}"), &made.content, None)
+            })
+        })
     }
 
     /// A sheet or a file of lines goes in whole, and not as a file for each of its documents.
@@ -113,6 +140,16 @@ impl Filler<'_> {
     }
 
     fn add_stream(&mut self, slot: Slot, stream: StreamId) -> Result<()> {
+        self.add_stream_as(slot, stream, |_, _| Ok(None))
+    }
+
+    /// `convert` may give what goes in the place of a document's own bytes.
+    fn add_stream_as(
+        &mut self,
+        slot: Slot,
+        stream: StreamId,
+        convert: fn(&Store, &Content) -> Result<Option<Content>>,
+    ) -> Result<()> {
         let name = if slot.is_output { slot.name } else { &self.subject.run.plan[stream].name };
         let folder = Slot { name, ..slot }.folder();
         each_last(
@@ -120,20 +157,32 @@ impl Filler<'_> {
             self.graph,
             stream,
             |Document { key, extension, content, .. }, number| {
-                if !self.has(&content) {
+                let Some(store) = self.sources.store.filter(|_| self.has(&content)) else {
                     self.lacking += u64::from(self.reader.is_some());
                     return self.list(slot, None, content.size, Some(number), None);
-                }
-                let path = self.free_path(match key.is_empty() {
+                };
+                let path = match key.is_empty() {
                     true if folder.ends_with(extension.as_str()) => folder.clone(),
                     true => format!("{folder}{extension}"),
                     false => format!("{folder}/{}", key.to_path("", &extension)),
-                })?;
-                self.copy(&path, &content)?;
-                let path = path + if content.is_directory() { "/" } else { "" };
-                self.list(slot, Some(&path), content.size, Some(number), None)
+                };
+                let content = convert(store, &content)?.unwrap_or(content);
+                self.add_content(slot, path, &content, Some(number))
             },
         )
+    }
+
+    fn add_content(
+        &mut self,
+        slot: Slot,
+        wish: String,
+        content: &Content,
+        document: Option<i64>,
+    ) -> Result<()> {
+        let path = self.free_path(wish)?;
+        self.copy(&path, content)?;
+        let path = path + if content.is_directory() { "/" } else { "" };
+        self.list(slot, Some(&path), content.size, document, None)
     }
 
     /// As a run writes it to `results/`.

@@ -2,8 +2,9 @@
 
 use super::code::secrets;
 use super::metadata::{to, uri};
-use levada_model::plan::Source;
-use levada_model::{Plan, value_text};
+use levada_cwl::Operation;
+use levada_model::plan::{Action, Source};
+use levada_model::{Plan, StreamId, value_text};
 use memchr::memmem;
 use serde_json::{Value, json};
 
@@ -43,7 +44,16 @@ pub fn of(plan: &Plan) -> Vec<Parameter> {
         _ => data(&input.name, false, None),
     });
     let outputs = plan.outputs.iter().map(|output| data(&output.name, true, None));
-    params.chain(inputs).chain(outputs).collect()
+    let fields = output_object(plan).into_iter().flat_map(|(_, names)| names);
+    params.chain(inputs).chain(outputs).chain(fields.map(|name| data(&name, true, None))).collect()
+}
+
+/// A run of `levada cwl` has all its outputs in one document. This gives its stream and their names.
+pub fn output_object(plan: &Plan) -> Option<(StreamId, Vec<String>)> {
+    plan.step_ids().filter(|_| plan.leaves_results).find_map(|step| {
+        let Action::Cwl { operation, .. } = &plan[step].action else { return None };
+        plan.stream_of(step, "").zip(Operation::parse(operation).ok()?.object_fields())
+    })
 }
 
 impl Parameter {
