@@ -459,6 +459,16 @@ def test_cat_prints_a_value_that_is_one_file(project):
     assert project.cat("back.out", 1) == "DC\n"
 
 
+def test_a_trace_has_the_sizes_of_the_users_files(project):
+    words(project, chain(), "ab", "cdef")
+    run(project)
+
+    files = project.levada("export", "wfformat").json["workflow"]["specification"]["files"]
+
+    sizes = {it["id"]: it["sizeInBytes"] for it in files}
+    assert [sizes[name] for name in ("files#3Aitems:0", "upper.out:1", "join.out:")] == [3, 5, 8]
+
+
 def test_the_file_that_stdin_names_counts_for_reuse(project):
     cwl.write(project, shell("cat", stdin=str(project.outside / "text")))
 

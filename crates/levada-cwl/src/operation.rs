@@ -93,7 +93,7 @@ impl Operation {
     }
 
     /// Whether its documents are CWL values, and not ordinary files and folders.
-    pub fn gives_values(&self) -> bool {
+    pub(crate) fn gives_values(&self) -> bool {
         !matches!(self.work, Work::Leave(_, Exit::Documents | Exit::Results))
     }
 

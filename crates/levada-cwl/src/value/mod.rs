@@ -11,7 +11,7 @@ pub mod object;
 mod stored;
 
 pub use files::Files;
-pub use stored::ReadOnly;
+pub use stored::{ReadOnly, size, streams};
 
 use anyhow::{Context, Result, bail};
 use levada_model::record::Output;

@@ -5,12 +5,14 @@ use super::Subject;
 use super::graph::Graph;
 use crate::cause;
 use anyhow::Result;
+use levada_cwl::value;
 use levada_journal::parents::{Gather, listed, maker, sources};
 use levada_model::plan::Action;
 use levada_model::record::{DocumentId, Entry, Fate, Parents, RecordId};
-use levada_model::{Document, Key, StepId};
+use levada_model::{Document, Key, StepId, StreamId};
 use rusqlite::params;
 use rustc_hash::FxHashMap;
+use std::collections::HashSet;
 use std::ops::Range;
 
 const MACHINES_REMEMBERED: usize = 4096;
@@ -19,14 +21,15 @@ impl Graph {
     /// Activations alone.
     pub fn of_activations(subject: Subject) -> Result<Self> {
         let graph = Self::new()?;
-        graph.add_activations(subject, false)?;
+        graph.add_activations(subject, None)?;
         Ok(graph)
     }
 
     pub fn whole(subject: Subject) -> Result<Self> {
         let graph = Self::new()?;
-        let numbers = graph.add_activations(subject, true)?;
-        graph.add_arrivals(subject)?;
+        let values = value::streams(&subject.run.plan)?;
+        let numbers = graph.add_activations(subject, Some(&values))?;
+        graph.add_arrivals(subject, &values)?;
         for (step, mut numbers) in numbers {
             // A live run may have added entries since.
             each_entry(subject, step, |entry| {
@@ -39,10 +42,11 @@ impl Graph {
         Ok(graph)
     }
 
+    /// With their outputs, if it is told which streams have CWL `values`.
     fn add_activations(
         &self,
         subject: Subject,
-        with_outputs: bool,
+        values: Option<&HashSet<StreamId>>,
     ) -> Result<Vec<(StepId, Range<i64>)>> {
         let Subject { journal, run, summary } = subject;
         let (mut numbers, mut next, mut machines) = (Vec::new(), 1, FxHashMap::default());
@@ -67,9 +71,11 @@ impl Graph {
                         next, step.0, key, round, meta, error, by, started, nanos, peak, machine
                     ],
                 )?;
-                if with_outputs {
+                if let Some(values) = values {
                     let outputs = journal.outputs(&run.plan, step, &entry)?;
-                    outputs.iter().try_for_each(|output| self.add_document(output, Some(next)))?;
+                    outputs
+                        .iter()
+                        .try_for_each(|output| self.add_document(output, Some(next), values))?;
                 }
                 next += 1;
                 Ok(())
@@ -79,13 +85,16 @@ impl Graph {
         Ok(numbers)
     }
 
-    fn add_document(&self, document: &Document, maker: Option<i64>) -> Result<()> {
+    fn add_document(
+        &self,
+        document: &Document,
+        maker: Option<i64>,
+        values: &HashSet<StreamId>,
+    ) -> Result<()> {
         let Document { stream, key, round, content, .. } = document;
+        let size = if values.contains(stream) { value::size(content) } else { content.size };
         let sql = "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)";
-        self.execute(
-            sql,
-            params![stream.0, key.as_str(), round, content.size, content.digest.0, maker],
-        )?;
+        self.execute(sql, params![stream.0, key.as_str(), round, size, content.digest.0, maker])?;
         let number = self.db.last_insert_rowid();
         if !self.add_name(document, number)? {
             self.execute("DELETE FROM documents WHERE number = ?", [number])?;
@@ -109,7 +118,11 @@ impl Graph {
     }
 
     /// A name may stand for one of a later stream, so those that lack one are read again.
-    fn add_arrivals(&self, Subject { journal, run, .. }: Subject) -> Result<()> {
+    fn add_arrivals(
+        &self,
+        Subject { journal, run, .. }: Subject,
+        values: &HashSet<StreamId>,
+    ) -> Result<()> {
         let plan = &run.plan;
         let mut open = Vec::from_iter(plan.stream_ids().filter(|&id| maker(plan, id).is_none()));
         let mut has_advanced = true;
@@ -118,7 +131,7 @@ impl Graph {
                 let mut lacks = false;
                 journal.arrivals(run.id, stream, |arrival| {
                     let Some(earlier) = &arrival.alias_of else {
-                        return self.add_document(&arrival.document, None);
+                        return self.add_document(&arrival.document, None, values);
                     };
                     match self.named(earlier)? {
                         Some(number) => has_advanced |= self.add_name(&arrival.document, number)?,

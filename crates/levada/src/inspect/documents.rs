@@ -9,10 +9,9 @@ use crate::names::Nearest;
 use crate::output::{self, JsonList, Stdout};
 use crate::text;
 use anyhow::{Result, bail};
-use levada_cwl::Operation;
-use levada_cwl::value::{Files, ReadOnly};
-use levada_model::plan::{Action, Producer};
-use levada_model::{CompactString, Content, Digest, Document, Key, Meta, Plan, StreamId};
+use levada_cwl::value::{self, Files, ReadOnly};
+use levada_model::plan::Producer;
+use levada_model::{CompactString, Content, Digest, Document, Key, Meta, StreamId};
 use levada_store::Store;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -161,7 +160,7 @@ pub fn cat(target: &Target, home: &HomeArg) -> Result<()> {
     }
     let store = view.home.store();
     let mut reader = store.reader();
-    let has_values = has_cwl_values(view.plan(), stream)?;
+    let has_values = value::streams(view.plan())?.contains(&stream);
     let printable = |mut document: Document| {
         if has_values && document.content.is_directory() && store.has(&document.content) {
             let shelf = &mut ReadOnly(|it: &Content| store.reader().read(it).map(Vec::from));
@@ -201,12 +200,6 @@ pub fn cat(target: &Target, home: &HomeArg) -> Result<()> {
             Ok(())
         })
     })
-}
-
-fn has_cwl_values(plan: &Plan, stream: StreamId) -> Result<bool> {
-    let Producer::Step { step, .. } = plan[stream].producer else { return Ok(false) };
-    let Action::Cwl { operation, .. } = &plan[step].action else { return Ok(false) };
-    Ok(Operation::parse(operation)?.gives_values())
 }
 
 struct LastByte<'a> {
