@@ -191,6 +191,8 @@ impl Driver<'_> {
     }
 
     fn take(&mut self, message: Message) {
+        // The wait before a retry counts from now, not from before the wait for this message.
+        self.core.handle(Event::Time(self.started.elapsed()));
         match message {
             Message::Read(
                 input,

@@ -40,6 +40,9 @@ use tier::Tier;
 /// Documents above this size are files of their own.
 pub const PACKED_BYTES: u64 = 1 << 20;
 
+/// A mapped file counts as this process's memory, so a larger one is read in pieces.
+const MAPPED_BYTES: u64 = 32 << 20;
+
 /// An `Err` from any method is a fault of the machine or the home, never of a step.
 pub struct Store {
     layout: Layout,
@@ -182,8 +185,12 @@ impl Store {
         let metadata = fs_err::metadata(path)?;
         let executable = source::is_executable(&metadata);
         // Mapped, which is safe only because nothing else can shorten it.
-        let mut hasher = blake3::Hasher::new();
-        let (digest, size) = (hasher.update_mmap(path)?.finalize().into(), hasher.count());
+        let (digest, size) = if metadata.len() <= MAPPED_BYTES {
+            let mut hasher = blake3::Hasher::new();
+            (hasher.update_mmap(path)?.finalize().into(), hasher.count())
+        } else {
+            source::hash_stream(&mut fs_err::File::open(path)?)?
+        };
         if let Some(passage) = &self.passage {
             let place = Place::Passing { hold: passage.take_file(path, size)?, offset: 0 };
             return Ok(Content { digest, size, executable, place });
