@@ -84,6 +84,7 @@ def holding(project, several):
     several.submit("a")
     several.await_status("a", server="a")
     several.start("b")
+    wait_until(lambda: several.join("a").read_text().count("127.0.0.1") == 2, "a knows of b")
     several.worker("a", jobs=2)
     project.await_note("hold 1"), project.await_note("hold 2")
     several.fleet.await_executed("make", 2, "--server", several.join("b"))
