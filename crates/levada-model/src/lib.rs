@@ -9,6 +9,7 @@ pub mod fleet;
 mod identity;
 mod key;
 mod meta;
+pub mod paths;
 pub mod plan;
 pub mod record;
 

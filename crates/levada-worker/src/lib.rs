@@ -26,6 +26,6 @@ mod worker;
 #[doc(hidden)]
 pub use command::plain;
 pub use context::Context;
-pub use filter::plain as plain_path;
+pub use filter::attempt_since;
 pub use log::live_log_path;
 pub use worker::Worker;

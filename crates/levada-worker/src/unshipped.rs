@@ -23,7 +23,7 @@ fn missed<'a>(step: &'a Step, fact: &Fact) -> Option<&'a PathBuf> {
     if !matches!(kind, "file" | "path" | "size" | "time" | "folder" | "tree") {
         return None;
     }
-    let path = crate::filter::plain(&step.dir.join(name));
+    let path = levada_model::paths::plain(&step.dir.join(name));
     let covering = path.ancestors().find_map(|folder| unshipped.get_key_value(folder));
     // Part of a folder may have been sent after all.
     let covering = covering.filter(|_| !path.exists() || matches!(kind, "folder" | "tree"));

@@ -3,10 +3,10 @@
 use super::{File, Folder, Parcel};
 use anyhow::Result;
 use levada_engine::Home;
+use levada_model::paths::plain;
 use levada_model::plan::{Action, Input, Source, Step};
 use levada_model::{Content, Identity, Plan};
 use levada_worker::environment::{portable_variables, users_variable};
-use levada_worker::plain_path as plain;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 

@@ -199,5 +199,5 @@ fn remove_old_copies(cache: &Path) {
 
 /// Whole paths are kept, so that `../` between a project's folders still leads to the same files.
 fn under(root: &Path, path: &Path) -> PathBuf {
-    root.join(levada_worker::plain_path(path).strip_prefix("/").unwrap_or(path))
+    root.join(levada_model::paths::plain(path).strip_prefix("/").unwrap_or(path))
 }

@@ -60,7 +60,7 @@ impl Images {
             "`{reference}` is not the name of an image"
         );
         let path =
-            is_image_path(reference).then(|| crate::filter::plain(&step.dir.join(reference)));
+            is_image_path(reference).then(|| levada_model::paths::plain(&step.dir.join(reference)));
         let need = (step.settings.modules.clone(), path.is_some() || reference.contains("://"));
         if !self.runtimes.contains_key(&need) {
             let found = match Runtime::find(step, need.1) {

@@ -27,7 +27,8 @@ impl Facts {
         let Observed { kind, name, stamp, .. } = observed;
         if let Some(contained) = &host.contained
             && kind != "package"
-            && (kind == "program" || !contained.shows(&scripts::plain(&host.dir.join(name))))
+            && (kind == "program"
+                || !contained.shows(&levada_model::paths::plain(&host.dir.join(name))))
         {
             return Vec::new();
         }

@@ -18,7 +18,7 @@ mod request;
 mod run;
 mod scripts;
 
-pub use scripts::plain;
+pub use run::attempt_since;
 
 use crate::Context;
 use crate::by_hand::Script;

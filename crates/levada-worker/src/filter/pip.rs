@@ -1,10 +1,10 @@
 //! `pip:` environments, each built once and kept in the cache.
 
-use super::scripts::plain;
 use crate::Context;
 use crate::building::{self, Folder};
 use anyhow::{Context as _, Result};
 use levada_model::Digest;
+use levada_model::paths::plain;
 use levada_model::plan::Step;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;

@@ -2,13 +2,14 @@
 
 use super::contained::Contained;
 use super::host::Host;
-use super::scripts::{plain, reached_from};
+use super::scripts::reached_from;
 use crate::Context;
 use crate::container::Image;
 use crate::environment::{find_program, is_program};
 use crate::project::Snapshot;
 use anyhow::{Context as _, Result, ensure};
 use levada_model::Digest;
+use levada_model::paths::plain;
 use levada_model::plan::Step;
 use std::collections::BTreeSet;
 use std::ffi::OsString;

@@ -2,7 +2,7 @@
 
 use super::contained::Contained;
 use super::host::Host;
-use super::{path_text, pip, scripts};
+use super::{path_text, pip};
 use crate::Context;
 use crate::container::Image;
 use crate::environment::{find_program, is_base, users_variable};
@@ -105,7 +105,8 @@ impl<'a> Pythons<'a> {
         host.ingredients.extend(pip::ingredient(step)?);
         let mut roots = vec![path_text(&root(&step.dir.join(file)))?, path_text(&step.dir)?];
         roots.dedup();
-        let shown = roots.iter().map(|root| scripts::plain(Path::new(root))).chain([runtime]);
+        let shown =
+            roots.iter().map(|root| levada_model::paths::plain(Path::new(root))).chain([runtime]);
         host.contained = image.map(|image| Contained { image, shown: shown.collect() });
         host.python = json!({
             "folder": path_text(&step.dir)?,
@@ -160,7 +161,7 @@ fn install_runtime(context: &Context) -> Result<PathBuf> {
 
 /// The folder from which a file is imported: its own, or the one that holds its package.
 pub fn root(file: &Path) -> PathBuf {
-    let plain = scripts::plain(file);
+    let plain = levada_model::paths::plain(file);
     let root = plain.ancestors().skip(1).find(|folder| !folder.join("__init__.py").is_file());
     root.unwrap_or(&plain).to_owned()
 }

@@ -292,7 +292,8 @@ impl<'a, 'p> Session<'a, 'p> {
     }
 }
 
-fn attempt_since(began: Instant, result: Result<Outputs, Box<Failure>>) -> Attempt {
+/// One that has just ended, with no log and no measure of its memory.
+pub fn attempt_since(began: Instant, result: Result<Outputs, Box<Failure>>) -> Attempt {
     let time = began.elapsed();
     let started = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(time).as_micros() as u64;
     Attempt { started, nanos: time.as_nanos() as u64, peak_memory: 0, log: None, result }

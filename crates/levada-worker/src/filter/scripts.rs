@@ -1,7 +1,8 @@
 //! The files that a script's text names, and those that they name in turn.
 
+use levada_model::paths::plain;
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// A larger file is not taken for a script.
 const SCRIPT_BYTES: u64 = 1 << 20;
@@ -68,16 +69,4 @@ fn module_path(name: &str) -> PathBuf {
     let bare = name.trim_start_matches('.');
     let ups = std::iter::repeat_n("..", (name.len() - bare.len()).saturating_sub(1));
     ups.chain(bare.split('.')).collect()
-}
-
-/// Without `.` and `..`.
-pub fn plain(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }

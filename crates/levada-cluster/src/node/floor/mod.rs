@@ -10,11 +10,11 @@ use super::shift::{Done, Finished, Shift, Waiting};
 use super::{Event, Node, ShiftId};
 use crate::wire::{ToHub, ToWorker};
 use attendance::Attendance;
-use levada_model::record::{Attempt, Cause, Failure, RunId};
+use levada_model::record::{Cause, Failure, RunId};
 use levada_model::{Errand, Task};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 /// A task that has waited so long for cores goes back, since another worker may have some.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -163,12 +163,8 @@ impl Floor {
         if let Some(why) =
             self.abortion.as_ref().filter(|_| outcome.attempts.len() < running.fingerprints.len())
         {
-            let started =
-                UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(running.since.elapsed());
-            let (started, nanos) =
-                (started.as_micros() as u64, running.since.elapsed().as_nanos() as u64);
             let result = Err(Failure::new(Cause::WorkerLost, why.clone()));
-            outcome.attempts.push(Attempt { started, nanos, peak_memory: 0, log: None, result });
+            outcome.attempts.push(levada_worker::attempt_since(running.since, result));
         }
         let done = Done::new(running.signature, running.fingerprints, outcome, pins);
         if shift.is_open() {

@@ -4,13 +4,14 @@
 use super::Package;
 use crate::export::{Subject, Unfit};
 use anyhow::{Result, ensure};
+use levada_model::paths::plain;
 use levada_model::plan::Action;
 use levada_model::{Plan, Stamp};
 use memchr::memmem;
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// A shorter value would be found in any text.
 const SHORTEST_SECRET: usize = 4;
@@ -85,18 +86,6 @@ fn files(Subject { run, .. }: Subject, exists: impl Fn(&Path) -> bool) -> BTreeS
     }
     files.remove(&run.plan.file);
     files
-}
-
-fn plain(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }
 
 /// Hidden files, such as `.env`, and Levada's own settings.
