@@ -8,7 +8,17 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 
 /// The format's version is the number of these that have been applied.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/1.sql"),
+    concat!(
+        include_str!("../migrations/2/access.sql"),
+        include_str!("../migrations/2/tasks.sql"),
+        include_str!("../migrations/2/registry.sql"),
+        include_str!("../migrations/2/history.sql"),
+        include_str!("../migrations/2/checkpoints.sql"),
+        include_str!("../migrations/2/forecasts.sql"),
+    ),
+];
 
 /// The numbers below it are those of plain runs.
 const FIRST_WRITER: u32 = 1 << 31;

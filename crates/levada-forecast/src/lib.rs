@@ -1,0 +1,1 @@
+//! What the journal's history says of runs to come.

@@ -1,0 +1,1 @@
+//! Stochastic Petri nets, and the DS3 logic over them.
