@@ -10,18 +10,17 @@ mod failure;
 mod graph;
 mod init;
 mod inspect;
-mod keyword;
 mod names;
 mod output;
 mod run;
 mod standing;
-mod text;
 mod upkeep;
 mod workflow;
 
 use args::{Cli, Command, HomeArg};
 use clap::{CommandFactory, Parser};
 use cluster::asking;
+use levada_inspect::{keyword, text};
 use std::process::ExitCode;
 
 #[global_allocator]

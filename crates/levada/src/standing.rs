@@ -8,6 +8,8 @@ use levada_model::Plan;
 use levada_model::record::{Problem, RunId, RunStatus, Tally};
 use serde_json::{Map, Value, json};
 
+pub use levada_inspect::fate::ended;
+
 /// A tally's numbers under their names. Every report has the first four.
 pub fn counts(tally: &Tally) -> [(&'static str, u64); 7] {
     [
@@ -19,10 +21,6 @@ pub fn counts(tally: &Tally) -> [(&'static str, u64); 7] {
         ("running", tally.running),
         ("queued", tally.queued),
     ]
-}
-
-pub fn ended(tally: &Tally) -> u64 {
-    tally.executed + tally.reused + tally.skipped + tally.failed + tally.blocked
 }
 
 pub fn total(tallies: &[Tally]) -> Tally {

@@ -1,16 +1,12 @@
 //! `levada graph`.
 
-mod diagram;
-mod layout;
-mod notation;
-mod svg;
-
 use crate::args::{GraphArgs, GraphFormat, HomeArg, RunChoice};
 use crate::exit::invalid;
 use crate::inspect::View;
 use crate::{output, text, workflow};
 use anyhow::Result;
-use diagram::Diagram;
+use levada_inspect::graph::diagram::Diagram;
+use levada_inspect::graph::{notation, svg};
 use std::path::Path;
 
 pub fn graph(args: &GraphArgs, home: &HomeArg) -> Result<()> {

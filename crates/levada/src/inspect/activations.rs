@@ -1,53 +1,19 @@
 //! Finding the activation that the user means.
 
 use super::View;
-use super::lineage::Lineage;
 use crate::names::Nearest;
 use crate::text;
 use anyhow::Result;
-use levada_model::record::{Entry, Fate, RecordId};
+use levada_model::record::{Entry, Fate};
 use levada_model::{Key, StepId};
 use std::cmp::Reverse;
 
-/// The record of its last attempt, if it was ever started.
-pub fn record_of(fate: &Fate) -> Option<RecordId> {
-    match fate {
-        Fate::Failed { record, .. } => *record,
-        other => other.success(),
-    }
-}
-
-pub fn fate_name(fate: &Fate) -> &'static str {
-    match fate {
-        Fate::Executed(_) => "executed",
-        Fate::Reused(_) => "reused",
-        Fate::Rebuilt(_) => "rebuilt",
-        Fate::Failed { .. } => "failed",
-        Fate::Declined | Fate::Skipped | Fate::Withdrawn => "skipped",
-        Fate::Blocked => "blocked",
-    }
-}
+pub use levada_inspect::fate::{fate_name, record_of};
 
 /// `update [a] (round 3)`.
 pub fn title(name: &str, key: &Key, round: u32) -> String {
     let keyed = text::keyed(name, key);
     if round == 0 { keyed } else { format!("{keyed} (round {round})") }
-}
-
-impl Lineage<'_> {
-    /// The entry with this key, of the given round or else of its last. A rebuild's entry follows
-    /// the one that it replaces.
-    pub fn entry(self, step: StepId, key: &Key, round: Option<u32>) -> Result<Option<Entry>> {
-        let mut best: Option<Entry> = None;
-        self.journal.entries(self.run.id, step, |entry| {
-            let fits = entry.key == *key && round.is_none_or(|round| round == entry.round);
-            if fits && best.as_ref().is_none_or(|best| best.round <= entry.round) {
-                best = Some(entry);
-            }
-            Ok(())
-        })?;
-        Ok(best)
-    }
 }
 
 impl View {

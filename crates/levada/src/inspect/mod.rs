@@ -4,7 +4,6 @@ mod absence;
 mod activations;
 pub mod documents;
 mod in_key_order;
-mod lineage;
 pub mod logs;
 pub mod reproduce;
 pub mod status;
@@ -16,11 +15,11 @@ use crate::failure::Pointer;
 use crate::{names, text};
 use anyhow::Result;
 use levada_engine::Home;
+use levada_inspect::lineage::{self, Lineage};
 use levada_journal::{Journal, Progress, Run, RunSummary};
 use levada_model::plan::Producer;
 use levada_model::record::{RunStatus, Tally};
 use levada_model::{Digest, Key, Plan, StepId, StreamId};
-use lineage::Lineage;
 
 /// The run that the user asked about.
 pub struct View {

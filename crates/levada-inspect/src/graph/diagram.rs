@@ -124,7 +124,7 @@ impl Diagram {
                 let flow = if from < to { flow } else { Flow::Feedback };
                 diagram.edges.push(Edge { from, to, label: label.into(), flow });
             }
-            let tasks = text::count(crate::standing::ended(tally), "task");
+            let tasks = text::count(crate::fate::ended(tally), "task");
             diagram.add_node(&step.name, vec![tasks], Kind::Step, None);
         }
         diagram

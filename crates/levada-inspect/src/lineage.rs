@@ -63,6 +63,20 @@ impl Lineage<'_> {
         ended(self.journal.entries(self.run.id, step, |entry| go_on(each(entry)?)))
     }
 
+    /// The entry with this key, of the given round or else of its last. A rebuild's entry follows
+    /// the one that it replaces.
+    pub fn entry(self, step: StepId, key: &Key, round: Option<u32>) -> Result<Option<Entry>> {
+        let mut best: Option<Entry> = None;
+        self.journal.entries(self.run.id, step, |entry| {
+            let fits = entry.key == *key && round.is_none_or(|round| round == entry.round);
+            if fits && best.as_ref().is_none_or(|best| best.round <= entry.round) {
+                best = Some(entry);
+            }
+            Ok(())
+        })?;
+        Ok(best)
+    }
+
     /// A stream's documents, of all rounds. `worthwhile` spares the reading of an activation's
     /// outputs; their keys all start with the one that it is given.
     pub fn scan(

@@ -14,7 +14,7 @@ const ARROW: f64 = 8.0;
 const EAR: f64 = 26.0;
 
 /// The viewer chooses the font, so this errs on the wide side.
-fn text_width(text: &str, size: f64) -> f64 {
+pub fn text_width(text: &str, size: f64) -> f64 {
     text.width() as f64 * size * 0.56
 }
 
@@ -31,10 +31,15 @@ fn label_size(label: &str) -> Size {
     }
 }
 
-pub fn draw(diagram: &Diagram) -> String {
+/// Places the nodes, whose spots come first, and routes the edges.
+pub fn arrange(
+    diagram: &Diagram,
+    box_size: impl Fn(&Node) -> Size,
+    label_size: impl Fn(&str) -> Size,
+) -> (Layout, Vec<Stroke<'_>>) {
     let (ears, edges): (Vec<_>, Vec<_>) =
         diagram.edges.iter().partition(|edge| edge.from == edge.to);
-    let mut sizes: Vec<_> = diagram.nodes.iter().map(box_size).collect();
+    let mut sizes: Vec<_> = diagram.nodes.iter().map(&box_size).collect();
     for ear in &ears {
         sizes[ear.to].width += 2.0 * (EAR + label_size(&ear.label).width);
     }
@@ -53,7 +58,11 @@ pub fn draw(diagram: &Diagram) -> String {
         let others = ears[..at].iter().filter(|other| other.to == edge.to).count();
         strokes.push(ear(&layout.spots[edge.to], edge, others));
     }
+    (layout, strokes)
+}
 
+pub fn draw(diagram: &Diagram) -> String {
+    let (layout, strokes) = arrange(diagram, box_size, label_size);
     let (width, height) = (layout.size.width + 2.0 * MARGIN, layout.size.height + 2.0 * MARGIN);
     let mut parts = vec![
         format!(
@@ -78,13 +87,13 @@ pub fn draw(diagram: &Diagram) -> String {
 
 type Point = (f64, f64);
 
-struct Stroke<'a> {
-    edge: &'a Edge,
-    path: String,
-    label: Point,
-    tip: Point,
+pub struct Stroke<'a> {
+    pub edge: &'a Edge,
+    pub path: String,
+    pub label: Point,
+    pub tip: Point,
     /// The direction in which the arrow points.
-    heading: Point,
+    pub heading: Point,
 }
 
 /// Where a route meets a node. Routes share its side in the order in which they come to it.

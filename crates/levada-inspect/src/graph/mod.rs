@@ -1,0 +1,6 @@
+//! Drawing a plan.
+
+pub mod diagram;
+pub mod layout;
+pub mod notation;
+pub mod svg;

@@ -1,0 +1,7 @@
+//! Looking at runs, for the command and the web page alike.
+
+pub mod fate;
+pub mod graph;
+pub mod keyword;
+pub mod lineage;
+pub mod text;
