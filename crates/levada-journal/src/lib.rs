@@ -6,6 +6,7 @@ mod db;
 #[doc(hidden)]
 pub mod encoding;
 mod files;
+mod forecasts;
 mod group;
 mod history;
 mod imports;
