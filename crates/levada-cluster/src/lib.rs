@@ -12,7 +12,9 @@ mod run_fleet;
 mod server;
 mod wire;
 
-pub use link::{DEFAULT_LISTEN, Refused};
+pub use link::{
+    DEFAULT_LISTEN, Refused, addresses_of, bind, random_hex, tls_provider, write_private,
+};
 pub use node::{Traffic, WorkerOptions, work};
 pub use run_fleet::RunFleet;
-pub use server::{ServerOptions, serve};
+pub use server::{Nudge, ServerOptions, serve};

@@ -1,6 +1,7 @@
 //! What was done, by which run and from what, in SQLite or PostgreSQL. The schema is in
 //! `migrations/`, and all that differs between the two is in `db/`.
 
+mod access;
 mod connection;
 mod db;
 #[doc(hidden)]
@@ -17,6 +18,7 @@ mod submissions;
 mod upkeep;
 mod writing;
 
+pub use access::{Right, Token, TokenKind, User, UserChange};
 pub use connection::{Journal, Location};
 pub use db::{is_out_of_room, stop_waiting};
 pub use files::{ResultFile, Sighting, StampUpdate};

@@ -6,7 +6,7 @@ mod tls;
 
 pub use frames::{PULSE, SILENCE};
 pub use joining::{Credentials, DEFAULT_LISTEN, Invitation, addresses_of, bind, write_private};
-pub use tls::{Certified, Inlet, Outlet};
+pub use tls::{Certified, Inlet, Outlet, provider as tls_provider};
 
 use crate::wire::Purpose;
 use anyhow::{Context, Result, anyhow, bail};

@@ -50,7 +50,7 @@ pub fn client(certificate: &str) -> Result<Connection> {
 
 // It lacks post-quantum key exchange, but the alternative takes minutes to build.
 #[allow(deprecated)]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

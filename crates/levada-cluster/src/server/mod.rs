@@ -37,7 +37,12 @@ pub struct ServerOptions {
     /// Makes the process that answers a client's `status`, `cat` and the like.
     pub command: Box<dyn Fn() -> std::process::Command + Send + Sync>,
     pub log: Box<dyn Fn(&str) + Send + Sync>,
+    /// Called just before the join file is written.
+    pub on_start: Box<dyn Fn(Nudge) -> Result<()> + Send + Sync>,
 }
+
+/// Makes the server look at the journal now.
+pub type Nudge = Arc<dyn Fn() + Send + Sync>;
 
 struct Server {
     name: String,
@@ -115,6 +120,8 @@ pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Resul
     let answering = server.clone();
     server.hub.requests.get_or_init(|| Box::new(move |link| requests::answer(&answering, link)));
     let mut keeper = Keeper::new(server.clone())?;
+    let nudged = server.clone();
+    (server.options.on_start)(Arc::new(move || nudged.nudge()))?;
     let presence = presence::start(server.clone())?;
 
     let Server { home, hub, options, name, addresses, stop, .. } = &*server;

@@ -77,6 +77,8 @@ pub struct ServeArgs {
     /// For each run, the most memory for documents that are not yet stored [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_tier: Option<u64>,
+    #[command(flatten)]
+    pub web: super::WebArgs,
 }
 
 #[derive(Args)]

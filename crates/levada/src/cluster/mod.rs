@@ -3,6 +3,7 @@
 pub mod asking;
 pub mod serve;
 pub mod submit;
+mod web;
 pub mod worker;
 
 use crate::exit::invalid;

@@ -43,6 +43,7 @@ pub fn serve(args: &ServeArgs, home: &HomeArg) -> Result<()> {
         memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
         command: Box::new(command),
         log: Box::new(super::log),
+        on_start: Box::new(super::web::starter(&args.web, served.home()?)),
     };
     let ended = levada_cluster::serve(served.home()?, options, signals.interrupted);
     ended.map_err(|error| invalid(format!("{error:#}")))

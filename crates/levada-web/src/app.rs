@@ -1,0 +1,89 @@
+//! What all handlers share.
+
+use crate::accounts::Attempts;
+use crate::{Address, Error, Hooks, Result};
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use levada_engine::Home;
+use levada_journal::Journal;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tokio::sync::Semaphore;
+
+/// The most connections to the journal.
+const CONNECTIONS: usize = 8;
+
+#[derive(Clone)]
+pub struct App(Arc<Shared>);
+
+pub struct Shared {
+    pub home: Home,
+    pub(crate) address: Address,
+    pub(crate) hooks: Hooks,
+    pub(crate) attempts: Attempts,
+    /// How many have been sent, by status.
+    pub(crate) responses: Mutex<BTreeMap<u16, u64>>,
+    idle: Mutex<Vec<Journal>>,
+    turns: Arc<Semaphore>,
+}
+
+impl std::ops::Deref for App {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl App {
+    pub(crate) fn new(home: Home, address: Address, hooks: Hooks) -> Self {
+        Self(Arc::new(Shared {
+            home,
+            address,
+            hooks,
+            attempts: Attempts::default(),
+            responses: Mutex::default(),
+            idle: Mutex::default(),
+            turns: Arc::new(Semaphore::new(CONNECTIONS)),
+        }))
+    }
+
+    /// Does `work` on a thread that may block, with one of a few connections to the journal.
+    pub async fn journal<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Journal, &Home) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (turn, app) = (self.turns.clone().acquire_owned().await?, self.clone());
+        blocking(move || {
+            let idle = app.idle.lock().pop();
+            let mut journal = idle.map_or_else(|| app.home.journal_to_write(), Ok)?;
+            journal.be_impatient();
+            let result = work(&mut journal, &app.home);
+            app.idle.lock().push(journal);
+            drop(turn);
+            result
+        })
+        .await
+    }
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Counts responses, and logs the server's own failures.
+pub async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
+    // The query is left out, since that of a link is a secret.
+    let asked = format!("{} {}", request.method(), request.uri().path());
+    let response = next.run(request).await;
+    *app.responses.lock().entry(response.status().as_u16()).or_default() += 1;
+    let error = response.extensions().get::<Error>();
+    if let Some(error) = error.filter(|error| error.status.is_server_error()) {
+        (app.hooks.log)(&format!("{asked} failed: {}", error.message));
+    }
+    response
+}
