@@ -2,6 +2,8 @@
 
 pub mod fate;
 pub mod graph;
+pub mod index;
 pub mod keyword;
+pub mod lanes;
 pub mod lineage;
 pub mod text;

@@ -12,6 +12,7 @@ mod group;
 mod history;
 mod imports;
 mod index;
+pub mod paging;
 pub mod parents;
 mod servers;
 mod submissions;

@@ -5,33 +5,17 @@ use super::graph::Graph;
 use super::json::{self, Json};
 use crate::time;
 use anyhow::Result;
+use levada_inspect::lanes::Lanes;
 use serde_json::json;
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 use std::io::Write;
 
-/// One machine's. An activation takes the lowest that is free.
 #[derive(Default)]
-struct Lanes {
-    process: usize,
-    /// Each with the time at which it comes free.
-    busy: BinaryHeap<Reverse<(u64, usize)>>,
-    free: BinaryHeap<Reverse<usize>>,
-    /// Their thread ids, which must differ across processes too.
+struct Process {
+    id: usize,
+    lanes: Lanes,
+    /// The lanes' thread ids, which must differ across processes too.
     threads: Vec<usize>,
-}
-
-impl Lanes {
-    /// Calls come in the order of `start`.
-    fn take(&mut self, start: u64, end: u64) -> usize {
-        while let Some(&Reverse((_, lane))) = self.busy.peek().filter(|it| it.0.0 <= start) {
-            self.free.push(Reverse(lane));
-            self.busy.pop();
-        }
-        let lane = self.free.pop().map_or(self.busy.len(), |Reverse(lane)| lane);
-        self.busy.push(Reverse((end, lane)));
-        lane
-    }
 }
 
 /// Returns what the user should know of it.
@@ -58,7 +42,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> Result<Vec<String>> {
 }
 
 fn add_events(subject: Subject, graph: &Graph, zero: u64, events: &mut Json) -> Result<()> {
-    let (mut machines, mut last_id) = (HashMap::<String, Lanes>::new(), 0);
+    let (mut machines, mut last_id) = (HashMap::<String, Process>::new(), 0);
     let sql = "SELECT * FROM activations WHERE run = ? ORDER BY started, nanos";
     graph.activations(sql, [subject.run.id.0], |activation| {
         let Some(attempt) = &activation.attempt else { return Ok(()) };
@@ -68,21 +52,21 @@ fn add_events(subject: Subject, graph: &Graph, zero: u64, events: &mut Json) -> 
             let event = json!({"ph": "M", "name": kind, "pid": pid, "tid": last_id, "args": args});
             events.push_fields(&event).map(|()| last_id)
         };
-        let lanes = machines.entry(attempt.machine.clone()).or_default();
-        if lanes.threads.is_empty() {
+        let process = machines.entry(attempt.machine.clone()).or_default();
+        if process.threads.is_empty() {
             let machine = subject.machine(&attempt.machine).unwrap_or("unknown machine");
-            lanes.process = name_next("process_name", None, machine)?;
+            process.id = name_next("process_name", None, machine)?;
         }
-        let lane = lanes.take(attempt.started, attempt.ended());
-        if lane == lanes.threads.len() {
+        let lane = process.lanes.take(attempt.started, attempt.ended());
+        if lane == process.threads.len() {
             let name = format!("lane {}", lane + 1);
-            lanes.threads.push(name_next("thread_name", Some(lanes.process), &name)?);
+            process.threads.push(name_next("thread_name", Some(process.id), &name)?);
         }
         events.push_with(|event| {
             event.fields(&json!({
                 "ph": "X", "name": subject.run.plan[activation.step].name,
                 "cat": if activation.error.is_some() { "failed" } else { "executed" },
-                "pid": lanes.process, "tid": lanes.threads[lane],
+                "pid": process.id, "tid": process.threads[lane],
                 "ts": attempt.started - zero, "dur": attempt.ended() - attempt.started,
             }))?;
             event.object("args", |args| {
