@@ -2,9 +2,10 @@
 
 use crate::link::{Contact, Invitation, Link, Refused};
 use crate::parcel::{self, Folder, Inputs, Parcel};
+use crate::registry::{Package, Start};
 use crate::wire::Purpose;
 use anyhow::{Context, Result, bail, ensure};
-use levada_journal::Progress;
+use levada_journal::{Progress, Version};
 use levada_model::record::RunId;
 use levada_model::{Identity, Plan, StepId};
 use serde::de::DeserializeOwned;
@@ -25,6 +26,11 @@ pub(crate) enum Request {
     /// The words of a `levada` command that looks at the home.
     Command(Vec<String>),
     Results(RunId),
+    Publish { package: ByteBuf, by: String },
+    /// The versions of one, or else the latest of all.
+    Workflows(Option<String>),
+    Start(Vec<Start>),
+    Plan(RunId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +50,7 @@ pub(crate) struct Submitted {
     pub choices: Choices,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Choices {
     pub priority: i32,
     pub until: Vec<StepId>,
@@ -67,6 +73,8 @@ pub struct Standing {
     /// Until it is closed; empty between two servers.
     pub holder: Option<String>,
     pub is_moving: bool,
+    /// It only waits for people or events, and no server has to hold it.
+    pub is_unloaded: bool,
 }
 
 pub struct Client {
@@ -99,6 +107,24 @@ impl Client {
             None,
         )?;
         Ok((self.ask(Request::Submit(Box::new(Submitted { parcel, choices })))?, is_seen))
+    }
+
+    pub fn publish(&self, package: &Package, by: &str) -> Result<Version> {
+        self.ask(Request::Publish { package: package.to_bytes()?.into(), by: by.to_owned() })
+    }
+
+    /// The versions of one, or else the latest of all.
+    pub fn workflows(&self, name: Option<&str>) -> Result<Vec<Version>> {
+        self.ask(Request::Workflows(name.map(str::to_owned)))
+    }
+
+    /// All or none.
+    pub fn start(&self, starts: Vec<Start>) -> Result<Vec<RunId>> {
+        self.ask(Request::Start(starts))
+    }
+
+    pub fn plan(&self, run: RunId) -> Result<Plan> {
+        self.ask(Request::Plan(run))
     }
 
     pub fn cancel(&self, run: RunId) -> Result<()> {

@@ -4,10 +4,12 @@
 //! process: it opens one session for each run that a hub posts. Both speak `wire` over a `link`.
 
 pub mod client;
+mod desk;
 mod hub;
 mod link;
 mod node;
 mod parcel;
+mod registry;
 mod run_fleet;
 mod server;
 mod wire;
@@ -15,6 +17,8 @@ mod wire;
 pub use link::{
     DEFAULT_LISTEN, Refused, addresses_of, bind, random_hex, tls_provider, write_private,
 };
+pub use desk::Desk;
 pub use node::{Traffic, WorkerOptions, work};
+pub use registry::{Package, Start};
 pub use run_fleet::RunFleet;
 pub use server::{Nudge, ServerOptions, serve};

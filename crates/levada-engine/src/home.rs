@@ -1,7 +1,7 @@
 //! The folder that holds a project's journal and store, and the lock of the run that writes to it.
 
 use anyhow::{Context, Result, bail};
-use levada_journal::{Journal, Location, RunSummary};
+use levada_journal::{Journal, Location, RunQuery, RunSummary};
 use levada_model::record::{RunId, RunStatus, WriterId};
 use levada_s3::S3;
 use levada_settings::Settings;
@@ -38,6 +38,8 @@ impl Lock {
         Ok(Self { _lock: folder })
     }
 }
+
+const SERVER_LOCK: &str = "server.lock";
 
 /// Covers a reader's glance at the lock, and a killed holder that is still being torn down.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -129,8 +131,14 @@ impl Home {
         self.root.join("work")
     }
 
-    /// Removes what a killed run left.
+    /// Removes what a killed run left, unless a server is at work there. Needs the upkeep turn.
     pub fn clear_scratch(&self) {
+        if !is_locked(&self.root.join(SERVER_LOCK)) {
+            self.empty_scratch();
+        }
+    }
+
+    fn empty_scratch(&self) {
         for leftover in std::fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
             let _ = std::fs::remove_dir_all(leftover.path());
         }
@@ -161,24 +169,24 @@ impl Home {
         Store::backed_read_only(&self.store, self.backing.clone())
     }
 
-    /// By a run or a server.
+    /// By a run, or by a server whose journal lies elsewhere.
     pub fn is_held(&self) -> bool {
-        let lock = File::open(self.lock_path());
-        lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        is_locked(&self.lock_path())
     }
 
-    /// Newest first. A run that was killed shows as interrupted.
+    /// Newest first. A run that was killed shows as interrupted, here and below.
     pub fn runs(&self, journal: &Journal) -> Result<Vec<RunSummary>> {
-        let held = self.is_held();
-        let mut runs = journal.runs()?;
-        for run in runs.iter_mut().skip(usize::from(held)) {
-            if run.progress.status == RunStatus::Running && run.holder.is_none() {
-                run.progress.status = RunStatus::Interrupted;
-                run.progress.running.clear();
-                run.progress.tallies.iter_mut().for_each(|tally| tally.running = 0);
-            }
-        }
-        Ok(runs)
+        self.latest_runs(journal, &RunQuery::default())
+    }
+
+    pub fn latest_runs(&self, journal: &Journal, query: &RunQuery) -> Result<Vec<RunSummary>> {
+        let was_held = self.is_held();
+        journal.runs_back(*query).map(|run| as_it_is_now(run?, was_held, journal)).collect()
+    }
+
+    pub fn summary(&self, journal: &Journal, run: RunId) -> Result<Option<RunSummary>> {
+        let was_held = self.is_held();
+        journal.summary(run)?.map(|run| as_it_is_now(run, was_held, journal)).transpose()
     }
 
     /// Held by `gc` and `verify`, and by a run until the journal shows it: so they either see a run
@@ -209,10 +217,32 @@ impl Home {
 
     /// `purpose` is what another process is told that this one is doing.
     pub fn hold(&self, purpose: &str) -> Result<Lock> {
-        let path = self.lock_path();
-        if !path.exists() {
+        if !self.lock_path().exists() {
             self.create()?;
         }
+        self.lock(self.lock_path(), purpose)
+    }
+
+    /// The right to the join file, which a server or a run with workers needs. It takes the upkeep
+    /// turn for a moment. `is_held` says whether the caller also holds the home.
+    pub fn hold_for_workers(&self, purpose: &str, is_held: bool) -> Result<Lock> {
+        if !self.lock_path().exists() {
+            self.create()?;
+            fs_err::OpenOptions::new().create(true).append(true).open(self.lock_path())?;
+        }
+        let _turn = self.upkeep_turn()?;
+        let lock = self.lock(self.root.join(SERVER_LOCK), purpose)?;
+        if is_held || !self.is_held() {
+            self.empty_scratch();
+        }
+        Ok(lock)
+    }
+
+    pub fn shares_its_journal(&self) -> bool {
+        matches!(self.journal, Location::Postgres(_))
+    }
+
+    fn lock(&self, path: PathBuf, purpose: &str) -> Result<Lock> {
         let mut lock =
             fs_err::OpenOptions::new().create(true).append(true).open(&path)?.into_file();
         if !lock_within(&lock, &path)? {
@@ -244,6 +274,23 @@ impl Home {
         }
         Ok(())
     }
+}
+
+fn as_it_is_now(mut run: RunSummary, is_held: bool, journal: &Journal) -> Result<RunSummary> {
+    if run.progress.status == RunStatus::Running
+        && run.holder.is_none()
+        && !(is_held && journal.is_latest_local_run(run.id)?)
+    {
+        run.progress.status = RunStatus::Interrupted;
+        run.progress.running.clear();
+        run.progress.tallies.iter_mut().for_each(|tally| tally.running = 0);
+    }
+    Ok(run)
+}
+
+fn is_locked(path: &Path) -> bool {
+    let lock = File::open(path);
+    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 /// Says whether it got the lock before its patience ran out.

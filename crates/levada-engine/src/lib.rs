@@ -16,7 +16,7 @@ mod upkeep;
 
 pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges, Tenure};
 pub use home::{Home, Lock};
-pub use preparation::{check, identify, stage_by_hand};
+pub use preparation::{check, check_inputs, identify, stage_by_hand};
 pub use redelivery::write_results_again;
 pub use results::write_table;
 pub use session::run;

@@ -29,6 +29,11 @@ pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
     })
 }
 
+/// The quick part of [`check`]: that the inputs are there.
+pub fn check_inputs(plan: &Plan, home: &Home) -> Result<()> {
+    sources::list(plan, home).map(drop)
+}
+
 /// The steps' identities on this machine, and what is likely a mistake in them.
 pub fn identify(plan: Plan, home: &Home) -> Result<(Vec<Identity>, Vec<String>), Error> {
     let (plan, scratch) =

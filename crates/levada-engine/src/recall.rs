@@ -3,7 +3,7 @@
 use crate::hands::Hands;
 use anyhow::Result;
 use levada_core::Past;
-use levada_journal::{Index, Journal};
+use levada_journal::{Finder, Journal};
 use levada_model::record::{Outputs, Record, RecordId, RunId};
 use levada_model::{Digest, Fact, Fingerprint, Key, StepId};
 use levada_store::Store;
@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
 /// Each is loaded when its step first asks.
-pub type Indexes = FxHashMap<(StepId, Digest), Index>;
+pub type Indexes = FxHashMap<(StepId, Digest), Finder>;
 
 pub struct Recall<'a> {
     /// `None` when there is no earlier run.
@@ -34,13 +34,14 @@ impl Recall<'_> {
         key: &Key,
     ) -> Result<Option<(RecordId, Record)>> {
         let Some(journal) = self.journal else { return Ok(None) };
-        let index = match self.indexes.entry((step, signature)) {
+        let mut holds = |fact: &Fact| {
+            let holds = self.hands.holds(step, fact);
+            self.stale_facts.extend((!holds).then(|| (step, fact.clone())));
+            holds
+        };
+        let finder = match self.indexes.entry((step, signature)) {
             Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(new) => new.insert(Index::load(journal, signature, self.run, |fact| {
-                let holds = self.hands.holds(step, fact);
-                self.stale_facts.extend((!holds).then(|| (step, fact.clone())));
-                holds
-            })?),
+            Entry::Vacant(new) => new.insert(Finder::new(journal, signature, self.run, &mut holds)?),
         };
         let is_stored = |record: &Record| {
             record
@@ -51,7 +52,7 @@ impl Recall<'_> {
                 .all(|output| output.content.is_dropped() || self.store.has(&output.content))
         };
         // An older record is no stand-in for a lost one: it may be what `--force` replaced.
-        Ok(index.find(journal, fingerprint, key)?.filter(|(_, record)| is_stored(record)))
+        Ok(finder.find(journal, fingerprint, key, holds)?.filter(|(_, record)| is_stored(record)))
     }
 }
 

@@ -19,6 +19,7 @@ pub fn write_results_again(home: &Home, id: RunId, project: &Path) -> Result<Res
     let delivered = run.plan.outputs.iter().map(documents).collect::<Result<_>>()?;
 
     run.plan.file = project.join("levada.yaml");
+    run.plan.leaves_results = false;
     let apart = Home::at(project, &Default::default())?;
     let (plan, store, journal) = (&run.plan, &home.store(), &apart.journal_to_write()?);
     let mut changes = ResultChanges { folder: crate::results::folder(plan), ..Default::default() };

@@ -2,7 +2,7 @@
 //! it a journal of its own. A database's password is read from `PGPASSWORD`.
 
 use anyhow::{Context, Result, anyhow, bail};
-use levada_journal::{Group, Journal, Lease, LineageWriter, Location, Progress};
+use levada_journal::{Group, Journal, Lease, LineageWriter, Location, NewSubmission, Progress};
 use levada_model::record::{Attempt, Batch, Entry, Fate, Output, Record, RecordId, RunId, Tally};
 use levada_model::{Content, Digest, Fingerprint, Key, Meta, PackId, Place, Plan, StepId};
 use std::time::{Duration, Instant};
@@ -43,7 +43,15 @@ fn progress() -> Progress {
 
 fn take_run(location: &Location) -> Result<(Journal, Lease)> {
     let mut journal = Journal::open_to_write(location)?;
-    let run = journal.submit("levada.yaml", &Plan::default(), &[], &progress(), &[], 0)?;
+    let run = journal.submit(&[NewSubmission {
+        file: "levada.yaml",
+        plan: &Plan::default(),
+        identities: &[],
+        progress: &progress(),
+        parcel: &[],
+        version: None,
+        priority: 0,
+    }])?[0];
     let lease = journal.acquire(run, 0, "benchmark")?.context("a server took the run")?;
     journal.fence(lease);
     Ok((journal, lease))

@@ -2,7 +2,7 @@
 
 use crate::db::{Row, values};
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
-use crate::{Import, Journal};
+use crate::Journal;
 use anyhow::{Context, Result};
 use levada_model::plan::{Action, Producer};
 use levada_model::record::{
@@ -66,21 +66,6 @@ pub enum Bookmark {
     Line { number: u64, offset: u64, stamp: Stamp },
 }
 
-#[derive(Clone, Debug)]
-pub struct RunSummary {
-    pub id: RunId,
-    pub workflow: String,
-    /// Tells workflows of one name apart, and stays the same when the project is moved.
-    pub file: String,
-    /// Microseconds since 1970.
-    pub started: u64,
-    pub progress: Progress,
-    /// For a run with an open submission, the server that holds it; empty if none does.
-    pub holder: Option<String>,
-    /// For a run that came from another system's trace.
-    pub import: Option<Import>,
-}
-
 pub struct Run {
     pub id: RunId,
     pub plan: Plan,
@@ -100,40 +85,11 @@ const CACHE_BYTES: usize = 8 << 20;
 const PAGES_AT_ONCE: u32 = 128;
 
 impl Journal {
-    /// Those that Levada ran, newest first.
-    pub fn runs(&self) -> Result<Vec<RunSummary>> {
-        self.summaries(false)
-    }
-
-    /// The latest import first.
-    pub fn imported_runs(&self) -> Result<Vec<RunSummary>> {
-        self.summaries(true)
-    }
-
     /// The latest that Levada ran before this one.
     pub fn run_before(&self, run: RunId) -> Result<Option<RunId>> {
         let sql = "SELECT id FROM runs WHERE id < ?1 AND id NOT IN (SELECT run FROM imports)
             ORDER BY id DESC LIMIT 1";
         Ok(self.db.number(sql, &values![run])?.map(RunId))
-    }
-
-    fn summaries(&self, imported: bool) -> Result<Vec<RunSummary>> {
-        let sql = "SELECT id, workflow, file, started, progress,
-                CASE WHEN is_open = 1 THEN coalesce(holder, '') END, import
-            FROM runs JOIN progress ON progress.run = id LEFT JOIN submissions ON submissions.run = id
-                LEFT JOIN imports ON imports.run = id
-            WHERE CASE WHEN import IS NULL THEN 0 ELSE 1 END = ?1 ORDER BY id DESC";
-        self.db.all(sql, &values![imported], |row| {
-            Ok(RunSummary {
-                id: RunId(row.int(0)?),
-                workflow: row.text(1)?.to_owned(),
-                file: row.text(2)?.to_owned(),
-                started: row.int(3)?,
-                progress: row.json(4)?,
-                holder: row.optional_text(5)?.map(str::to_owned),
-                import: row.optional_text(6)?.map(serde_json::from_str).transpose()?,
-            })
-        })
     }
 
     pub fn progress(&self, run: RunId) -> Result<Option<Progress>> {

@@ -88,7 +88,7 @@ impl Journal {
                 row.insert(db, run, new.started)?;
                 let sql = "INSERT INTO imports VALUES (?1, ?2, ?3)";
                 db.execute(sql, &values![run, &new.digest, &import])?;
-                add_batches(db, run, &group.batches)?;
+                add_batches(db, run, &group.batches, false)?;
                 add_pages(db, run, &pages).map(|()| true)
             })?;
             if is_added {

@@ -30,7 +30,7 @@ struct Slot {
 
 /// Tags are short, so two fingerprints can share one. Trying all the records of the other, which
 /// equal inputs make many, would be quadratic.
-const MOST_TRIED: usize = 16;
+pub(crate) const MOST_TRIED: u32 = 16;
 
 impl Index {
     /// Loads what runs before `run` recorded, where the facts that they observed still hold.
@@ -38,13 +38,23 @@ impl Index {
         journal: &Journal,
         signature: Digest,
         run: RunId,
+        holds: impl FnMut(&Fact) -> bool,
+    ) -> Result<Self> {
+        Self::load_some(journal, signature, run, true, holds)
+    }
+
+    pub(crate) fn load_some(
+        journal: &Journal,
+        signature: Digest,
+        run: RunId,
+        with_listed: bool,
         mut holds: impl FnMut(&Fact) -> bool,
     ) -> Result<Self> {
         let mut index = Self::default();
         let mut verdicts = FxHashMap::default();
         let sql = "SELECT run, number, observed, tags FROM batches
-            WHERE signature = ?1 AND run < ?2 ORDER BY id";
-        journal.db.each(sql, &values![&signature, run], |row| {
+            WHERE signature = ?1 AND is_listed <= ?3 AND run < ?2";
+        journal.db.each(sql, &values![&signature, run, with_listed], |row| {
             let valid = match verdicts.entry(row.text(2)?.to_owned()) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
@@ -71,7 +81,9 @@ impl Index {
 
     fn sort(&mut self) {
         self.slots.shrink_to_fit();
-        self.slots.sort_unstable_by_key(|slot| (slot.tag, Reverse((slot.batch, slot.position))));
+        // By run, so that one that is loaded again finds its own records before those of others.
+        let age = |slot: &Slot| Reverse((self.batches[slot.batch as usize], slot.position));
+        self.slots.sort_unstable_by(|a, b| a.tag.cmp(&b.tag).then_with(|| age(a).cmp(&age(b))));
         let bits = (self.slots.len() / 2).max(2).ilog2();
         self.shift = u64::BITS - bits;
         self.buckets = vec![0; (1 << bits) + 1];
@@ -94,21 +106,25 @@ impl Index {
         if self.slots.is_empty() {
             return Ok(None);
         }
-        let tag = encoding::tag(fingerprint, key);
-        let bucket = (tag >> self.shift) as usize;
-        let slots = &self.slots[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize];
-        let (before, after) = slots.split_at(slots.partition_point(|slot| slot.tag < tag));
-        let alike = |slot: &&Slot| slot.tag >> KEY_BITS == tag >> KEY_BITS;
-        let candidates =
-            after.iter().take_while(alike).chain(before.iter().rev().take_while(alike));
-        for slot in candidates.take(MOST_TRIED) {
-            let (run, batch) = self.batches[slot.batch as usize];
-            let id = RecordId { run, batch, position: slot.position };
+        for (_, id) in self.candidates(encoding::tag(fingerprint, key)) {
             let record = journal.record(id)?;
             if record.fingerprint == fingerprint {
                 return Ok(Some((id, record)));
             }
         }
         Ok(None)
+    }
+
+    /// The records that may have this tag's fingerprint, each with its own tag.
+    pub(crate) fn candidates(&self, tag: u64) -> impl Iterator<Item = (u64, RecordId)> {
+        let bucket = (tag >> self.shift) as usize;
+        let slots = &self.slots[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize];
+        let (before, after) = slots.split_at(slots.partition_point(|slot| slot.tag < tag));
+        let alike = move |slot: &&Slot| slot.tag >> KEY_BITS == tag >> KEY_BITS;
+        let slots = after.iter().take_while(alike).chain(before.iter().rev().take_while(alike));
+        slots.take(MOST_TRIED as usize).map(|slot| {
+            let (run, batch) = self.batches[slot.batch as usize];
+            (slot.tag, RecordId { run, batch, position: slot.position })
+        })
     }
 }

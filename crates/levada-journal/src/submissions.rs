@@ -1,7 +1,7 @@
 //! Runs that were given to servers, and the leases under which one server at a time writes each.
 
 use crate::connection::random_token;
-use crate::db::{Db, Durability, Turn, Value, values};
+use crate::db::{Db, Durability, Row, Turn, Value, values};
 use crate::writing::RunRow;
 use crate::{Journal, Progress};
 use anyhow::{Context, Result, ensure};
@@ -28,6 +28,45 @@ pub struct Submission {
     pub is_cancelled: bool,
 }
 
+pub struct NewSubmission<'a> {
+    pub file: &'a str,
+    pub plan: &'a Plan,
+    pub identities: &'a [Identity],
+    pub progress: &'a Progress,
+    /// All that a server needs to take it, apart from the code of its `version`.
+    pub parcel: &'a [u8],
+    pub version: Option<u32>,
+    pub priority: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SubmissionCounts {
+    pub held: u64,
+    /// For a server to take them.
+    pub queued: u64,
+    /// For people, events or a time.
+    pub waiting: u64,
+}
+
+const SUBMISSIONS: &str =
+    "SELECT run, holder, epoch, priority, wanted_by, is_pinned, is_cancelled FROM submissions";
+
+fn submission(row: Row) -> Result<Submission> {
+    Ok(Submission {
+        run: RunId(row.int(0)?),
+        holder: row.optional_text(1)?.map(str::to_owned),
+        epoch: row.int(2)?,
+        priority: row.int(3)?,
+        wanted_by: row.optional_text(4)?.map(str::to_owned),
+        is_pinned: row.flag(5)?,
+        is_cancelled: row.flag(6)?,
+    })
+}
+
+pub(crate) fn microseconds_now() -> Result<i64> {
+    Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_micros().try_into()?)
+}
+
 #[derive(Debug)]
 struct Fenced(RunId);
 
@@ -45,49 +84,80 @@ pub fn is_fenced(error: &anyhow::Error) -> bool {
 }
 
 impl Journal {
-    /// Adds a run that no server holds yet. Waits while another handle has the upkeep turn.
-    pub fn submit(
-        &mut self,
-        file: &str,
-        plan: &Plan,
-        identities: &[Identity],
-        progress: &Progress,
-        parcel: &[u8],
-        priority: i32,
-    ) -> Result<RunId> {
-        let (row, token) = (RunRow::new(file, plan, identities, progress)?, random_token()?);
+    /// Adds runs that no server holds yet, all or none. Waits while another handle has the upkeep
+    /// turn.
+    pub fn submit(&mut self, runs: &[NewSubmission]) -> Result<Vec<RunId>> {
+        let rows = runs.iter().map(|it| RunRow::new(it.file, it.plan, it.identities, it.progress));
+        let (rows, token) = (rows.collect::<Result<Vec<_>>>()?, random_token()?);
+        let numbers = |first: RunId| (first.0..).map(RunId).take(runs.len());
         let mut tried: Option<RunId> = None;
-        self.db.transaction(Durability::Synced, |db| {
+        let first = self.db.transaction(Durability::Synced, |db| {
             db.await_turn(Turn::Upkeep)?;
             let sql = "SELECT 1 FROM submissions WHERE run = ?1 AND submitter = ?2";
-            if let Some(run) = tried
-                && db.finds(sql, &values![run, token])?
+            if let Some(first) = tried
+                && db.finds(sql, &values![first, token])?
             {
-                return Ok(run);
+                return Ok(first);
             }
-            let run = *tried.insert(self.next_run()?);
-            row.insert(db, run, SystemTime::UNIX_EPOCH.elapsed()?.as_micros() as u64)?;
-            let sql = "INSERT INTO submissions (run, priority, submitter, parcel)
-                VALUES (?1, ?2, ?3, ?4)";
-            db.execute(sql, &values![run, priority, token, parcel])?;
-            Ok(run)
-        })
+            let first = *tried.insert(self.next_run()?);
+            for ((run, new), row) in numbers(first).zip(runs).zip(&rows) {
+                row.insert(db, run, microseconds_now()?.cast_unsigned())?;
+                let sql = "INSERT INTO submissions (run, priority, submitter, parcel, version)
+                    VALUES (?1, ?2, ?3, ?4, nullif(?5, 0))";
+                let version = new.version.unwrap_or(0);
+                db.execute(sql, &values![run, new.priority, token, new.parcel, version])?;
+            }
+            Ok(first)
+        })?;
+        Ok(numbers(first).collect())
     }
 
-    /// The open ones, oldest first.
+    /// Those that a server holds, oldest first.
     pub fn submissions(&self) -> Result<Vec<Submission>> {
-        let sql = "SELECT run, holder, epoch, priority, wanted_by, is_pinned, is_cancelled
-            FROM submissions WHERE is_open = 1 ORDER BY run";
-        self.db.all(sql, &[], |row| {
-            Ok(Submission {
-                run: RunId(row.int(0)?),
-                holder: row.optional_text(1)?.map(str::to_owned),
-                epoch: row.int(2)?,
-                priority: row.int(3)?,
-                wanted_by: row.optional_text(4)?.map(str::to_owned),
-                is_pinned: row.flag(5)?,
-                is_cancelled: row.flag(6)?,
-            })
+        let sql = format!("{SUBMISSIONS} WHERE holder IS NOT NULL ORDER BY run");
+        self.db.all(&sql, &[], submission)
+    }
+
+    /// If it is open.
+    pub fn submission(&self, run: RunId) -> Result<Option<Submission>> {
+        let sql = format!("{SUBMISSIONS} WHERE run = ?1 AND is_open = 1");
+        self.db.one(&sql, &values![run], submission)
+    }
+
+    /// Those that no server holds and one should. Of each kind (cancelled, ready, past a deadline),
+    /// only the `most` that come first.
+    pub fn due_submissions(&self, most: u32) -> Result<Vec<Submission>> {
+        let unheld = format!("{SUBMISSIONS} WHERE is_open = 1 AND holder IS NULL");
+        let order = "ORDER BY wakes_at, (epoch = 0), priority DESC, run LIMIT ?3";
+        let sql = format!("{unheld} AND wakes_at BETWEEN ?1 AND ?2 {order}");
+        let mut due = self.db.all(&sql, &values![0, 0, most], submission)?;
+        due.extend(self.db.all(&sql, &values![1, microseconds_now()?, most], submission)?);
+        let sql = format!("{SUBMISSIONS} WHERE is_open = 1 AND is_cancelled = 1 ORDER BY run LIMIT ?1");
+        let cancelled = self.db.all(&sql, &values![most], submission)?;
+        due.extend(cancelled.into_iter().filter(|it| it.holder.is_none()));
+        due.sort_unstable_by_key(|it| it.run);
+        due.dedup_by_key(|it| it.run);
+        Ok(due)
+    }
+
+    /// Whether it only waits, and nothing that it awaits has happened yet.
+    pub fn is_unloaded(&self, run: RunId) -> Result<bool> {
+        let sql = "SELECT 1 FROM submissions
+            WHERE run = ?1 AND is_open = 1 AND holder IS NULL AND is_cancelled = 0 AND wakes_at > ?2";
+        self.db.finds(sql, &values![run, microseconds_now()?])
+    }
+
+    /// Reads an index of all open ones, so it is not for a server's rounds.
+    pub fn count_submissions(&self) -> Result<SubmissionCounts> {
+        let count = |condition: &str, values: &[Value]| {
+            let sql = format!("SELECT count(*) FROM submissions WHERE {condition}");
+            anyhow::Ok(self.db.number(&sql, values)?.unwrap_or(0))
+        };
+        let now = values![microseconds_now()?];
+        Ok(SubmissionCounts {
+            held: count("holder IS NOT NULL", &[])?,
+            queued: count("is_open = 1 AND holder IS NULL AND wakes_at <= ?1", &now)?,
+            waiting: count("is_open = 1 AND holder IS NULL AND wakes_at > ?1", &now)?,
         })
     }
 
@@ -102,7 +172,8 @@ impl Journal {
     /// gets the same lease by asking again.
     pub fn acquire(&self, run: RunId, seen_epoch: u32, server: &str) -> Result<Option<Lease>> {
         let swap =
-            "UPDATE submissions SET epoch = ?2 + 1, holder = ?3, acquirer = ?4, wanted_by = NULL
+            "UPDATE submissions SET epoch = ?2 + 1, holder = ?3, acquirer = ?4, wanted_by = NULL,
+                wakes_at = 0
             WHERE run = ?1 AND epoch = ?2 AND is_open = 1";
         let swapped = "SELECT 1 FROM submissions
             WHERE run = ?1 AND epoch = ?2 + 1 AND holder = ?3 AND acquirer = ?4";

@@ -3,7 +3,7 @@
 
 use crate::db::{Db, Durability, Turn, values};
 use crate::group::{BatchRow, Page};
-use crate::{Group, Journal, Progress, encoding};
+use crate::{Group, Journal, Progress, encoding, finder};
 use anyhow::{Result, ensure};
 use levada_model::record::RunId;
 use levada_model::{Digest, Identity, Plan};
@@ -97,7 +97,7 @@ impl Journal {
             if group.voids_lineage {
                 db.execute("DELETE FROM lineage WHERE run = ?1", &values![run])?;
             }
-            add_batches(db, run, &group.batches)?;
+            add_batches(db, run, &group.batches, self.fence.is_some())?;
             add_pages(db, run, &pages)?;
             if !stamps.is_empty() {
                 db.await_turn(Turn::Stamps)?;
@@ -120,12 +120,17 @@ fn set_progress(db: &Db, run: RunId, progress: &str) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn add_batches(db: &Db, run: RunId, batches: &[BatchRow]) -> Result<()> {
-    let sql = "INSERT INTO batches (run, number, signature, machine, observed, tags, records)
-        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
+pub(crate) fn add_batches(db: &Db, run: RunId, batches: &[BatchRow], lists: bool) -> Result<()> {
+    if lists {
+        finder::list(db, run, batches)?;
+    }
+    let sql = "INSERT INTO batches
+        (run, number, signature, machine, observed, tags, records, is_listed)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO NOTHING";
     let rows = batches.iter().map(|batch| {
         let BatchRow { number, signature, machine, observed, tags, records } = batch;
-        values![run, *number, signature, machine, observed, tags, records]
+        let is_listed = lists && finder::is_listed(batch);
+        values![run, *number, signature, machine, observed, tags, records, is_listed]
     });
     if db.insert(sql, rows)? == batches.len() {
         return Ok(());

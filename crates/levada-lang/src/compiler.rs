@@ -128,7 +128,9 @@ impl<'a> Compiler<'a> {
     /// nothing more is read.
     pub fn add_file(&mut self, scope: &mut Scope) -> Result<Vec<(OutputDraft, StreamId)>> {
         let root = scope.root.clone();
-        scope.params.require_values(!scope.callers.is_empty(), &mut self.report);
+        if !self.overrides.is_outline {
+            scope.params.require_values(!scope.callers.is_empty(), &mut self.report);
+        }
         scope.defaults = scope.defaults.with(&root, &scope.dir, &mut self.report);
 
         let mut input_names = HashSet::new();
@@ -183,6 +185,7 @@ impl<'a> Compiler<'a> {
             dir: &scope.dir,
             params: &scope.params,
             replacement: replacement.map(|(_, text)| text.as_str()),
+            is_outline: self.overrides.is_outline,
         };
         match reader.read(value, &mut self.report) {
             Some(draft) => self.add_input(scope, &key.text, draft),

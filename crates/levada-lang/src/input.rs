@@ -9,6 +9,9 @@ use levada_model::{Key, value_text};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+/// In an outline, the path of an input that must be given.
+const NOT_GIVEN: &str = "(not given)";
+
 pub struct InputDraft {
     /// A sheet's `files` are still empty: their streams are made from `file_columns`.
     pub source: Source,
@@ -23,6 +26,7 @@ pub struct InputReader<'a> {
     pub params: &'a ParamTable,
     /// What `-i` gives in place of the pattern or path.
     pub replacement: Option<&'a str>,
+    pub is_outline: bool,
 }
 
 impl InputReader<'_> {
@@ -57,6 +61,9 @@ impl InputReader<'_> {
                 let dir = std::env::current_dir()
                     .map_err(|error| errors::unreadable(Some(&span), Path::new("."), &error))?;
                 (dir, Node::scalar(span, text, false).word("a path or a pattern")?)
+            }
+            None if node.is_null() && self.is_outline => {
+                (self.dir.to_owned(), Word { text: NOT_GIVEN.into(), span: node.span.clone() })
             }
             None if node.is_null() => return Err(errors::input_not_given(&node.span, self.name)),
             None if matches!(node.kind, Kind::List(_)) => return Err(errors::input_is_list(node)),

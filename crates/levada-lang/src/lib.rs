@@ -47,6 +47,8 @@ pub struct Overrides {
     pub inputs: Vec<(String, String)>,
     /// The tools of `cwl:` steps run on the host even if they hint at a container.
     pub forbids_cwl_containers: bool,
+    /// Params and inputs that must be given may be missing, for a plan that is not run itself.
+    pub is_outline: bool,
 }
 
 pub fn compile(file: &Path, overrides: &Overrides) -> Result<Plan, Diagnostics> {

@@ -68,17 +68,19 @@ fn read_cwl(file: &Path, args: &WorkflowArgs, has_job: bool) -> Result<Plan> {
     Ok(compile_cwl(file, &options)?.plan)
 }
 
+pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
+    match given {
+        Some(folder) if folder.is_dir() => Ok(folder.join(DEFAULT_FILE)),
+        Some(file) => Ok(file.to_owned()),
+        None if std::fs::exists(DEFAULT_FILE)? => Ok(DEFAULT_FILE.into()),
+        None => Err(invalid(format!(
+            "there is no {DEFAULT_FILE} here; name a workflow file, or start one with `levada init`"
+        ))),
+    }
+}
+
 fn read(args: &WorkflowArgs, has_job: bool) -> Result<Plan> {
-    let file = match &args.file {
-        Some(folder) if folder.is_dir() => folder.join(DEFAULT_FILE),
-        Some(file) => file.clone(),
-        None if std::fs::exists(DEFAULT_FILE)? => PathBuf::from(DEFAULT_FILE),
-        None => {
-            return Err(invalid(format!(
-                "there is no {DEFAULT_FILE} here; name a workflow file, or start one with `levada init`"
-            )));
-        }
-    };
+    let file = locate(args.file.as_deref())?;
     if levada_cwl::is_cwl(&file) {
         return read_cwl(&file, args, has_job);
     } else if let Some(job) = &args.job {
@@ -91,6 +93,7 @@ fn read(args: &WorkflowArgs, has_job: bool) -> Result<Plan> {
         params: args.param.clone(),
         params_file: args.params_file.clone(),
         inputs: args.input.clone(),
+        ..Overrides::default()
     };
     levada_lang::compile(&file, &overrides)
         .map_err(|diagnostics| Mistakes::from(diagnostics).into())

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Both sides must have the same. The number changes with the messages of `wire`.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 1)");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
 const GREETING_BYTES: usize = 4096;
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 const HANDSHAKE_TIME: Duration = Duration::from_secs(4);

@@ -107,6 +107,12 @@ impl Parcel {
 
     /// Makes a copy of the project under `cache`, and returns the plan for that.
     pub fn unpack(&self, cache: &Path, reader: &mut Reader) -> Result<Plan> {
+        let root = self.copy_into(cache, reader)?;
+        self.plan_under(&root)
+    }
+
+    /// Returns the folder that stands for `/` in the copy.
+    pub fn copy_into(&self, cache: &Path, reader: &mut Reader) -> Result<PathBuf> {
         let root = self.place_in(cache)?;
         if !root.exists() {
             fs_err::create_dir_all(cache)?;
@@ -136,8 +142,8 @@ impl Parcel {
             fs_err::rename(draft.path(), &root)
                 .or_else(|e| root.exists().then_some(()).ok_or(e))?;
         }
-        std::fs::File::open(&root)?.set_modified(SystemTime::now())?;
-        self.plan_under(&root)
+        mark_as_used(&root)?;
+        Ok(root)
     }
 
     pub fn is_unpacked_in(&self, cache: &Path) -> bool {
@@ -156,7 +162,7 @@ impl Parcel {
         Ok(cache.join(format!("{COPY}{:.16}", Digest::of(&listing))))
     }
 
-    fn plan_under(&self, root: &Path) -> Result<Plan> {
+    pub fn plan_under(&self, root: &Path) -> Result<Plan> {
         let mut plan = self.plan()?;
         let left_out = self.left_out.iter().map(|(path, shows)| (under(root, path), *shows));
         let unshipped =
@@ -184,6 +190,10 @@ impl Parcel {
         }
         Ok(plan)
     }
+}
+
+pub fn mark_as_used(copy: &Path) -> Result<()> {
+    Ok(std::fs::File::open(copy)?.set_modified(SystemTime::now())?)
 }
 
 fn remove_old_copies(cache: &Path) {

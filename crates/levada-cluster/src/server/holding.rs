@@ -3,6 +3,7 @@
 use super::Server;
 use crate::client::{Choices, Submitted};
 use crate::link;
+use crate::registry::Start;
 use anyhow::Result;
 use levada_engine::{Error, Home, Observer, Options, Tenure};
 use levada_journal::{Group, Lease};
@@ -108,12 +109,20 @@ impl Holding {
         self.ending.get().copied()
     }
 
-    fn coordinate(&self, server: &Server) -> Result<RunStatus> {
-        let parcel = server.home.journal_to_write()?.parcel(self.lease.run)?;
+    fn load(&self, Server { home, desk, .. }: &Server) -> Result<(Plan, Choices)> {
+        let (journal, run) = (home.journal_to_write()?, self.lease.run);
+        let parcel = journal.parcel(run)?;
+        if journal.summary(run)?.is_some_and(|it| it.version.is_some()) {
+            let start: Start = serde_json::from_slice(&parcel)?;
+            let choices = Choices { priority: start.priority, ..Choices::default() };
+            return Ok((desk.edition(&journal, &start)?.plan(&start)?, choices));
+        }
         let submitted: Submitted = postcard::from_bytes(&parcel)?;
-        let plan = settle(&submitted, &server.home)?;
-        let Choices { priority, until, force, fail_fast } = submitted.choices;
-        drop((parcel, submitted.parcel));
+        Ok((settle(&submitted, home)?, submitted.choices))
+    }
+
+    fn coordinate(&self, server: &Server) -> Result<RunStatus> {
+        let (plan, Choices { priority, until, force, fail_fast }) = self.load(server)?;
         let options = Options {
             jobs: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
             until,

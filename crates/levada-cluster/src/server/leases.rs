@@ -37,6 +37,11 @@ impl Keeper {
             self.journal.servers()?.into_iter().partition(|server| server.silent_for < LEASE);
         self.settle_ended(&alive)?;
         let mut submissions = self.journal.submissions()?;
+        let most = (MOST_RUNS * alive.len().max(1) + self.declined.len()) as u32;
+        submissions.extend(self.journal.due_submissions(most)?);
+        // One that was released between the two reads is in both.
+        submissions.sort_by_key(|it| it.run);
+        submissions.dedup_by_key(|it| it.run);
         self.declined.retain(|run, _| submissions.iter().any(|it| it.run == *run));
         for (run, holding) in &self.held {
             match submissions.iter().find(|it| it.run == *run && it.epoch == holding.lease.epoch) {

@@ -5,6 +5,7 @@ mod leases;
 mod presence;
 mod requests;
 
+use crate::desk::Desk;
 use crate::hub::Hub;
 use crate::link::{self, Credentials};
 use crate::node::OwnWorker;
@@ -53,8 +54,7 @@ struct Server {
     options: ServerOptions,
     stop: Arc<AtomicBool>,
     touch: Mutex<Touch>,
-    /// For clients' requests.
-    journal: Mutex<Journal>,
+    desk: Desk,
     /// Set when the next round should not wait.
     nudge: (Mutex<bool>, Condvar),
 }
@@ -78,8 +78,9 @@ impl Server {
 
 /// When `stop` is set, it leaves its runs to the other servers, or to its own next start.
 pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Result<()> {
-    let _hold = home.hold("serving")?;
-    home.clear_scratch();
+    // `levada run` can work beside it, but only on the same journal.
+    let hold = home.shares_its_journal().then(|| home.hold("serving")).transpose()?;
+    let _serving = home.hold_for_workers("serving", hold.is_some())?;
     let journal = home.journal_to_write()?;
     agree_on_store(&home, &journal, options.s3_store.as_deref())?;
     let proposed = serde_json::to_vec(&Credentials::new()?)?;
@@ -103,18 +104,18 @@ pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Resul
         "another server is called `{name}`; choose another --name"
     );
 
-    journal.be_impatient();
+    drop(journal);
     let hub = Hub::open(listener, &credentials)?;
     let server = Arc::new(Server {
         name,
         addresses,
         credentials,
+        desk: Desk::new(home.clone()),
         home,
         hub,
         options,
         stop,
         touch: Mutex::new(Touch { since: Instant::now(), last: Instant::now() }),
-        journal: Mutex::new(journal),
         nudge: Default::default(),
     });
     let answering = server.clone();

@@ -4,10 +4,12 @@ use super::Server;
 use super::holding::settle;
 use super::leases::LEASE;
 use crate::client::{Reply, Request, ServerState, Standing, Submitted};
+use crate::desk::{ask_of_open_run, no_such};
 use crate::link::Link;
+use crate::registry::Package;
 use anyhow::{Context, Result, anyhow, ensure};
 use levada_engine::Error;
-use levada_journal::{Journal, Progress};
+use levada_journal::{Journal, NewSubmission, Progress};
 use levada_model::record::{RunId, Tally};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
@@ -36,15 +38,20 @@ pub fn answer(server: &Server, Link { mut inlet, mut outlet }: Link) {
 
 impl Server {
     fn answer(&self, request: Request, replies: &Replies) -> Result<Value> {
-        let journal = || self.journal.lock();
+        let journal = || self.desk.journal();
         Ok(match request {
             Request::Sees(folder) => json!(folder.is_here()),
-            Request::Submit(submitted) => {
-                json!(self.accept(&mut self.impatient_journal()?, &submitted)?)
+            Request::Submit(submitted) => self.nudged(self.accept(&submitted)?),
+            Request::Publish { package, by } => {
+                json!(self.desk.publish(&Package::from_bytes(&package)?, &by)?)
             }
-            Request::Cancel(run) => self.asked(&journal(), run, |it| it.request_cancel(run))?,
+            Request::Workflows(None) => json!(self.desk.workflows()?),
+            Request::Workflows(Some(name)) => json!(self.desk.versions(&name)?),
+            Request::Start(starts) => self.nudged(self.desk.start_all(&starts)?),
+            Request::Plan(run) => json!(journal()?.run(run)?.with_context(|| no_such(run))?.plan),
+            Request::Cancel(run) => self.nudged(self.desk.cancel(run)?),
             Request::Move(run, to) => {
-                let journal = journal();
+                let journal = journal()?;
                 let alive = journal.servers()?.into_iter().filter(|it| it.silent_for < LEASE);
                 let names: Vec<_> = alive.map(|server| server.name).collect();
                 ensure!(
@@ -52,12 +59,18 @@ impl Server {
                     "no server `{to}` is up; there are: {}",
                     names.join(", ")
                 );
-                self.asked(&journal, run, |it| it.request_move(run, &to, true))?
+                ensure!(
+                    !journal.is_unloaded(run)?,
+                    "run {} only waits, so no server holds it",
+                    run.0
+                );
+                self.nudged(ask_of_open_run(&journal, run, |it| it.request_move(run, &to, true))?)
             }
-            Request::Servers => json!(servers(&journal())?),
+            Request::Servers => json!(servers(&*journal()?)?),
             Request::Standing(run) => {
-                let journal = journal();
-                let open = journal.submissions()?.into_iter().find(|it| it.run == run);
+                let journal = journal()?;
+                let open = journal.submission(run)?;
+                let is_unloaded = journal.is_unloaded(run)?;
                 let progress = journal.progress(run)?.with_context(|| no_such(run))?;
                 let is_moving = open.as_ref().is_some_and(|it| {
                     it.wanted_by.as_ref().is_some_and(|to| Some(to) != it.holder.as_ref())
@@ -65,6 +78,7 @@ impl Server {
                 json!(Standing {
                     progress,
                     is_moving,
+                    is_unloaded,
                     holder: open.map(|it| it.holder.unwrap_or_default())
                 })
             }
@@ -74,7 +88,7 @@ impl Server {
     }
 
     /// What would stop the run from starting here is refused now, while the user is there.
-    fn accept(&self, journal: &mut Journal, submitted: &Submitted) -> Result<RunId> {
+    fn accept(&self, submitted: &Submitted) -> Result<RunId> {
         let (plan, choices) = (settle(submitted, &self.home)?, &submitted.choices);
         let checked = levada_engine::check(plan.clone(), &self.home)
             .map_err(|(Error::Invalid(error) | Error::Fault(error))| error)
@@ -87,34 +101,22 @@ impl Server {
         let progress =
             Progress::new(vec![Tally::default(); plan.steps.len()], choices.force.clone());
         let (file, parcel) = (submitted.parcel.plan()?.file, postcard::to_stdvec(submitted)?);
-        let _turn = self.home.upkeep_turn()?;
-        let run = journal.submit(
-            &file.to_string_lossy(),
-            &plan,
-            &checked.identities,
-            &progress,
-            &parcel,
-            choices.priority,
-        )?;
-        self.nudge();
-        Ok(run)
+        let run = NewSubmission {
+            file: &file.to_string_lossy(),
+            plan: &plan,
+            identities: &checked.identities,
+            progress: &progress,
+            parcel: &parcel,
+            version: None,
+            priority: choices.priority,
+        };
+        self.desk.submit(&[run])?.pop().context("the journal took no run")
     }
 
-    fn asked(
-        &self,
-        journal: &Journal,
-        run: RunId,
-        ask: impl FnOnce(&Journal) -> Result<bool>,
-    ) -> Result<Value> {
-        let progress = journal.progress(run)?.with_context(|| no_such(run))?;
-        ensure!(
-            ask(journal)?,
-            "run {} has ended, with the status {}",
-            run.0,
-            json!(progress.status)
-        );
+    /// For a request that has left something for the next round.
+    fn nudged(&self, answer: impl serde::Serialize) -> Value {
         self.nudge();
-        Ok(Value::Null)
+        json!(answer)
     }
 
     fn command(&self, words: &[String], replies: &Replies) -> Result<u8> {
@@ -150,10 +152,6 @@ impl Server {
         }
         Ok(changes.written)
     }
-}
-
-fn no_such(run: RunId) -> String {
-    format!("there is no run {}; `levada runs` lists them", run.0)
 }
 
 fn servers(journal: &Journal) -> Result<Vec<ServerState>> {

@@ -17,7 +17,7 @@ use std::sync::mpsc::Sender;
 
 pub struct Claim {
     /// Both are `None` in a dry run, and on a server, which holds its home itself.
-    pub _hold: Option<Lock>,
+    pub _hold: Option<(Lock, Option<Lock>)>,
     pub turn: Option<Lock>,
     pub past: Option<Journal>,
     pub listings: Vec<Listing>,
@@ -48,8 +48,10 @@ impl Session<'_> {
             return Ok(Claim { _hold: None, turn: None, past, listings: list()? });
         }
         let early = past.is_none().then(list).transpose()?;
-        let hold = self.home.hold(&format!("running {}", self.plan.file.display()));
-        let hold = hold.map_err(Error::Invalid)?;
+        let purpose = format!("running {}", self.plan.file.display());
+        let hold = self.home.hold(&purpose).map_err(Error::Invalid)?;
+        let fleet = self.options.fleet.as_ref().map(|_| self.home.hold_for_workers(&purpose, true));
+        let hold = (hold, fleet.transpose().map_err(Error::Invalid)?);
         let say = || observer.warn("waiting for `levada gc` or `levada verify` to end");
         let turn = self.home.upkeep_turn_or(say, interrupted).map_err(Error::Fault)?;
         Ok(Claim { _hold: Some(hold), turn, past, listings: early.map_or_else(list, Ok)? })

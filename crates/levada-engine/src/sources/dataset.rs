@@ -2,6 +2,7 @@
 
 use crate::Home;
 use anyhow::{Result, anyhow, bail};
+use levada_journal::RunQuery;
 use levada_model::expr::{Expr, Scope};
 use levada_model::plan::{Input, Params, Producer};
 use levada_model::record::RunStatus;
@@ -47,10 +48,11 @@ pub fn documents(
 
 fn latest(home: &Home, workflow: &str, name: &str) -> Result<Option<Vec<Document>>> {
     let Some(journal) = home.journal()? else { return Ok(None) };
-    let runs = journal.runs()?.into_iter();
-    for summary in
-        runs.filter(|run| run.workflow == workflow && run.progress.status == RunStatus::Done)
-    {
+    for summary in journal.runs_back(RunQuery { workflow: Some(workflow), ..RunQuery::default() }) {
+        let summary = summary?;
+        if summary.progress.status != RunStatus::Done {
+            continue;
+        }
         let Some(run) = journal.run(summary.id)? else { continue };
         let is_complete = |stream: &StreamId| match run.plan[*stream].producer {
             Producer::Step { step, .. } | Producer::Caller { step, .. } => {

@@ -35,6 +35,7 @@ pub enum Turn {
     /// Adding a submission, or `gc` and `verify`.
     Upkeep,
     Stamps,
+    Publishing,
 }
 
 impl Db {

@@ -128,7 +128,7 @@ fn result_files_are_known_by_folder(location: &Location) {
 
 fn a_parcel_may_be_large(location: &Location) {
     let (mut journal, parcel) = (open(location), vec![7; 4 << 20]);
-    let run = journal.submit("levada.yaml", &plan("w"), &[], &progress(0), &parcel, 0).unwrap();
+    let run = crate::samples::submit_with(&mut journal, &parcel, 0);
     assert!(journal.parcel(run).unwrap() == parcel);
 }
 

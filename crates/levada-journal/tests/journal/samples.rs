@@ -1,7 +1,7 @@
 //! Things to write, and ways to read them back.
 
 use levada_journal::{
-    Group, Journal, Lease, LineageWriter, Location, Progress, Sighting, StampUpdate,
+    Group, Journal, Lease, LineageWriter, Location, NewSubmission, Progress, Sighting, StampUpdate,
 };
 use levada_model::record::{Attempt, Batch, Entry, Fate, Output, Record, RecordId, RunId};
 use levada_model::{Content, Digest, Fingerprint, Key, Meta, Plan, Stamp, StepId};
@@ -32,7 +32,13 @@ pub fn begin(journal: &mut Journal) -> RunId {
 }
 
 pub fn submit(journal: &mut Journal) -> RunId {
-    journal.submit("levada.yaml", &plan("w"), &[], &progress(0), b"parcel", -3).unwrap()
+    submit_with(journal, b"parcel", -3)
+}
+
+pub fn submit_with(journal: &mut Journal, parcel: &[u8], priority: i32) -> RunId {
+    let (file, plan, progress) = ("levada.yaml", &plan("w"), &progress(0));
+    let new = NewSubmission { file, plan, identities: &[], progress, parcel, version: None, priority };
+    journal.submit(&[new]).unwrap()[0]
 }
 
 /// A new handle, fenced for a new run.

@@ -21,7 +21,7 @@ fn a_submission_goes_from_server_to_server(location: &Location) {
     let mut journal = open(location);
     let run = submit(&mut journal);
     let holder = || journal.runs().unwrap().remove(0).holder;
-    let listed = || journal.submissions().unwrap();
+    let listed = || [journal.submissions().unwrap(), journal.due_submissions(9).unwrap()].concat();
     let (is_pinned, is_cancelled) = (false, false);
     let new = Submission {
         run,

@@ -5,12 +5,14 @@ mod cwl;
 mod exchange;
 mod home;
 mod web;
+mod registry;
 
 pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
 pub use home::{HomeArg, Served};
 pub use web::WebArgs;
+pub use registry::{PublishArgs, RunsArgs, StartArgs, WorkflowsArgs};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use std::path::PathBuf;
@@ -53,7 +55,7 @@ pub enum Command {
         format: Format,
     },
     /// List the runs, newest first
-    Runs(Format),
+    Runs(RunsArgs),
     /// Show what a step printed, and why it failed
     Logs(ReportArgs),
     /// List the documents of a step or an input
@@ -78,6 +80,12 @@ pub enum Command {
     Serve(ServeArgs),
     /// Give a workflow to the servers to run
     Submit(SubmitArgs),
+    /// Store a workflow with its code on the servers, as a version that never changes
+    Publish(PublishArgs),
+    /// List the published workflows, or the versions of one
+    Workflows(WorkflowsArgs),
+    /// Start a published workflow
+    Start(StartArgs),
     /// Stop a submitted run
     Cancel { run: u32 },
     /// Hand a live run to another server, where it then stays
@@ -108,13 +116,16 @@ impl Command {
             Self::Run(RunArgs { format, .. })
             | Self::Check(CheckArgs { format, .. })
             | Self::Status { format, .. }
-            | Self::Runs(format)
+            | Self::Runs(RunsArgs { format, .. })
             | Self::Logs(ReportArgs { format, .. })
             | Self::Ls(ReportArgs { format, .. })
             | Self::Why(WhyArgs { report: ReportArgs { format, .. }, .. })
             | Self::Gc(GcArgs { format, .. })
             | Self::Worker(WorkerArgs { format, .. })
             | Self::Submit(SubmitArgs { format, .. })
+            | Self::Publish(PublishArgs { format, .. })
+            | Self::Workflows(WorkflowsArgs { format, .. })
+            | Self::Start(StartArgs { format, .. })
             | Self::Import(ImportArgs { format, .. })
             | Self::Servers(format)
             | Self::Verify(format) => format.json,

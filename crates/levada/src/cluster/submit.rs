@@ -1,6 +1,6 @@
 //! `levada submit`.
 
-use crate::args::{HomeArg, SubmitArgs};
+use crate::args::{Format, HomeArg, SubmitArgs};
 use crate::failure::Pointer;
 use crate::run::{self, progress::Display, signals};
 use crate::{exit, names, output, standing};
@@ -8,6 +8,7 @@ use anyhow::Result;
 use levada_cluster::client::{Choices, Client};
 use levada_engine::Observer;
 use levada_journal::Progress;
+use levada_model::Plan;
 use levada_model::record::{RunId, RunStatus};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -28,26 +29,40 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
     let (identities, warnings) =
         levada_engine::identify(plan.clone(), &own_home).map_err(exit::from_engine)?;
     let pointer = Pointer::new(home, None);
-    let mut display = Display::new(&plan, &pointer, !args.wait);
+    let mut display = Display::new(&plan, &pointer, true);
     warnings.iter().for_each(|warning| display.warn(warning));
     let (run, is_seen) = client.submit(&plan, &identities, &own_home, choices)?;
-    let pointer = Pointer::new(home, Some(run));
-    let fetch = format!("levada results {}{}", run.0, Pointer::new(home, None).options());
     if !args.wait {
-        output::tell(&format!(
-            "submitted run {} of {}; see `levada status{}`\n",
-            run.0,
-            plan.name,
-            pointer.options()
-        ));
-        match args.format.json {
-            true => output::print_json(&serde_json::json!({"run": run}))?,
-            false => output::print(&format!("{}\n", run.0))?,
-        }
+        let options = Pointer::new(home, Some(run)).options();
+        let name = &plan.name;
+        output::tell(&format!("submitted run {} of {name}; see `levada status{options}`\n", run.0));
+        print_number(run, &args.format)?;
         return Ok(exit::DONE);
     }
+    let unseen = (!is_seen).then_some("the servers do not see this folder");
+    follow(&client, run, &plan, unseen, &args.format, home)
+}
 
-    let ended = wait(&client, run, &mut display);
+pub fn print_number(run: RunId, format: &Format) -> Result<()> {
+    match format.json {
+        true => output::print_json(&serde_json::json!({"run": run})),
+        false => output::print(&format!("{}\n", run.0)),
+    }
+}
+
+/// Shows a run until it ends or only waits, and returns the exit status of `levada run`. If its
+/// results have to be fetched, `why_fetch` says why.
+pub fn follow(
+    client: &Client,
+    run: RunId,
+    plan: &Plan,
+    why_fetch: Option<&str>,
+    format: &Format,
+    home: &HomeArg,
+) -> Result<u8> {
+    let pointer = Pointer::new(home, Some(run));
+    let mut display = Display::new(plan, &pointer, false);
+    let ended = wait(client, run, &mut display);
     display.erase();
     let Some(progress) = ended? else {
         output::tell(&format!("run {0} goes on; `levada cancel {0}` stops it\n", run.0));
@@ -57,19 +72,19 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
     let paint = output::Paint::stderr();
     let error =
         progress.error.as_ref().map(|error| format!("error: {}\n", crate::text::lines(error)));
-    let headline = standing::headline(run, &plan, &progress, paint);
+    let headline = standing::headline(run, plan, &progress, paint);
     output::tell(&format!(
         "{}{}{headline}\n",
-        standing::table(&plan, &progress.tallies, paint),
+        standing::table(plan, &progress.tallies, paint),
         error.unwrap_or_default()
     ));
-    if progress.status == RunStatus::Done && !is_seen && !plan.outputs.is_empty() {
-        output::tell(&format!(
-            "the servers do not see this folder; `{fetch}` fetches the results\n"
-        ));
+    let has_results = progress.status == RunStatus::Done && !plan.outputs.is_empty();
+    if let Some(why) = why_fetch.filter(|_| has_results) {
+        let options = Pointer::new(home, None).options();
+        output::tell(&format!("{why}; `levada results {}{options}` fetches the results\n", run.0));
     }
-    if args.format.json {
-        output::print_json(&standing::json(Some(run), &plan, &progress, &pointer))?;
+    if format.json {
+        output::print_json(&standing::json(Some(run), plan, &progress, &pointer))?;
     }
     Ok(exit::of_run(progress.status))
 }
@@ -80,7 +95,7 @@ fn wait(client: &Client, run: RunId, display: &mut Display) -> Result<Option<Pro
     let mut waits = Vec::new();
     while !signals.interrupted.load(Ordering::Relaxed) {
         match client.standing(run) {
-            Ok(standing) if standing.holder.is_none() => return Ok(Some(standing.progress)),
+            Ok(standing) if standing.holder.is_none() || standing.is_unloaded => return Ok(Some(standing.progress)),
             Ok(standing) => {
                 let new = standing.progress.waits.iter().filter(|wait| !waits.contains(*wait));
                 new.for_each(|wait| display.note(wait));

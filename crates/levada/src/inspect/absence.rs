@@ -24,7 +24,7 @@ fn was_reached(tally: &Tally) -> bool {
 impl View {
     /// Points to the latest other run that has a step or an input.
     pub(super) fn other_run_with(&self, name: &str) -> Result<Option<String>> {
-        for summary in self.home.runs(&self.journal)? {
+        for summary in self.home.latest_runs(&self.journal, &super::SEARCHED)? {
             let run = self.journal.run(summary.id)?.filter(|run| run.id != self.run.id);
             let Some(run) = run else { continue };
             let Some(step) = step_of(&run.plan, name) else { continue };

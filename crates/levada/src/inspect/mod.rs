@@ -16,10 +16,13 @@ use crate::{names, text};
 use anyhow::Result;
 use levada_engine::Home;
 use levada_inspect::lineage::{self, Lineage};
-use levada_journal::{Journal, Progress, Run, RunSummary};
+use levada_journal::{Journal, Progress, Run, RunQuery, RunSummary};
 use levada_model::plan::Producer;
-use levada_model::record::{RunStatus, Tally};
+use levada_model::record::{RunId, RunStatus, Tally};
 use levada_model::{Digest, Key, Plan, StepId, StreamId};
+
+/// Advice that compares runs looks no further back than this.
+const SEARCHED: RunQuery = RunQuery { before: None, workflow: None, imports: false, limit: 1000 };
 
 /// The run that the user asked about.
 pub struct View {
@@ -27,8 +30,6 @@ pub struct View {
     pub journal: Journal,
     pub run: Run,
     pub summary: RunSummary,
-    /// Levada's own, newest first.
-    earlier: Vec<RunSummary>,
     is_latest: bool,
     pointer: Pointer,
 }
@@ -48,23 +49,19 @@ impl View {
             invalid(format!("{home} has no runs; start one with `levada run`, or give --home"))
         };
         let journal = journal_of(&home)?.ok_or_else(no_runs)?;
+        let latest = |imports| {
+            let query = RunQuery { imports, limit: 1, ..RunQuery::default() };
+            anyhow::Ok(journal.latest_runs(&query)?.pop().map(|run| run.id))
+        };
+        let (own, highest) = (latest(false)?, latest(true)?.ok_or_else(no_runs)?);
         // An import is the default only where nothing was ever run.
-        let mut runs = home.runs(&journal)?;
-        if runs.is_empty() || choice.id.is_some_and(|id| runs.iter().all(|run| run.id.0 != id)) {
-            runs.extend(journal.imported_runs()?);
-        }
-        let latest = runs.first().ok_or_else(no_runs)?.id;
-        let wanted = choice.id.unwrap_or(latest.0);
-        let highest = runs.iter().map(|run| run.id.0).max().unwrap_or_default();
-        let no_such = || invalid(format!("no run {wanted}; the latest is {highest}"));
-        let at = runs.iter().position(|run| run.id.0 == wanted).ok_or_else(no_such)?;
-        let mut earlier = runs.split_off(at + 1);
-        earlier.retain(|run| run.import.is_none());
-        let summary = runs.swap_remove(at);
-        let run = journal.run(summary.id)?.ok_or_else(no_such)?;
-        let is_latest = at == 0 && summary.import.is_none();
+        let wanted = choice.id.map(RunId).or(own).unwrap_or(highest);
+        let no_such = || invalid(format!("no run {}; the latest is {}", wanted.0, highest.0));
+        let summary = home.summary(&journal, wanted)?.ok_or_else(no_such)?;
+        let run = journal.run(wanted)?.ok_or_else(no_such)?;
+        let is_latest = own == Some(wanted);
         let pointer = Pointer::new(home_arg, (!is_latest).then_some(run.id));
-        Ok(Self { home, journal, run, summary, earlier, is_latest, pointer })
+        Ok(Self { home, journal, run, summary, is_latest, pointer })
     }
 
     fn plan(&self) -> &Plan {

@@ -1,12 +1,12 @@
 //! `levada status` and `levada runs`.
 
 use super::View;
-use crate::args::{Format, HomeArg, RunChoice};
+use crate::args::{Format, HomeArg, RunChoice, RunsArgs};
 use crate::output::{self, Paint, Tone};
 use crate::{failure, standing, text};
 use anyhow::Result;
-use levada_journal::RunSummary;
-use levada_model::record::{Problem, RunStatus};
+use levada_journal::{RunQuery, RunSummary};
+use levada_model::record::{Problem, RunId, RunStatus};
 use serde_json::{Value, json};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -45,6 +45,7 @@ fn to_json(view: &View) -> Value {
         failures.for_each(|failure| failure["reproduce"] = Value::Null);
     }
     report["server"] = json!(view.summary.holder.as_ref().filter(|name| !name.is_empty()));
+    report["version"] = json!(view.summary.version);
     report["waits"] = json!(progress.waits);
     report["workers"] = json!(progress.workers);
     report["params"] = json!(plan.params);
@@ -99,13 +100,18 @@ fn describe(view: &View) -> Result<String> {
     Ok(report)
 }
 
-pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
+pub fn runs(RunsArgs { limit, before, workflow, format }: &RunsArgs, home: &HomeArg) -> Result<()> {
     let home = home.locate()?;
+    let (before, workflow) = (before.map(RunId), workflow.as_deref());
+    let query = RunQuery { before, workflow, imports: true, limit: limit.saturating_add(1) };
     let mut runs = match super::journal_of(&home)? {
-        Some(journal) => [home.runs(&journal)?, journal.imported_runs()?].concat(),
+        Some(journal) => home.latest_runs(&journal, &query)?,
         None => Vec::new(),
     };
-    runs.sort_unstable_by_key(|run| std::cmp::Reverse(run.id));
+    if let Some(next) = runs.split_off(runs.len().min(*limit as usize)).first() {
+        let before = next.id.0 + 1;
+        output::tell(&format!("these are the latest {limit}; `--before {before}` lists more\n"));
+    }
     runs.iter_mut().for_each(bring_up_to_date);
     if format.json {
         let item = |run: &RunSummary| {
@@ -122,7 +128,8 @@ pub fn runs(format: &Format, home: &HomeArg) -> Result<()> {
         return output::print_json(&runs.iter().map(item).collect());
     }
     if runs.is_empty() {
-        output::tell(&format!("{} has no runs\n", text::path(home.root())));
+        let such = if before.is_some() || workflow.is_some() { "such " } else { "" };
+        output::tell(&format!("{} has no {such}runs\n", text::path(home.root())));
         return Ok(());
     }
     let row = |run: &RunSummary| {

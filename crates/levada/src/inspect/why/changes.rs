@@ -6,6 +6,7 @@ use crate::inspect::activations::{fate_name, record_of};
 use crate::inspect::lineage::Lineage;
 use crate::{standing, text};
 use anyhow::Result;
+use levada_journal::RunQuery;
 use levada_journal::{Progress, Run};
 use levada_model::plan::{Action, Step};
 use levada_model::record::{Entry, Fate, RunId};
@@ -103,7 +104,8 @@ fn before(view: &View, step: StepId, entry: &Entry) -> Result<Before> {
     let name = &view.plan()[step].name;
     let (mut searched, mut left_out) = (0, None);
     let mut absent = first_run();
-    for summary in view.earlier.iter().filter(|run| run.file == view.summary.file) {
+    let earlier = RunQuery { before: Some(view.run.id), ..crate::inspect::SEARCHED };
+    for summary in view.journal.latest_runs(&earlier)?.iter().filter(|run| run.file == view.summary.file) {
         if searched >= ENTRIES_SEARCHED {
             absent.text = format!("its key is new: no run after {} had it", summary.id.0);
             break;

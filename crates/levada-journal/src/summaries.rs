@@ -1,0 +1,115 @@
+//! Listing runs, a page at a time, since a server can have very many.
+
+use crate::db::{Row, values};
+use crate::{Import, Journal, Progress};
+use anyhow::Result;
+use levada_model::record::RunId;
+
+#[derive(Clone, Debug)]
+pub struct RunSummary {
+    pub id: RunId,
+    pub workflow: String,
+    /// Tells workflows of one name apart, and stays the same when the project is moved. For a run
+    /// that was started by name, `NAME@VERSION`.
+    pub file: String,
+    /// Microseconds since 1970.
+    pub started: u64,
+    pub progress: Progress,
+    /// For a run with an open submission, the server that holds it; empty if none does.
+    pub holder: Option<String>,
+    /// For a run that was started by name.
+    pub version: Option<u32>,
+    /// For a run that came from another system's trace.
+    pub import: Option<Import>,
+}
+
+#[derive(Clone, Copy)]
+pub struct RunQuery<'a> {
+    pub before: Option<RunId>,
+    pub workflow: Option<&'a str>,
+    /// Whether imported runs are listed too.
+    pub imports: bool,
+    pub limit: u32,
+}
+
+impl Default for RunQuery<'_> {
+    fn default() -> Self {
+        Self { before: None, workflow: None, imports: false, limit: u32::MAX }
+    }
+}
+
+const SUMMARIES: &str = "SELECT id, workflow, file, started, progress,
+        CASE WHEN is_open = 1 THEN coalesce(holder, '') END, coalesce(version, 0), import
+    FROM runs JOIN progress ON progress.run = id LEFT JOIN submissions ON submissions.run = id
+        LEFT JOIN imports ON imports.run = id";
+
+const PAGE: u32 = 256;
+
+fn summary(row: Row) -> Result<RunSummary> {
+    Ok(RunSummary {
+        id: RunId(row.int(0)?),
+        workflow: row.text(1)?.to_owned(),
+        file: row.text(2)?.to_owned(),
+        started: row.int(3)?,
+        progress: row.json(4)?,
+        holder: row.optional_text(5)?.map(str::to_owned),
+        version: Some(row.int(6)?).filter(|&version| version > 0),
+        import: row.optional_text(7)?.map(serde_json::from_str).transpose()?,
+    })
+}
+
+impl Journal {
+    pub fn summary(&self, run: RunId) -> Result<Option<RunSummary>> {
+        self.db.one(&format!("{SUMMARIES} WHERE id = ?1"), &values![run], summary)
+    }
+
+    /// Newest first.
+    pub fn latest_runs(&self, query: &RunQuery) -> Result<Vec<RunSummary>> {
+        let of_workflow = if query.workflow.is_some() { "workflow = ?4" } else { "?4 IS NULL" };
+        let sql = format!(
+            "{SUMMARIES} WHERE id < ?1 AND (?2 = 1 OR import IS NULL) AND {of_workflow}
+            ORDER BY id DESC LIMIT ?3"
+        );
+        let before = query.before.unwrap_or(RunId(u32::MAX));
+        self.db.all(&sql, &values![before, query.imports, query.limit, query.workflow], summary)
+    }
+
+    /// The same, read only as far as they are asked for.
+    pub fn runs_back<'a>(
+        &'a self,
+        query: RunQuery<'a>,
+    ) -> impl Iterator<Item = Result<RunSummary>> + 'a {
+        let mut next = Some(RunQuery { limit: PAGE, ..query });
+        let pages = std::iter::from_fn(move || {
+            let query = next.take()?;
+            Some(match self.latest_runs(&query) {
+                Ok(page) => {
+                    let last = page.get(PAGE as usize - 1);
+                    next = last.map(|last| RunQuery { before: Some(last.id), ..query });
+                    page.into_iter().map(Ok).collect()
+                }
+                Err(error) => vec![Err(error)],
+            })
+        });
+        pages.flatten().take(query.limit as usize)
+    }
+
+    /// All that Levada ran, newest first.
+    pub fn runs(&self) -> Result<Vec<RunSummary>> {
+        self.runs_back(RunQuery::default()).collect()
+    }
+
+    /// The latest import first.
+    pub fn imported_runs(&self) -> Result<Vec<RunSummary>> {
+        let sql = format!("{SUMMARIES} WHERE id IN (SELECT run FROM imports) ORDER BY id DESC");
+        self.db.all(&sql, &[], summary)
+    }
+
+    /// Whether `levada run` made it, and has made none since.
+    pub fn is_latest_local_run(&self, run: RunId) -> Result<bool> {
+        let sql = "SELECT id FROM runs WHERE id >= ?1
+            AND NOT EXISTS (SELECT 1 FROM submissions WHERE run = id)
+            AND NOT EXISTS (SELECT 1 FROM imports WHERE run = id) ORDER BY id LIMIT 2";
+        Ok(self.db.all(sql, &values![run], |row| row.int(0).map(RunId))? == [run])
+    }
+}
