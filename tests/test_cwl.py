@@ -10,7 +10,7 @@ import cwl
 from cwl import file, globbed, shell, step, texts, workflow
 from fleet import LISTEN, MIB, hiding
 from harness import files_under, wait_until
-from test_servers import Servers
+from servers import Servers
 
 
 def chain(first="tr a-z A-Z < $1", second="rev $1"):

@@ -26,7 +26,10 @@ pub(crate) enum Request {
     /// The words of a `levada` command that looks at the home.
     Command(Vec<String>),
     Results(RunId),
-    Publish { package: ByteBuf, by: String },
+    Publish {
+        package: ByteBuf,
+        by: String,
+    },
     /// The versions of one, or else the latest of all.
     Workflows(Option<String>),
     Start(Vec<Start>),

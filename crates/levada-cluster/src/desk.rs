@@ -147,8 +147,14 @@ struct Draft {
 
 impl Draft {
     fn submission(&self) -> NewSubmission<'_> {
-        let Self { start: Start { version, priority, .. }, file, plan, identities, progress, parcel } =
-            self;
+        let Self {
+            start: Start { version, priority, .. },
+            file,
+            plan,
+            identities,
+            progress,
+            parcel,
+        } = self;
         let (version, priority) = (*version, *priority);
         NewSubmission { file, plan, identities, progress, parcel, version, priority }
     }

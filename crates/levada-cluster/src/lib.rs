@@ -14,10 +14,10 @@ mod run_fleet;
 mod server;
 mod wire;
 
+pub use desk::Desk;
 pub use link::{
     DEFAULT_LISTEN, Refused, addresses_of, bind, random_hex, tls_provider, write_private,
 };
-pub use desk::Desk;
 pub use node::{Traffic, WorkerOptions, work};
 pub use registry::{Package, Start};
 pub use run_fleet::RunFleet;

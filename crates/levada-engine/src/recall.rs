@@ -41,7 +41,9 @@ impl Recall<'_> {
         };
         let finder = match self.indexes.entry((step, signature)) {
             Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(new) => new.insert(Finder::new(journal, signature, self.run, &mut holds)?),
+            Entry::Vacant(new) => {
+                new.insert(Finder::new(journal, signature, self.run, &mut holds)?)
+            }
         };
         let is_stored = |record: &Record| {
             record

@@ -50,7 +50,11 @@ impl Finder {
     ) -> Result<Option<(RecordId, Record)>> {
         self.lookups = self.lookups.map(|lookups| lookups.saturating_add(1));
         if let Some(lookups) = self.lookups.filter(|lookups| lookups.is_power_of_two())
-            && !has_more_listed(journal, self.signature, lookups.saturating_mul(BATCHES_PER_LOOKUP))?
+            && !has_more_listed(
+                journal,
+                self.signature,
+                lookups.saturating_mul(BATCHES_PER_LOOKUP),
+            )?
         {
             self.index = Index::load(journal, self.signature, self.before, &mut holds)?;
             self.lookups = None;
@@ -82,7 +86,8 @@ impl Finder {
             ORDER BY tag DESC, run DESC, batch DESC, position DESC LIMIT ?4";
         let values = values![first.cast_signed(), last.cast_signed(), self.before, MOST_TRIED];
         journal.db.all(sql, &values, |row| {
-            let id = RecordId { run: RunId(row.int(1)?), batch: row.int(2)?, position: row.int(3)? };
+            let id =
+                RecordId { run: RunId(row.int(1)?), batch: row.int(2)?, position: row.int(3)? };
             Ok((row.int::<i64>(0)?.cast_unsigned(), id))
         })
     }

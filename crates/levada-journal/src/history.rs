@@ -1,8 +1,8 @@
 //! Reading what runs did.
 
+use crate::Journal;
 use crate::db::{Row, values};
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
-use crate::Journal;
 use anyhow::{Context, Result};
 use levada_model::plan::{Action, Producer};
 use levada_model::record::{

@@ -7,8 +7,8 @@ mod db;
 #[doc(hidden)]
 pub mod encoding;
 mod files;
-mod forecasts;
 mod finder;
+mod forecasts;
 mod group;
 mod history;
 mod imports;

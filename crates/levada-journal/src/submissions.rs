@@ -132,7 +132,8 @@ impl Journal {
         let sql = format!("{unheld} AND wakes_at BETWEEN ?1 AND ?2 {order}");
         let mut due = self.db.all(&sql, &values![0, 0, most], submission)?;
         due.extend(self.db.all(&sql, &values![1, microseconds_now()?, most], submission)?);
-        let sql = format!("{SUBMISSIONS} WHERE is_open = 1 AND is_cancelled = 1 ORDER BY run LIMIT ?1");
+        let sql =
+            format!("{SUBMISSIONS} WHERE is_open = 1 AND is_cancelled = 1 ORDER BY run LIMIT ?1");
         let cancelled = self.db.all(&sql, &values![most], submission)?;
         due.extend(cancelled.into_iter().filter(|it| it.holder.is_none()));
         due.sort_unstable_by_key(|it| it.run);

@@ -24,7 +24,8 @@ impl Caller {
 
     pub fn require(&self, right: Right) -> Result<()> {
         let (name, word) = (&self.user.name, serde_json::to_value(right)?);
-        let refusal = || Error::forbidden(format!("that takes the right {word}, which {name} lacks"));
+        let refusal =
+            || Error::forbidden(format!("that takes the right {word}, which {name} lacks"));
         self.may(right).then_some(()).ok_or_else(refusal)
     }
 

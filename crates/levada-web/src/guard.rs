@@ -76,6 +76,7 @@ impl Names {
         let Ok(authority) = host.parse::<Authority>() else { return false };
         let host = authority.host();
         host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-            || (self.hosts.as_ref()).is_none_or(|all| all.iter().any(|it| it.eq_ignore_ascii_case(host)))
+            || (self.hosts.as_ref())
+                .is_none_or(|all| all.iter().any(|it| it.eq_ignore_ascii_case(host)))
     }
 }

@@ -20,7 +20,8 @@ pub struct Edition {
 impl Edition {
     pub fn unpack(Package { name, parcel }: &Package, home: &Home) -> Result<Self> {
         // The compiler resolves links in its paths.
-        let root = fs_err::canonicalize(parcel.copy_into(&home.cache(), &mut home.store().reader())?)?;
+        let root =
+            fs_err::canonicalize(parcel.copy_into(&home.cache(), &mut home.store().reader())?)?;
         Ok(Self { name: name.clone(), published: parcel.plan_under(&root)?, root })
     }
 
@@ -62,7 +63,8 @@ impl Edition {
                 continue;
             }
             // What was too large to be published is read where it lay.
-            if let Source::Files { .. } | Source::Rows { .. } | Source::Lines { .. } = input.source {
+            if let Source::Files { .. } | Source::Rows { .. } | Source::Lines { .. } = input.source
+            {
                 (input.source, input.optional) = (published.source.clone(), published.optional);
             }
         }

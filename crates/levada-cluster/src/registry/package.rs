@@ -26,10 +26,11 @@ impl Package {
         let plan = super::compile(file, Path::new(""), &super::outline())?;
         let name = name.unwrap_or(&plan.name).to_owned();
         check_name(&name)?;
-        let (identities, _) = levada_engine::identify(plan.clone(), home).map_err(|it| match it {
-            Error::Invalid(error) => Refused(format!("{error:#}")).into(),
-            Error::Fault(error) => error,
-        })?;
+        let (identities, _) =
+            levada_engine::identify(plan.clone(), home).map_err(|it| match it {
+                Error::Invalid(error) => Refused(format!("{error:#}")).into(),
+                Error::Fault(error) => error,
+            })?;
         Ok(Self { name, parcel: parcel::gather(&plan, &identities, home, Inputs::Enclosed, None)? })
     }
 
@@ -40,7 +41,8 @@ impl Package {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let is_sound = |file: &parcel::File| {
             let is_whole = |bytes: &[u8]| Digest::of(bytes) == file.content.digest;
-            file.path.is_absolute() && matches!(&file.content.place, Place::Inline(it) if is_whole(it))
+            file.path.is_absolute()
+                && matches!(&file.content.place, Place::Inline(it) if is_whole(it))
         };
         let package = postcard::from_bytes::<Self>(bytes).ok();
         let package = package.filter(|it| it.parcel.files.iter().all(is_sound));

@@ -37,7 +37,8 @@ pub fn submit(journal: &mut Journal) -> RunId {
 
 pub fn submit_with(journal: &mut Journal, parcel: &[u8], priority: i32) -> RunId {
     let (file, plan, progress) = ("levada.yaml", &plan("w"), &progress(0));
-    let new = NewSubmission { file, plan, identities: &[], progress, parcel, version: None, priority };
+    let new =
+        NewSubmission { file, plan, identities: &[], progress, parcel, version: None, priority };
     journal.submit(&[new]).unwrap()[0]
 }
 

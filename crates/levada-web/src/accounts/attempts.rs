@@ -83,7 +83,8 @@ mod tests {
         };
         assert_eq!(admitted(|n| ("a".into(), [127, 0, 0, n].into())), FOR_A_NAME_FROM_AN_ADDRESS);
         assert_eq!(admitted(|n| ("a".into(), [192, 0, 2, n].into())), FOR_A_NAME);
-        let of_one_network = |n: u8| (n.to_string(), [0x2001, 0xdb8, 0, 0, 0, 0, 0, n.into()].into());
+        let of_one_network =
+            |n: u8| (n.to_string(), [0x2001, 0xdb8, 0, 0, 0, 0, 0, n.into()].into());
         assert_eq!(admitted(of_one_network), FROM_AN_ADDRESS);
     }
 }

@@ -64,7 +64,11 @@ async fn who_am_i(caller: Caller) -> Json<UserInfo> {
 /// Sign in with a password
 #[utoipa::path(post, path = "/api/session", tag = "access", security(()), request_body = SignIn,
     responses((status = OK, body = Session)))]
-async fn sign_in(State(app): State<App>, peer: Peer, Json(asked): Json<SignIn>) -> Result<Response> {
+async fn sign_in(
+    State(app): State<App>,
+    peer: Peer,
+    Json(asked): Json<SignIn>,
+) -> Result<Response> {
     check_password(&app, peer, &asked.name, asked.password).await?;
     session_of(&app, asked.name).await
 }
@@ -92,7 +96,8 @@ async fn set_password(
             _ => error,
         })?;
     }
-    let (name, profile) = (user.name.clone(), Profile { password: Some(new), ..Profile::default() });
+    let (name, profile) =
+        (user.name.clone(), Profile { password: Some(new), ..Profile::default() });
     app.journal(move |journal, _| accounts::change_user(journal, &name, profile)).await?;
     session_of(&app, user.name).await
 }
@@ -110,17 +115,22 @@ async fn follow_link(
     }
     let session = app.journal(move |journal, _| {
         match journal.token(&Secret::from(code.as_str()).digest())? {
-            Some(link) if link.kind == TokenKind::Link && journal.revoke_token(&link.id, None)? => {
+            Some(link)
+                if link.kind == TokenKind::Link && journal.revoke_token(&link.id, None)? =>
+            {
                 accounts::open_session(journal, &link.user).map(Some)
             }
             _ => Ok(None),
         }
     });
     Ok(match session.await? {
-        Some(session) => (set_cookie(&app, Some(&session.token)), page(&session.token)).into_response(),
+        Some(session) => {
+            (set_cookie(&app, Some(&session.token)), page(&session.token)).into_response()
+        }
         None if caller.is_ok() => page("").into_response(),
         None => {
-            let advice = "This link has been used, or has expired. `levada users link` makes another.";
+            let advice =
+                "This link has been used, or has expired. `levada users link` makes another.";
             (StatusCode::UNAUTHORIZED, advice).into_response()
         }
     })

@@ -81,7 +81,8 @@ async fn change_user(
     Json(profile): Json<Profile>,
 ) -> Result<Json<UserInfo>> {
     caller.require(Right::Admin)?;
-    let user = app.journal(move |journal, _| accounts::change_user(journal, &name, profile)).await?;
+    let user =
+        app.journal(move |journal, _| accounts::change_user(journal, &name, profile)).await?;
     Ok(Json(user.into()))
 }
 

@@ -27,7 +27,9 @@ impl Door {
         self.listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { TcpListener::from_std(self.listener) })?;
         let accepting = accept(listener, self.tls.map(TlsAcceptor::from), router);
-        std::thread::Builder::new().name("web".into()).spawn(move || runtime.block_on(accepting))?;
+        std::thread::Builder::new()
+            .name("web".into())
+            .spawn(move || runtime.block_on(accepting))?;
         Ok(())
     }
 }
@@ -45,7 +47,9 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router)
             match tls {
                 None => converse(socket, router).await,
                 Some(tls) => {
-                    if let Ok(Ok(stream)) = tokio::time::timeout(HEAD_TIME, tls.accept(socket)).await {
+                    if let Ok(Ok(stream)) =
+                        tokio::time::timeout(HEAD_TIME, tls.accept(socket)).await
+                    {
                         converse(stream, router).await;
                     }
                 }

@@ -4,15 +4,15 @@ mod cluster;
 mod cwl;
 mod exchange;
 mod home;
-mod web;
 mod registry;
+mod web;
 
 pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
 pub use home::{HomeArg, Served};
-pub use web::WebArgs;
 pub use registry::{PublishArgs, RunsArgs, StartArgs, WorkflowsArgs};
+pub use web::WebArgs;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use std::path::PathBuf;

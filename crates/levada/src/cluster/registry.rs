@@ -40,7 +40,8 @@ pub fn workflows(args: &WorkflowsArgs, home: &HomeArg) -> Result<()> {
             false => format!("{name}={default}"),
         });
         let params = Vec::from_iter(params).join(" ");
-        let cells = [name, version.to_string(), text::time(published), by, params, inputs.join(" ")];
+        let cells =
+            [name, version.to_string(), text::time(published), by, params, inputs.join(" ")];
         cells.iter().map(|cell| text::line(cell).into_owned()).collect()
     };
     let headings = ["workflow", ">version", "published", "by", "params", "inputs"];
@@ -52,7 +53,8 @@ pub fn start(args: &StartArgs, home: &HomeArg) -> Result<u8> {
     let (client, (name, version)) = (Client::new(&home.join_file()), args.workflow.clone());
     let inputs = args.input.iter().map(|(name, path)| Ok((name.clone(), absolute(path)?)));
     let inputs = inputs.collect::<Result<_>>()?;
-    let start = Start { name, version, params: args.param.clone(), inputs, priority: args.priority };
+    let start =
+        Start { name, version, params: args.param.clone(), inputs, priority: args.priority };
     if let Some((param, file)) = &args.each {
         return start_each(&client, start, param, file, args.format.json).map(|()| exit::DONE);
     }
@@ -67,7 +69,13 @@ pub fn start(args: &StartArgs, home: &HomeArg) -> Result<u8> {
     submit::print_number(run, &args.format).map(|()| exit::DONE)
 }
 
-fn start_each(client: &Client, mut start: Start, param: &str, file: &str, json: bool) -> Result<()> {
+fn start_each(
+    client: &Client,
+    mut start: Start,
+    param: &str,
+    file: &str,
+    json: bool,
+) -> Result<()> {
     let lines = fs_err::read_to_string(file).map_err(|error| invalid(error.to_string()))?;
     let lines = lines.trim_start_matches('\u{feff}').lines().filter(|it| !it.trim().is_empty());
     let values = Vec::from_iter(lines);

@@ -95,7 +95,9 @@ fn wait(client: &Client, run: RunId, display: &mut Display) -> Result<Option<Pro
     let mut waits = Vec::new();
     while !signals.interrupted.load(Ordering::Relaxed) {
         match client.standing(run) {
-            Ok(standing) if standing.holder.is_none() || standing.is_unloaded => return Ok(Some(standing.progress)),
+            Ok(standing) if standing.holder.is_none() || standing.is_unloaded => {
+                return Ok(Some(standing.progress));
+            }
             Ok(standing) => {
                 let new = standing.progress.waits.iter().filter(|wait| !waits.contains(*wait));
                 new.for_each(|wait| display.note(wait));

@@ -105,7 +105,9 @@ fn before(view: &View, step: StepId, entry: &Entry) -> Result<Before> {
     let (mut searched, mut left_out) = (0, None);
     let mut absent = first_run();
     let earlier = RunQuery { before: Some(view.run.id), ..crate::inspect::SEARCHED };
-    for summary in view.journal.latest_runs(&earlier)?.iter().filter(|run| run.file == view.summary.file) {
+    for summary in
+        view.journal.latest_runs(&earlier)?.iter().filter(|run| run.file == view.summary.file)
+    {
         if searched >= ENTRIES_SEARCHED {
             absent.text = format!("its key is new: no run after {} had it", summary.id.0);
             break;
