@@ -4,6 +4,7 @@ mod api;
 mod driver;
 pub mod fleet;
 mod hands;
+pub mod history;
 mod home;
 mod preparation;
 mod recall;

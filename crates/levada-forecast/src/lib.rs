@@ -1,3 +1,5 @@
 //! What the journal's history says of runs to come.
 
 pub mod calibration;
+pub mod history;
+pub mod period;

@@ -6,6 +6,7 @@ mod digest;
 mod document;
 pub mod expr;
 pub mod fleet;
+pub mod history;
 mod identity;
 mod key;
 mod meta;

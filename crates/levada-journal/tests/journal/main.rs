@@ -22,6 +22,7 @@ macro_rules! on_both {
     )*};
 }
 
+mod elements;
 mod opening;
 mod outages;
 mod postgresql;
