@@ -1,6 +1,8 @@
 """Fixtures for the tests of the real binary. They do not build it."""
 
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -51,6 +53,14 @@ def shared():
     if not path.is_dir():
         pytest.skip(f"needs the outside data in {path}")
     return path
+
+
+@pytest.fixture(scope="session")
+def records_program():
+    build = ["cargo", "build", "-q", "-p", "levada-filter", "--example", "records"]
+    messages = subprocess.check_output([*build, "--message-format=json"], cwd=REPOSITORY)
+    [program] = filter(None, (json.loads(line).get("executable") for line in messages.splitlines()))
+    return program
 
 
 @pytest.fixture

@@ -2,21 +2,10 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
-from harness import REPOSITORY
-
 RECORDS = [{"id": 10, "text": "one sheep"}, {"id": 20, "text": "a tree fell"}]
-
-
-@pytest.fixture(scope="session")
-def records_program():
-    build = ["cargo", "build", "-q", "-p", "levada-filter", "--example", "records"]
-    messages = subprocess.check_output([*build, "--message-format=json"], cwd=REPOSITORY)
-    [program] = filter(None, (json.loads(line).get("executable") for line in messages.splitlines()))
-    return program
 
 
 @pytest.fixture

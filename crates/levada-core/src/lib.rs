@@ -234,6 +234,10 @@ impl Core {
         self.scheduler.next_alarm()
     }
 
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     /// Follow with [`Core::advance`].
     pub fn handle(&mut self, event: Event) {
         match event {

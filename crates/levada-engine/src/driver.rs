@@ -208,7 +208,7 @@ impl Driver<'_> {
             Message::Read(_, Err(error)) => self.abort(Error::Invalid(error)),
             Message::Reported(Ok(report)) => {
                 self.release_inputs(&report);
-                self.core.handle(Event::Reported(report));
+                self.take_report(report);
             }
             Message::Reported(Err(error)) => {
                 self.abort(Error::Fault(error));
@@ -217,12 +217,22 @@ impl Driver<'_> {
             Message::Fleet(News::Reported(mut report, mark)) => {
                 self.hands.mark_foreign_facts(&mut report);
                 (self.unsent.mark, self.unsent.is_news) = (mark, true);
-                self.core.handle(Event::Reported(report));
+                self.take_report(report);
             }
             Message::Fleet(News::Event(event)) => self.core.handle(event),
             Message::Fleet(News::Note(note)) => self.observer.note(&note),
             Message::Fleet(News::Warning(warning)) => self.observer.warn(&warning),
             Message::Fleet(News::Fault(error)) => self.abort(Error::Fault(error)),
+        }
+    }
+
+    fn take_report(&mut self, mut report: Report) {
+        match crate::discretion::store_short_outputs(self.core.plan(), self.store, &mut report) {
+            Ok(()) => self.core.handle(Event::Reported(report)),
+            Err(error) => {
+                self.abort(Error::Fault(error));
+                self.core.handle(Event::Abandon);
+            }
         }
     }
 

@@ -129,6 +129,11 @@ impl Store {
         if bytes.len() <= INLINE_BYTES || self.tier.is_none() {
             return self.put(bytes);
         }
+        self.put_packed(bytes)
+    }
+
+    /// Like [`Store::put_lasting`], but never inline.
+    pub fn put_packed(&self, bytes: Vec<u8>) -> Result<Content> {
         let bytes = Arc::new(bytes);
         let (pack, offset) = self.tier()?.hold(bytes.clone())?;
         Ok(Content::at(&bytes, Place::Packed { pack, offset }))

@@ -68,7 +68,7 @@ pub struct Environment {
     pub ingredients: BTreeMap<String, Digest>,
     /// The meta fields that are passed on, spelt as in their variables, less `meta_`.
     pub meta_fields: Vec<String>,
-    /// For redaction, the longest first.
+    /// For redaction, in all their spellings, the longest first.
     pub secret_values: Vec<Vec<u8>>,
     /// The folders of `PATH`, all absolute. A container has none of this machine's.
     pub path: Vec<PathBuf>,
@@ -125,8 +125,7 @@ impl Environment {
         }
         let secrets: BTreeMap<_, _> =
             settings.secrets.iter().map(|name| (name.clone(), users(name))).collect();
-        let mut secret_values: Vec<_> = secrets.values().flatten().cloned().collect();
-        secret_values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        let secret_values = crate::spellings::of_all(secrets.values().flatten());
         Self { ingredients, meta_fields, secret_values, path, is_contained, values, secrets }
     }
 
@@ -138,6 +137,14 @@ impl Environment {
     /// The texts of the params and variables that the step names.
     pub fn named_values(&self) -> impl Iterator<Item = &str> {
         self.ingredients.keys().filter_map(|name| self.value(name.split_once(' ')?.1))
+    }
+
+    /// Each secret's value, with what stands for it in the journal.
+    pub fn stand_ins(&self) -> impl Iterator<Item = (&str, String)> {
+        self.secrets.iter().filter_map(|(name, value)| {
+            let value = str::from_utf8(value.as_ref()?).ok().filter(|value| !value.is_empty())?;
+            Some((value, format!("[secret {name}]")))
+        })
     }
 
     pub fn gives(&self, name: &str) -> bool {

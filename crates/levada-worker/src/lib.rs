@@ -18,6 +18,7 @@ pub mod provisions;
 mod secrets;
 mod shortage;
 pub mod slot;
+mod spellings;
 mod staging;
 mod stop;
 mod unshipped;

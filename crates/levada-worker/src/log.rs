@@ -104,7 +104,7 @@ impl<'a> Log<'a> {
 
     /// Stores it as the continuation of an `earlier` log.
     pub fn finish_after(mut self, earlier: Option<Box<Content>>) -> Result<Option<Box<Content>>> {
-        self.keep(&redact(&self.pending, self.secrets));
+        self.keep(&redact_start(&self.pending, self.secrets, false).0);
         if self.head.is_empty() {
             return Ok(earlier);
         }
@@ -125,8 +125,8 @@ impl Drop for Log<'_> {
 }
 
 /// A whole text, such as a traceback, without the secrets' values.
-pub fn redact(text: &[u8], secrets: &[Vec<u8>]) -> Vec<u8> {
-    redact_start(text, secrets, false).0
+pub fn redact_text(text: &str, secrets: &[Vec<u8>]) -> String {
+    String::from_utf8_lossy(&redact_start(text.as_bytes(), secrets, false).0).into_owned()
 }
 
 /// Returns the clean text and how much of `text` it stands for. If more may follow, that stops
@@ -134,8 +134,11 @@ pub fn redact(text: &[u8], secrets: &[Vec<u8>]) -> Vec<u8> {
 fn redact_start(text: &[u8], secrets: &[Vec<u8>], more_follows: bool) -> (Vec<u8>, usize) {
     let mut clean = Vec::with_capacity(text.len());
     let mut rest = text;
+    let mut may_start = [false; 256];
+    secrets.iter().flat_map(|it| it.first()).for_each(|&byte| may_start[usize::from(byte)] = true);
     while let Some((&byte, after)) = rest.split_first() {
-        let mut candidates = secrets.iter().filter(|secret| secret.first() == Some(&byte));
+        let possible = if may_start[usize::from(byte)] { secrets } else { &[] };
+        let mut candidates = possible.iter().filter(|secret| secret.first() == Some(&byte));
         match candidates.find(|s| rest.starts_with(s) || (more_follows && s.starts_with(rest))) {
             Some(secret) if secret.len() > rest.len() => break,
             Some(secret) => {

@@ -27,7 +27,7 @@ use crate::Context;
 use crate::advice::explain_unset_variable;
 use crate::container::Image;
 use crate::environment::{Environment, MEMORY, Variables};
-use crate::log::{Log, redact};
+use crate::log::{Log, redact_text};
 use crate::project::Snapshot;
 use crate::shortage::explain_full_disk;
 use crate::slot::Slot;
@@ -180,8 +180,7 @@ impl Command {
             let printed = log.text();
             explain_full_disk(failure, &bench.context.scratch, &printed);
             explain_unset_variable(failure, &self.step, &printed);
-            let clean = redact(failure.message.as_bytes(), &self.environment.secret_values);
-            failure.message = String::from_utf8_lossy(&clean).into_owned();
+            failure.message = redact_text(&failure.message, &self.environment.secret_values);
         }
         outcome
     }

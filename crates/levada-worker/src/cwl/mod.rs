@@ -10,7 +10,7 @@ use crate::Context;
 use crate::command::{NamedFiles, Programs};
 use crate::container::Image;
 use crate::environment::{Environment, find_program};
-use crate::log::{Log, redact};
+use crate::log::{Log, redact_text};
 use crate::shortage::explain_full_disk;
 use crate::slot::Slot;
 use crate::stop::Stop;
@@ -121,9 +121,9 @@ impl CwlStep {
                 Ok(outputs) => Ok(outputs),
                 Err(Stop::Failed(mut failure)) => {
                     explain_full_disk(&mut failure, &context.scratch, &log.text());
-                    let clean = redact(failure.message.as_bytes(), secrets);
+                    let clean = redact_text(&failure.message, secrets);
                     failure.message =
-                        format!("{}: {}", self.operation.origin, String::from_utf8_lossy(&clean));
+                        format!("{}: {clean}", self.operation.origin);
                     Err(failure)
                 }
                 Err(Stop::Cancelled) => break,

@@ -48,12 +48,15 @@ impl Facts {
         if is_script {
             facts.extend(self.behind_script(host, &host.dir.join(name)));
         }
+        facts.iter_mut().for_each(|fact| hide_secret(host, fact));
         facts
     }
 
     pub fn holds(&self, host: &Host, fact: &Fact) -> bool {
-        let named = fact.name.split_once(' ');
-        named.is_some_and(|(kind, name)| self.look(host, kind, name) == fact.value)
+        let Some((kind, name)) = fact.name.split_once(' ') else { return false };
+        let restore = |name: String, (value, stand_in): (_, String)| name.replace(&stand_in, value);
+        let name = host.environment.stand_ins().fold(name.to_owned(), restore);
+        self.look(host, kind, &name) == fact.value
     }
 
     /// The files and programs that a script names.
@@ -103,6 +106,15 @@ impl Facts {
             _ => self.digests.of(&path, &file, &host.dir),
         };
         found.map_or("unreadable".into(), |digest| digest.to_string())
+    }
+}
+
+/// A path may hold a secret, or be one.
+fn hide_secret(host: &Host, fact: &mut Fact) {
+    let Some((kind, name)) = fact.name.split_once(' ') else { return };
+    let found = host.environment.stand_ins().filter(|(value, _)| name.contains(value));
+    if let Some((value, stand_in)) = found.max_by_key(|(value, _)| value.len()) {
+        fact.name = format!("{kind} {}", name.replace(value, &stand_in));
     }
 }
 

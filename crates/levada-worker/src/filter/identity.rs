@@ -3,6 +3,7 @@
 use super::host::Host;
 use super::{Described, Takes};
 use crate::project::Snapshot;
+use crate::log::redact_text;
 use anyhow::{Result, anyhow, bail, ensure};
 use levada_filter::protocol::{Fields, Needs, Offer, OfferedInput, Part, StepDescription};
 use levada_model::plan::{Binding, Mode, Step};
@@ -40,7 +41,7 @@ pub fn described(
 ) -> Result<(Described, Fields)> {
     let StepDescription { error, start, call, finish, .. } = description;
     if let Some(error) = error {
-        bail!(error);
+        bail!(redact_text(&error, &host.environment.secret_values));
     }
     let call = takes(step, Part::Call, call)?;
     let start = start.map(|needs| takes(step, Part::Start, needs)).transpose()?;

@@ -8,6 +8,7 @@ use super::python::Pythons;
 use super::{Filters, Stop, identity, program, python};
 use crate::Context;
 use crate::container::Image;
+use crate::log::redact_text;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use levada_filter::protocol::{Describe, Description, Frame, LoadedStep, Reply, Request, VERSION};
 use levada_model::plan::{Action, Step};
@@ -181,7 +182,7 @@ fn describe(
         {
             bail!("{}", String::from_utf8_lossy(&prints.text()).trim_end())
         }
-        Err(Stop::Failed(failure)) => failure.message,
+        Err(Stop::Failed(failure)) => redact_text(&failure.message, &host.environment.secret_values),
         Err(stop) => return Err(stop.into_error()),
     };
     let printed = prints.text();

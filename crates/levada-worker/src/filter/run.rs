@@ -7,7 +7,7 @@ use super::prints::Prints;
 use super::process::{Deadline, Link, Process};
 use super::request::Stager;
 use super::{Job, Stop, Takes};
-use crate::log::redact;
+use crate::log::redact_text;
 use crate::slot::Slot;
 use anyhow::Result;
 use levada_filter::protocol::{Frame, Part, Reply};
@@ -58,8 +58,7 @@ pub fn run(
     }
     for attempt in &mut run.attempts {
         if let Err(failure) = &mut attempt.result {
-            let clean = redact(failure.message.as_bytes(), &job.host.environment.secret_values);
-            failure.message = String::from_utf8_lossy(&clean).into_owned();
+            failure.message = redact_text(&failure.message, &job.host.environment.secret_values);
         }
     }
     Ok((run.attempts, run.observed.into_iter().collect()))

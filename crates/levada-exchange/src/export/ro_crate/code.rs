@@ -3,18 +3,13 @@
 
 use super::Package;
 use crate::export::{Subject, Unfit};
+use super::secrets::Secrets;
 use anyhow::{Result, ensure};
 use levada_model::paths::plain;
 use levada_model::plan::Action;
-use levada_model::{Plan, Stamp};
-use memchr::memmem;
+use levada_model::Stamp;
 use std::collections::BTreeSet;
-use std::io::Read;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-
-/// A shorter value would be found in any text.
-const SHORTEST_SECRET: usize = 4;
 
 pub struct Code {
     /// Within the crate.
@@ -30,7 +25,7 @@ pub fn add(
     package: &mut Package,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Code>> {
-    let (plan, secrets) = (&subject.run.plan, secrets(&subject.run.plan));
+    let (plan, secrets) = (&subject.run.plan, Secrets::of(&subject.run.plan));
     let holds_all = |dir: &&Path| plan.inner_files.iter().all(|file| plain(file).starts_with(dir));
     let (then, now) = (plan.dir().ancestors().zip(workflow.ancestors().skip(1)))
         .find(|(then, _)| holds_all(then))
@@ -47,7 +42,7 @@ pub fn add(
         let obstacle = match &found {
             None => Some("is gone"),
             Some(_) if !added.is_empty() && is_private(name) => Some("may hold credentials"),
-            Some(_) => holds_any(&source, &secrets)?.then_some("holds the value of a secret"),
+            Some(_) => secrets.are_in_file(&source)?.then_some("holds the value of a secret"),
         };
         let (Some(found), None) = (found, obstacle) else {
             let obstacle = obstacle.unwrap_or_default();
@@ -92,23 +87,4 @@ fn files(Subject { run, .. }: Subject, exists: impl Fn(&Path) -> bool) -> BTreeS
 fn is_private(name: &Path) -> bool {
     name.ends_with("levada.toml")
         || name.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
-}
-
-/// Their values are never recorded, so these are today's.
-pub fn secrets(plan: &Plan) -> BTreeSet<Vec<u8>> {
-    let names = plan.steps.iter().flat_map(|step| &step.settings.secrets);
-    let values = names.filter_map(std::env::var_os).map(OsStringExt::into_vec);
-    values.filter(|value| value.len() >= SHORTEST_SECRET).collect()
-}
-
-fn holds_any(file: &Path, secrets: &BTreeSet<Vec<u8>>) -> Result<bool> {
-    let Some(longest) = secrets.iter().map(Vec::len).max() else { return Ok(false) };
-    let (mut file, mut window) = (fs_err::File::open(file)?, Vec::new());
-    while file.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
-        if secrets.iter().any(|secret| memmem::find(&window, secret).is_some()) {
-            return Ok(true);
-        }
-        window.drain(..window.len().saturating_sub(longest));
-    }
-    Ok(false)
 }

@@ -2,6 +2,7 @@
 
 use super::code::is_modified;
 use super::parameters::output_object;
+use super::secrets::Secrets;
 use super::{Package, Sources};
 use crate::export::Subject;
 use crate::export::graph::Graph;
@@ -47,6 +48,7 @@ struct Filler<'a> {
     package: &'a mut Package,
     notes: &'a mut Vec<String>,
     lacking: u64,
+    secrets: Secrets,
 }
 
 pub fn add(
@@ -59,14 +61,17 @@ pub fn add(
     graph.db.execute_batch(SCHEMA)?;
     graph.db.create_collation("keys", |a, b| Key::new(a).cmp(&Key::new(b)))?;
     let reader = sources.store.map(Store::reader);
-    let mut filler = Filler { subject, graph, sources, reader, package, notes, lacking: 0 };
+    let secrets = Secrets::of(&subject.run.plan);
+    let mut filler = Filler { subject, graph, sources, reader, package, notes, lacking: 0, secrets };
     subject.run.plan.inputs.iter().try_for_each(|input| filler.add_input(input))?;
     subject.run.plan.outputs.iter().try_for_each(|output| filler.add_output(output))?;
     if let Some((stream, names)) = output_object(&subject.run.plan) {
         filler.add_output_object(stream, &names)?;
     }
     let lacking = filler.lacking;
-    let note = format!("documents that have changed or are gone are only described: {lacking}");
+    let or_secret = if filler.secrets.are_none() { "" } else { ", or that hold a secret," };
+    let note =
+        format!("documents that have changed or are gone{or_secret} are only described: {lacking}");
     notes.extend((lacking > 0).then_some(note));
     Ok(())
 }
@@ -125,6 +130,9 @@ impl Filler<'_> {
         match std::fs::metadata(&source).ok().filter(|found| found.is_file()) {
             _ if self.reader.is_none() => {}
             None => self.notes.push(format!("{name} is not here, and is left out")),
+            Some(_) if self.secrets.are_in_file(&source)? => {
+                self.notes.push(format!("{name} holds the value of a secret, and is left out"));
+            }
             Some(found) => {
                 let path = self.free_path(format!("{}/{name}", slot.folder()))?;
                 self.package.add(&path, false, |out| {
@@ -221,11 +229,13 @@ impl Filler<'_> {
         self.list(slot, Some(&path), size, None, remark)
     }
 
+    /// Whether its bytes can go into the crate.
     fn has(&mut self, content: &Content) -> bool {
         let (Some(store), Some(reader)) = (self.sources.store, &mut self.reader) else {
             return false;
         };
         content.files().all(|file| match &file.place {
+            _ if self.secrets.are_written(|out| reader.copy_to(file, out)).unwrap_or(true) => false,
             Place::Source { file: source, .. } => {
                 std::fs::metadata(&source.path).is_ok_and(|now| Stamp::from(&now) == source.stamp)
                     || reader.copy_to(file, &mut std::io::sink()).is_ok()

@@ -5,6 +5,7 @@ mod data;
 mod metadata;
 mod package;
 mod parameters;
+mod secrets;
 
 pub use package::Package;
 

@@ -1,11 +1,10 @@
 //! A workflow's params, inputs and outputs as a crate's formal parameters.
 
-use super::code::secrets;
+use super::secrets::Secrets;
 use super::metadata::{to, uri};
 use levada_cwl::Operation;
 use levada_model::plan::{Action, Source};
 use levada_model::{Plan, StreamId, value_text};
-use memchr::memmem;
 use serde_json::{Value, json};
 
 pub struct Parameter {
@@ -21,11 +20,9 @@ pub fn data_id(name: &str, is_output: bool) -> String {
 }
 
 pub fn of(plan: &Plan) -> Vec<Parameter> {
-    let secrets = secrets(plan);
+    let secrets = Secrets::of(plan);
     let masked = |value: Value| {
-        let is_in =
-            |secret: &Vec<u8>| memmem::find(value_text(&value).as_bytes(), secret).is_some();
-        if secrets.iter().any(is_in) { "[secret]".into() } else { value }
+        if secrets.are_in(value_text(&value).as_bytes()) { "[secret]".into() } else { value }
     };
     let data = |name: &str, is_output, value: Option<Value>| Parameter {
         id: data_id(name, is_output),
