@@ -15,9 +15,9 @@ pub enum Right {
     /// Every run, task and metric.
     Read,
     Signal,
-    /// Publish, start and cancel runs, and reassign tasks. That is to run code as the server.
+    /// Publish, start and cancel runs, and act on any task. That is to run code as the server.
     Start,
-    /// Manage users and their tokens, and answer any task.
+    /// Manage users and their tokens.
     Admin,
 }
 
@@ -111,6 +111,7 @@ impl Journal {
 
     /// Says whether the name was free.
     pub fn add_user(&self, name: &str, change: &UserChange) -> Result<bool> {
+        self.db.make_private()?;
         self.db.transaction(Durability::Synced, |db| {
             let sql = "INSERT INTO users VALUES (?1, '[]', NULL) ON CONFLICT DO NOTHING";
             Ok(db.execute(sql, &values![name])? == 1 && change_user(db, name, change)?)

@@ -49,6 +49,7 @@ impl Journal {
 
     /// The first that was ever proposed under this name.
     pub fn secret(&self, name: &str, proposed: &[u8]) -> Result<Vec<u8>> {
+        self.db.make_private()?;
         self.db.transaction(Durability::Synced, |db| {
             let sql = "INSERT INTO secrets VALUES (?1, ?2) ON CONFLICT DO NOTHING";
             db.execute(sql, &values![name, proposed])?;

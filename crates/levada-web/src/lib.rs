@@ -7,6 +7,7 @@ pub mod accounts;
 mod api;
 mod app;
 mod caller;
+pub mod client;
 pub mod data;
 mod error;
 mod extract;

@@ -1,5 +1,6 @@
 //! The `levada` command.
 
+mod access;
 mod args;
 mod check;
 mod cluster;
@@ -32,7 +33,7 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
-    if command.is_about_the_home() && home.is_remote() {
+    if command.is_about_the_home() && home.is_remote() && home.url().is_none() {
         return asking::forward(home);
     }
     anyhow::ensure!(
@@ -66,6 +67,8 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Reproduce(args) => inspect::reproduce::reproduce(args, home)?,
         Command::Gc(args) => upkeep::gc(args, home)?,
         Command::Verify(format) => return upkeep::verify(format, home),
+        Command::Users(args) => access::users(args, home)?,
+        Command::Tokens(args) => access::tokens(args, home)?,
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();

@@ -193,6 +193,11 @@ impl Db {
         Ok(verdict.filter(|verdict| verdict != "ok"))
     }
 
+    /// Before a secret goes in. Who may read PostgreSQL is its administrator's to say.
+    pub fn make_private(&self) -> Result<()> {
+        if let Self::Sqlite(db) = self { db.make_private() } else { Ok(()) }
+    }
+
     pub fn be_impatient(&self) {
         if let Self::Postgres(db) = self {
             db.be_impatient();

@@ -1,17 +1,20 @@
 //! The journal in a file.
 
 use super::{Durability, Row, Value};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 use std::cell::Cell;
-use std::path::Path;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Sqlite {
     connection: Connection,
+    path: PathBuf,
     /// Whether commits are synced, once that has been set.
     syncs: Cell<Option<bool>>,
 }
@@ -34,7 +37,7 @@ impl Sqlite {
         let connection = Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI)?;
         connection.busy_timeout(PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Self { connection, syncs: Cell::new(None) })
+        Ok(Self { connection, path: path.to_owned(), syncs: Cell::new(None) })
     }
 
     pub fn lay_out(&self) -> Result<()> {
@@ -53,6 +56,19 @@ impl Sqlite {
                 result => return Ok(result?),
             }
         }
+    }
+
+    /// Side files that are made later get the mode of the main one.
+    pub fn make_private(&self) -> Result<()> {
+        for suffix in ["", "-wal", "-shm"] {
+            let mut file = self.path.clone().into_os_string();
+            file.push(suffix);
+            match std::fs::set_permissions(&file, Permissions::from_mode(0o600)) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                made => made.with_context(|| format!("cannot make {} private", file.display()))?,
+            }
+        }
+        Ok(())
     }
 
     pub fn script(&self, sql: &str) -> Result<()> {

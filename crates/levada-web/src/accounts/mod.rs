@@ -6,7 +6,7 @@ mod tokens;
 
 pub(crate) use attempts::Attempts;
 pub(crate) use passwords::verify;
-pub use tokens::{Issued, NewToken, Secret, TokenInfo, issue, link, revoke, tokens};
+pub use tokens::{Issued, NewToken, Secret, SignInLink, TokenInfo, issue, link, revoke, tokens};
 pub(crate) use tokens::{SESSION_TIME, open_session};
 
 use crate::{Error, Result};

@@ -70,6 +70,11 @@ pub struct Issued {
     pub info: TokenInfo,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SignInLink {
+    pub link: String,
+}
+
 impl From<Token> for TokenInfo {
     fn from(Token { id, user, kind, label, created, expires }: Token) -> Self {
         let time = |milliseconds| {

@@ -1,6 +1,6 @@
 //! Users and their tokens.
 
-use crate::accounts::{self, Issued, NewToken, Profile, TokenInfo};
+use crate::accounts::{self, Issued, NewToken, Profile, SignInLink, TokenInfo};
 use crate::{App, Caller, Json, Path, Result};
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -40,11 +40,6 @@ impl From<User> for UserInfo {
         let User { name, roles, rights, has_password } = user;
         Self { name, roles, rights, may, has_password }
     }
-}
-
-#[derive(Serialize, ToSchema)]
-struct SignInLink {
-    link: String,
 }
 
 /// List the users; without the right `read`, those who share a role with the caller

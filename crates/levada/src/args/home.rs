@@ -21,9 +21,9 @@ pub struct HomeArg {
     #[arg(long, global = true, env = "LEVADA_SETTINGS", hide_env_values = true)]
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, display_order = 101)]
     pub settings: Option<PathBuf>,
-    /// Ask the servers of this join file
+    /// Ask the servers of this join file, or the one at this URL with LEVADA_TOKEN
     #[arg(long, global = true, env = "LEVADA_SERVER", hide_env_values = true)]
-    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, display_order = 102)]
+    #[arg(value_name = "FILE|URL", value_hint = ValueHint::FilePath, display_order = 102)]
     pub server: Option<PathBuf>,
 }
 
@@ -63,6 +63,12 @@ impl HomeArg {
             Ok(served) => serde_json::from_str::<Served>(&served)?.home(),
             Err(_) => at(self.root(), &self.load_settings()?),
         }
+    }
+
+    /// That of the API, if `--server` is one.
+    pub fn url(&self) -> Option<&str> {
+        let server = self.server.as_ref()?.to_str()?;
+        (server.contains("://") && !Self::is_served()).then_some(server)
     }
 
     pub fn join_file(&self) -> PathBuf {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod access;
 mod cluster;
 mod cwl;
 mod exchange;
@@ -7,6 +8,7 @@ mod home;
 mod registry;
 mod web;
 
+pub use access::{ProfileArgs, TokenAction, TokensArgs, UserAction, UsersArgs};
 pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
@@ -104,6 +106,10 @@ pub enum Command {
         #[arg(default_value = "results", value_hint = ValueHint::DirPath)]
         dir: PathBuf,
     },
+    /// List, add or change the users of the web page and the API
+    Users(UsersArgs),
+    /// List, make or revoke tokens for the API
+    Tokens(TokensArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of workflow files, for editors
@@ -129,6 +135,7 @@ impl Command {
             | Self::Import(ImportArgs { format, .. })
             | Self::Servers(format)
             | Self::Verify(format) => format.json,
+            Self::Users(UsersArgs { json, .. }) | Self::Tokens(TokensArgs { json, .. }) => *json,
             Self::Graph(_)
             | Self::Cwl(_)
             | Self::Export(_)
@@ -150,6 +157,9 @@ impl Command {
         | Self::Graph(GraphArgs { run: Some(_), output, .. }) = self
         {
             return output.is_none();
+        }
+        if let Self::Users(_) | Self::Tokens(_) = self {
+            return true;
         }
         use Command::{Cat, Gc, Logs, Ls, Runs, Status, Verify, Why};
         matches!(
