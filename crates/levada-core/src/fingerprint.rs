@@ -28,6 +28,11 @@ pub fn of_key(signature: Digest, key: &Key) -> Fingerprint {
     Digest::from(blake3::keyed_hash(&signature.0, key.as_str().as_bytes())).into()
 }
 
+/// A question is asked anew in each round, or a rejection would stand for ever.
+pub fn in_round(fingerprint: Fingerprint, round: u32) -> Fingerprint {
+    Digest::of_parts([&fingerprint.0[..], &round.to_le_bytes()]).into()
+}
+
 /// `members` must be in key order.
 pub fn collection(members: Vec<Arc<Document>>, sight: Sight) -> Arg {
     let mut buffer = Vec::new();

@@ -62,6 +62,9 @@ impl Core {
         let (signature, buffer) = (wiring.signature, &mut self.fingerprint_buffer);
         activation.fingerprint =
             fingerprint::of_activation(signature, &wiring.identity, &activation, buffer);
+        if self.plan[at.step].question().is_some() {
+            activation.fingerprint = fingerprint::in_round(activation.fingerprint, at.round);
+        }
         let recall = || past.recall(at.step, signature, activation.fingerprint, &activation.key);
         // What an earlier pass of this run executed stands, even for a step that is never reused.
         let found = (wiring.reusable || self.pass > 0).then(recall).flatten();
@@ -96,7 +99,7 @@ impl Core {
             return self.scheduler.enqueue(job);
         }
         if let Some(job) = self.supply_inputs(job).filter(|_| !self.dry_run) {
-            self.scheduler.enqueue(job);
+            self.hand_out(job);
         }
     }
 

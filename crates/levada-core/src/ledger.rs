@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 /// For each step. The journal has the rest.
 const PROBLEMS_TOLD: u32 = 5;
+/// How many effects may lie between a batch and a record that joins it.
+const NEIGHBOURHOOD: usize = 4 * Batch::MAX_RECORDS;
 const FAILED_KEYS_KEPT: usize = 1000;
 
 pub struct Ledger {
@@ -79,15 +81,21 @@ impl Ledger {
         Placement { run, first }
     }
 
-    /// Journals a record that nothing refers to, in one batch with its neighbours.
-    pub fn record_alone(&mut self, signature: Digest, key: Key, record: Record) {
-        match self.effects.last_mut() {
-            Some(Effect::Record(batch))
+    /// Journals a record that no worker made, in one batch with its neighbours.
+    pub fn record_alone(&mut self, signature: Digest, key: Key, record: Record) -> RecordId {
+        let latest =
+            self.effects.iter_mut().rev().take(NEIGHBOURHOOD).find_map(|effect| {
+                if let Effect::Record(batch) = effect { Some(batch) } else { None }
+            });
+        match latest {
+            Some(batch)
                 if batch.signature == signature && batch.records.len() < Batch::MAX_RECORDS =>
             {
+                let position = batch.records.len() as u32;
                 batch.records.push((key, record));
+                RecordId { run: self.run, batch: batch.number, position }
             }
-            _ => _ = self.record(signature, &[], "", [(key, record)].into_iter()),
+            _ => self.record(signature, &[], "", [(key, record)].into_iter()).of(0),
         }
     }
 

@@ -5,6 +5,7 @@
 //! its `fingerprint`, or queued (`firing`). The `scheduler` batches the queues onto slots, and what
 //! comes back becomes tokens again (`settling`).
 
+mod asking;
 mod blaming;
 mod fingerprint;
 mod firing;
@@ -24,10 +25,12 @@ mod settling;
 mod token;
 mod wiring;
 
+use asking::Questions;
 use blaming::Setbacks;
 use ledger::Ledger;
 use levada_model::fleet::{Demand, Offer, WorkerId};
 use levada_model::plan::Keep;
+use levada_model::question::{Asked, Reply};
 use levada_model::record::{Arrival, Batch, Entry, Outputs, Problem, RecordId, RunId, Tally};
 use levada_model::{Digest, Document, Fingerprint, Identity, InputId, Key, Meta, Plan, Report};
 use levada_model::{StepId, StreamId, Task, TaskId};
@@ -70,6 +73,8 @@ pub enum Event {
         last: bool,
     },
     Reported(Report),
+    /// The answer to [`Effect::Ask`].
+    Replied(Reply),
     /// The time since the run began.
     Time(Duration),
     Joined(WorkerId, Offer),
@@ -106,6 +111,12 @@ pub enum Effect {
         slot: usize,
         task: TaskId,
     },
+    /// To be put to a person, or to await its event or time, once all before it is durable.
+    Ask(Asked),
+    /// A question's answer is now in this record.
+    Taken(Fingerprint, RecordId),
+    /// A question needs no answer any more.
+    Withdraw(Fingerprint),
     /// What fails on this worker succeeds on others, so it gets no more work.
     SetAside(WorkerId),
     /// To be journalled once the bytes that it names are durable, and before all that follows it.
@@ -144,6 +155,7 @@ pub struct Core {
     rebuilds: Rebuilds,
     losses: Losses,
     setbacks: Setbacks,
+    questions: Questions,
     inputs: Vec<Reading>,
     frames: FxHashMap<FrameId, Frame>,
     next_frame: FrameId,
@@ -170,7 +182,7 @@ impl Core {
         let keeps = setup.plan.steps.iter().zip(&wiring.steps);
         let mut core = Self {
             keeps: keeps
-                .map(|(step, wiring)| step.settings.keep == Keep::All || wiring.needs_bytes)
+                .map(|(step, wiring)| step.settings.keep == Keep::All || wiring.must_be_kept())
                 .collect(),
             inputs: Vec::new(),
             scheduler: Scheduler::new(&setup.plan, setup.machines),
@@ -184,6 +196,7 @@ impl Core {
             losses: Losses::default(),
             setbacks: Setbacks::default(),
             rebuilds: Rebuilds::default(),
+            questions: Questions::default(),
             frames: FxHashMap::default(),
             next_frame: FrameId::ROOT,
             nodes: FxHashMap::default(),
@@ -222,6 +235,7 @@ impl Core {
         self.ledger = Ledger::new(self.ledger.run, self.plan.clone());
         self.ledger.next_batch = next_batch;
         self.rebuilds = Rebuilds::default();
+        self.questions = Questions::default();
         self.frames.clear();
         self.nodes.clear();
         self.awake.clear();
@@ -243,6 +257,7 @@ impl Core {
         match event {
             Event::Read { input, items, last } => self.take_input(input, items, last),
             Event::Reported(report) => self.take_report(report),
+            Event::Replied(reply) => self.take_reply(reply),
             Event::Joined(worker, offer) => self.welcome(worker, offer),
             Event::Left(worker) => self.scheduler.leave(worker),
             Event::Lost { digests, any_kept } => self.lose(digests, any_kept),
@@ -275,7 +290,7 @@ impl Core {
         self.ledger.effects.drain(..)
     }
 
-    /// Once `advance` has nothing to do: no event is awaited.
+    /// Once `advance` has nothing to do: no event is awaited, other than replies.
     pub fn is_over(&self) -> bool {
         let awaits = self.next_alarm().is_some()
             || self.inputs.contains(&Reading::Asked)
@@ -291,6 +306,16 @@ impl Core {
     /// Every wanted step has dealt with every key.
     pub fn is_complete(&self) -> bool {
         self.frames.is_empty()
+    }
+
+    /// Whether no more will come in a stream of the workflow itself.
+    pub fn is_closed(&self, stream: StreamId) -> bool {
+        let is_complete = |step: StepId| self.ledger.tallies[step.index()].complete;
+        self.is_complete() || self.plan.producer_of(stream).is_some_and(is_complete)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped
     }
 
     /// Some step has failed more often than it may.

@@ -18,13 +18,13 @@ impl Core {
         signal: Signal,
         past: &mut impl Past,
     ) {
-        if let Signal::Token(token) = &signal {
-            self.open_race(to, consumer.binding, token.key(), past);
-        }
+        let key = if let Signal::Token(token) = &signal { Some(token.key().clone()) } else { None };
+        key.iter().for_each(|key| self.open_race(to, consumer.binding, key, past));
         if let Some(first) = self.first(to, consumer.binding) {
             first.receive(consumer.branch, signal);
         }
         self.collect_decisions(to, consumer.binding);
+        key.iter().for_each(|key| self.withdraw_questions(key));
     }
 
     /// Returns a job unless it may turn out not to be needed: it only serves a branch that lost in
@@ -62,12 +62,12 @@ impl Core {
         }
     }
 
-    fn withdraw(&mut self, job: Job) {
+    pub(crate) fn withdraw(&mut self, job: Job) {
         self.leave_out(job.ticket.at, job.activation, Fate::Withdrawn, Gap::Skipped);
         self.release(job.ticket.at);
     }
 
-    fn race_served(&self, at: Address) -> Option<(Address, Consumer)> {
+    pub(crate) fn race_served(&self, at: Address) -> Option<(Address, Consumer)> {
         let served = self.wiring.steps[at.step.index()].serves?;
         Some((Address { step: served.step, ..at }, served))
     }
@@ -76,7 +76,7 @@ impl Core {
         self.nodes.get_mut(&at)?.first(binding)
     }
 
-    fn has_lost(&mut self, at: Address, key: &Key) -> bool {
+    pub(crate) fn has_lost(&mut self, at: Address, key: &Key) -> bool {
         self.race_served(at).is_some_and(|(to, served)| {
             self.first(to, served.binding)
                 .is_some_and(|f| f.standing(served.branch, key) == Standing::Lost)
@@ -123,6 +123,7 @@ impl Core {
         let signature = self.choice_signature(at, binding);
         for (key, branch) in choices {
             self.cancel_losers(at, &key);
+            self.withdraw_questions(&key);
             let output = Output::new("", Content::inline(&(branch as u32).to_le_bytes()));
             let result = Ok([output].into());
             let attempt = Attempt { started: 0, nanos: 0, peak_memory: 0, log: None, result };

@@ -118,7 +118,7 @@ impl Core {
             recipes.into_iter().filter(|recipe| recipe.verdict.get().is_none()).collect();
         if due.is_empty() {
             restore(&mut job.activation);
-            return self.scheduler.enqueue(job);
+            return if self.dry_run { self.scheduler.enqueue(job) } else { self.hand_out(job) };
         }
         self.rebuilds.next_parked += 1;
         self.rebuilds.parked.insert(self.rebuilds.next_parked, (job, due.len()));

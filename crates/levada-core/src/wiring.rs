@@ -40,9 +40,17 @@ pub struct StepWiring {
     pub reusable: bool,
     /// Its outputs become results, or cannot be made again, so they are stored whatever its `keep`.
     pub needs_bytes: bool,
+    /// An answer must never outlast what it was about.
+    is_asked_about: bool,
     /// The branch of a `first` that is all this step is needed for.
     pub serves: Option<Consumer>,
     inner_steps: u32,
+}
+
+impl StepWiring {
+    pub fn must_be_kept(&self) -> bool {
+        self.needs_bytes || self.is_asked_about
+    }
 }
 
 pub struct Wiring {
@@ -77,10 +85,13 @@ impl Wiring {
         let step = |(id, identity): (StepId, &Identity)| StepWiring {
             identity: identity.clone(),
             signature: identity.signature(),
-            reusable: callers(plan, id)
-                .all(|s| plan[s].settings.cache && !setup.force.contains(&s)),
+            // Which answers still stand is for the past to say.
+            reusable: plan[id].question().is_some()
+                || callers(plan, id).all(|s| plan[s].settings.cache && !setup.force.contains(&s)),
             needs_bytes: !plan[id].settings.cache
+                || plan[id].question().is_some()
                 || plan[id].streams.iter().any(|&s| is_delivered(&streams, s)),
+            is_asked_about: plan[id].streams.iter().any(|&stream| plan.is_asked_about(stream)),
             serves: None,
             inner_steps: 0,
         };

@@ -19,6 +19,8 @@ pub struct Options {
     pub dry_run: bool,
     /// Stop at the first failure that is not allowed.
     pub fail_fast: bool,
+    /// Stay until people, events and timers have answered, in place of ending as waiting.
+    pub stays: bool,
     pub memory_tier: u64,
     /// If there is one, its workers execute everything.
     pub fleet: Option<Arc<dyn Fleet>>,
@@ -70,6 +72,8 @@ pub struct Outcome {
     /// The names of streams that something reads and that held no document.
     pub empty_streams: Vec<String>,
     pub results: ResultChanges,
+    /// When a timer or deadline next passes, in microseconds since 1970.
+    pub next_deadline: Option<u64>,
 }
 
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! The loop that feeds events to the core and carries out its effects.
 
+use crate::desk::Desk;
 use crate::fleet::{Mark, News};
 use crate::hands::Hands;
 use crate::recall::{Indexes, Recall};
@@ -44,6 +45,8 @@ pub struct Driver<'a> {
     pub first_unseen: RunId,
     pub started: Instant,
     pub hands: Hands,
+    pub desk: Option<Desk>,
+    pub stays: bool,
     pub sources: Sources,
     pub inbox: Receiver<Message>,
     pub store: &'a Store,
@@ -129,12 +132,19 @@ impl Driver<'_> {
             if let Err(error) = self.carry_out_effects() {
                 self.abort(Error::Fault(error));
             }
-            if !has_more && self.core.is_over() {
-                break;
+            let is_over = !has_more && self.core.is_over();
+            let is_due = last_tick.elapsed() >= TICK;
+            let stays = self.stays && self.core.is_waiting() && !self.core.has_lacks();
+            if is_over && !stays {
+                if self.take_last_replies() { continue } else { break }
             }
-            if last_tick.elapsed() >= TICK {
+            if is_due {
                 last_tick = Instant::now();
+                let has_replies = !has_more && self.take_replies();
                 self.tick();
+                if has_replies {
+                    continue;
+                }
             }
             if !has_more && let Ok(message) = self.inbox.recv_timeout(LONGEST_WAIT) {
                 self.take(message);
@@ -146,18 +156,52 @@ impl Driver<'_> {
         self.submit();
     }
 
+    /// Says whether there were any. The journal must have all that it was given.
+    fn take_replies(&mut self) -> bool {
+        let can_ask = self.core.is_waiting() && self.scribe.is_some_and(|it| !it.is_busy());
+        let Some(desk) = self.desk.as_mut().filter(|_| can_ask) else { return false };
+        match desk.replies(&self.core, self.store, &self.unsent.group.tasks) {
+            Ok(replies) => {
+                let has_replies = !replies.is_empty();
+                replies.into_iter().for_each(|reply| self.core.handle(Event::Replied(reply)));
+                has_replies
+            }
+            Err(error) => {
+                self.abort(Error::Fault(error));
+                false
+            }
+        }
+    }
+
+    /// When nothing else is left to do: posts all questions, since some may have their answers.
+    fn take_last_replies(&mut self) -> bool {
+        if !self.core.is_waiting() {
+            return false;
+        }
+        if !self.unsent.group.tasks.is_empty() {
+            self.refresh_progress();
+            self.submit();
+        }
+        self.await_journal();
+        self.core.is_waiting() && self.take_replies()
+    }
+
+    fn await_journal(&mut self) {
+        let began = Instant::now();
+        while self.scribe.is_some_and(|scribe| scribe.is_busy() && !scribe.has_failed()) {
+            self.heed_interruption();
+            if self.interrupted.load(Ordering::Relaxed) && began.elapsed() > LAST_UPLOADS {
+                self.hands.crew().into_iter().for_each(|crew| crew.part(false));
+                self.core.handle(Event::Lost { digests: Vec::new(), any_kept: true });
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// Waits until all is durable, and says whether the run needs another pass.
     pub fn is_stale(&mut self) -> bool {
         if self.core.is_stale() || self.hands.crew().is_some() {
-            let began = Instant::now();
-            while self.scribe.is_some_and(|scribe| scribe.is_busy() && !scribe.has_failed()) {
-                self.heed_interruption();
-                if self.interrupted.load(Ordering::Relaxed) && began.elapsed() > LAST_UPLOADS {
-                    self.hands.crew().into_iter().for_each(|crew| crew.part(false));
-                    self.core.handle(Event::Lost { digests: Vec::new(), any_kept: true });
-                }
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            self.await_journal();
             self.take_waiting();
         }
         self.core.is_stale()
@@ -182,7 +226,9 @@ impl Driver<'_> {
         let (journal, run, store, hands) =
             (self.past.as_ref(), self.first_unseen, self.store, &self.hands);
         let stale_facts = &mut self.harvest.stale_facts;
-        let mut recall = Recall { journal, run, store, hands, indexes, stale_facts, fault: None };
+        let desk = self.desk.as_ref();
+        let mut recall =
+            Recall { journal, run, store, hands, desk, indexes, stale_facts, fault: None };
         let has_more = self.core.advance(&mut recall);
         if let Some(fault) = recall.fault {
             self.abort(Error::Fault(fault));
@@ -273,6 +319,17 @@ impl Driver<'_> {
                     self.progress.problems.push(problem);
                 }
                 _ if !journalled => {}
+                Effect::Ask(asked) => {
+                    if let Some(desk) = &mut self.desk {
+                        desk.ask(asked, &mut group.tasks);
+                    }
+                }
+                Effect::Taken(question, record) => {
+                    if let Some(desk) = &mut self.desk {
+                        desk.note_taken(question, record, &mut group.tasks);
+                    }
+                }
+                Effect::Withdraw(question) => group.tasks.withdrawn.push(question),
                 Effect::Deliver(output, document) => self.harvest.delivered[output].push(document),
                 Effect::Record(batch) => result = result.and(group.add_batch(&batch)),
                 Effect::Entry(step, entry) => {

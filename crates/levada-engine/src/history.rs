@@ -126,7 +126,8 @@ impl Feed {
         // A fit may take a while, so it holds no lock.
         let changed = stored.first().map_or(0, |it| it.changed);
         let elements = Vec::from_iter(stored.into_iter().map(Element::from));
-        let analyses = elements.iter().map(|it| (&*it.path, changed, json!(it.analysis).to_string()));
+        let analyses =
+            elements.iter().map(|it| (&*it.path, changed, json!(it.analysis).to_string()));
         journal.store_analyses(&Vec::from_iter(analyses))?;
         Ok(elements)
     }

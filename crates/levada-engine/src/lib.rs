@@ -1,6 +1,7 @@
 //! Drives the core with a real journal, store and worker.
 
 mod api;
+mod desk;
 mod discretion;
 mod driver;
 pub mod fleet;

@@ -1,5 +1,6 @@
 //! The core's view of earlier runs.
 
+use crate::desk::Desk;
 use crate::hands::Hands;
 use anyhow::Result;
 use levada_core::Past;
@@ -20,6 +21,7 @@ pub struct Recall<'a> {
     pub run: RunId,
     pub store: &'a Store,
     pub hands: &'a Hands,
+    pub desk: Option<&'a Desk>,
     pub indexes: &'a mut Indexes,
     pub stale_facts: &'a mut BTreeSet<(StepId, Fact)>,
     pub fault: Option<anyhow::Error>,
@@ -33,6 +35,14 @@ impl Recall<'_> {
         fingerprint: Fingerprint,
         key: &Key,
     ) -> Result<Option<(RecordId, Record)>> {
+        let store = self.store;
+        let is_stored = |(_, record): &(RecordId, Record)| {
+            let mut outputs = record.attempt.result.iter().flatten();
+            outputs.all(|output| output.content.is_dropped() || store.has(&output.content))
+        };
+        if let Some(desk) = self.desk.filter(|desk| desk.answers(step, signature)) {
+            return Ok(desk.recall(step, fingerprint)?.filter(is_stored));
+        }
         let Some(journal) = self.journal else { return Ok(None) };
         let mut holds = |fact: &Fact| {
             let holds = self.hands.holds(step, fact);
@@ -45,16 +55,8 @@ impl Recall<'_> {
                 new.insert(Finder::new(journal, signature, self.run, &mut holds)?)
             }
         };
-        let is_stored = |record: &Record| {
-            record
-                .attempt
-                .result
-                .iter()
-                .flatten()
-                .all(|output| output.content.is_dropped() || self.store.has(&output.content))
-        };
         // An older record is no stand-in for a lost one: it may be what `--force` replaced.
-        Ok(finder.find(journal, fingerprint, key, holds)?.filter(|(_, record)| is_stored(record)))
+        Ok(finder.find(journal, fingerprint, key, holds)?.filter(is_stored))
     }
 }
 

@@ -164,7 +164,10 @@ fn dalys_period_wastes_hardly_more_than_the_best() {
 #[test]
 fn few_or_constant_values_are_forecast_by_their_weighted_mean() {
     let forecast = |values: Vec<f64>| {
-        Analysis::of(&ring_of(Unit::Seconds, 64, values.into_iter().map(ended)), &Default::default())
+        Analysis::of(
+            &ring_of(Unit::Seconds, 64, values.into_iter().map(ended)),
+            &Default::default(),
+        )
     };
     assert_eq!(forecast(vec![1.0, 4.0]).forecast, Some(3.0));
     let constant = forecast(vec![0.1; 40]);

@@ -6,4 +6,5 @@ pub mod index;
 pub mod keyword;
 pub mod lanes;
 pub mod lineage;
+pub mod task;
 pub mod text;

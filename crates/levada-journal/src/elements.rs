@@ -62,7 +62,13 @@ impl Journal {
                 let sql = "INSERT INTO elements VALUES (?1, ?2, 0, '{}', ?3) ON CONFLICT (path)
                     DO UPDATE SET changed = excluded.changed, ring = excluded.ring";
                 db.execute(sql, &values![path, changed, &postcard::to_stdvec(&ring)?])?;
-                all.push(StoredElement { path: path.to_owned(), ring, changed, analysis, analysed });
+                all.push(StoredElement {
+                    path: path.to_owned(),
+                    ring,
+                    changed,
+                    analysis,
+                    analysed,
+                });
             }
             if has_grown {
                 make_room(db, changed)?;
@@ -73,7 +79,8 @@ impl Journal {
 
     /// Each is a path, the change that was analysed, and JSON. One that comes too late is ignored.
     pub fn store_analyses(&self, analyses: &[(&str, i64, String)]) -> Result<()> {
-        let sql = "UPDATE elements SET analysed = ?2, analysis = ?3 WHERE path = ?1 AND changed = ?2";
+        let sql =
+            "UPDATE elements SET analysed = ?2, analysis = ?3 WHERE path = ?1 AND changed = ?2";
         self.db.transaction(Durability::Expendable, |db| {
             next_change(db)?;
             analyses.iter().try_for_each(|(path, changed, json)| {
@@ -95,14 +102,18 @@ impl Journal {
     pub fn replace_monitored_run(&self, run: Option<RunId>) -> Result<bool> {
         self.db.transaction(Durability::Expendable, |db| {
             let before = db.execute("DELETE FROM monitored_runs", &[])?;
-            db.insert("INSERT INTO monitored_runs VALUES (?1)", run.into_iter().map(|run| values![run]))?;
+            db.insert(
+                "INSERT INTO monitored_runs VALUES (?1)",
+                run.into_iter().map(|run| values![run]),
+            )?;
             Ok(before > 0)
         })
     }
 }
 
 fn select(db: &Db, condition: &str, values: &[Value]) -> Result<Vec<StoredElement>> {
-    let sql = format!("SELECT path, ring, changed, analysis, analysed FROM elements WHERE {condition}");
+    let sql =
+        format!("SELECT path, ring, changed, analysis, analysed FROM elements WHERE {condition}");
     let mut all = db.all(&sql, values, |row| {
         Ok(StoredElement {
             path: row.text(0)?.to_owned(),

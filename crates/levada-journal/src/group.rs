@@ -15,6 +15,7 @@ pub struct Group {
     pub(crate) batches: Vec<BatchRow>,
     pub(crate) pages: Vec<Page>,
     pub stamps: Vec<StampUpdate>,
+    pub tasks: crate::tasks::Posting,
     /// The run has started over: its earlier entries and arrivals no longer hold.
     pub voids_lineage: bool,
     bytes: usize,
@@ -93,7 +94,7 @@ impl Group {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bytes == 0 && self.stamps.is_empty()
+        self.bytes == 0 && self.stamps.is_empty() && self.tasks.is_empty()
     }
 }
 

@@ -4,9 +4,9 @@
 mod access;
 mod connection;
 mod db;
+mod elements;
 #[doc(hidden)]
 pub mod encoding;
-mod elements;
 mod files;
 mod finder;
 mod forecasts;
@@ -21,6 +21,7 @@ mod servers;
 mod steering;
 mod submissions;
 mod summaries;
+pub mod tasks;
 mod upkeep;
 mod writing;
 

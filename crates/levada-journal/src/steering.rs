@@ -11,7 +11,13 @@ use std::collections::BTreeMap;
 
 impl Journal {
     /// Replaces what this step had under that name.
-    pub fn steer(&self, run: RunId, step: StepId, name: &str, value: &impl Serialize) -> Result<()> {
+    pub fn steer(
+        &self,
+        run: RunId,
+        step: StepId,
+        name: &str,
+        value: &impl Serialize,
+    ) -> Result<()> {
         let sql = "INSERT INTO steering VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT (run, step, name) DO UPDATE SET value = excluded.value";
         let json = serde_json::to_string(value)?;
@@ -19,9 +25,14 @@ impl Journal {
         self.db.transaction(Durability::Expendable, |db| db.execute(sql, &values).map(drop))
     }
 
-    pub fn steering<T: DeserializeOwned>(&self, run: RunId, name: &str) -> Result<BTreeMap<StepId, T>> {
+    pub fn steering<T: DeserializeOwned>(
+        &self,
+        run: RunId,
+        name: &str,
+    ) -> Result<BTreeMap<StepId, T>> {
         let sql = "SELECT step, value FROM steering WHERE run = ?1 AND name = ?2";
-        let all = self.db.all(sql, &values![run, name], |row| Ok((StepId(row.int(0)?), row.json(1)?)))?;
+        let all =
+            self.db.all(sql, &values![run, name], |row| Ok((StepId(row.int(0)?), row.json(1)?)))?;
         Ok(all.into_iter().collect())
     }
 }

@@ -227,12 +227,17 @@ impl Journal {
         mut body: impl FnMut(&Db) -> Result<T>,
     ) -> Result<T> {
         self.db.transaction(durability, |db| {
-            if let Some(Lease { run, epoch }) = self.fence {
-                let sql = "SELECT 1 FROM submissions WHERE run = ?1 AND epoch = ?2";
-                ensure!(db.finds_and_locks(sql, &values![run, epoch])?, Fenced(run));
-            }
+            self.check_fence(db)?;
             body(db)
         })
+    }
+
+    pub(crate) fn check_fence(&self, db: &Db) -> Result<()> {
+        if let Some(Lease { run, epoch }) = self.fence {
+            let sql = "SELECT 1 FROM submissions WHERE run = ?1 AND epoch = ?2";
+            ensure!(db.finds_and_locks(sql, &values![run, epoch])?, Fenced(run));
+        }
+        Ok(())
     }
 
     /// A number that is never given twice.

@@ -110,7 +110,8 @@ impl Journal {
                 db.execute(sql, &values![&update.input, digest, bytes])?;
             }
             Ok(())
-        })
+        })?;
+        self.post(run, &group.tasks)
     }
 }
 

@@ -1,7 +1,8 @@
-//! What a step does: `run`, `python`, `filter`, `workflow` or `cwl`.
+//! What a step does: `run`, `python`, `filter`, `workflow`, `cwl`, `ask` or `wait`.
 
 use crate::diagnostics::{Diagnostics, Result};
 use crate::node::{Entry, Node, Word};
+use crate::question::{self, QuestionDraft};
 use crate::{errors, keys, out};
 use levada_model::plan::{Action, Collect};
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub enum ActionDraft {
         file: Word,
         params: Option<Node>,
     },
+    Question(QuestionDraft),
 }
 
 /// `given` says whether a name is that of one of the step's inputs or params.
@@ -36,14 +38,15 @@ pub fn read(
 ) -> Option<ActionDraft> {
     let entries = step.fields();
     let mut actions = entries.iter().filter(|entry| keys::ACTIONS.contains(&&*entry.key.text));
-    let Entry { key: kind, value } = actions.next()?;
+    let action @ Entry { key: kind, value } = actions.next()?;
     if let Some(second) = actions.next() {
         report.add(errors::two_actions(kind, &second.key));
     }
     let misplaced: &[&str] = match kind.text.as_str() {
-        "workflow" => &["out", "ext", "files", "until"],
-        "cwl" => &["out", "ext", "files", "until", "check", "pip"],
-        _ => &["params"],
+        "ask" | "wait" => return question::read(step, action, report).map(ActionDraft::Question),
+        "workflow" => &["out", "ext", "files", "until", "default"],
+        "cwl" => &["out", "ext", "files", "until", "check", "pip", "default"],
+        _ => &["params", "default"],
     };
     for entry in misplaced.iter().filter_map(|key| step.entry(key)) {
         report.add(errors::not_for_action(&entry.key, &kind.text));

@@ -285,6 +285,15 @@ impl<'a> Compiler<'a> {
             Some(ActionDraft::Cwl { file, params }) => {
                 self.add_cwl(scope, id, draft, &file, params.as_ref())
             }
+            Some(ActionDraft::Question(draft)) => {
+                let files = draft.question.form().into_iter().flat_map(|form| form.files());
+                for port in [""].into_iter().chain(files.map(|field| field.name.as_str())) {
+                    scope.streams.add_port(&mut self.plan, name, id, port);
+                }
+                let settings = &mut self.plan.steps[id.index()].settings;
+                *settings = draft.settings(settings);
+                Some(Action::Question(draft.question))
+            }
             None => None,
         };
         match action {

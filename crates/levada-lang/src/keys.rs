@@ -2,8 +2,8 @@
 
 pub const SECTIONS: &[&str] = &["name", "params", "inputs", "steps", "outputs"];
 pub const TAKES: &[&str] = &["each", "first", "cross", "group", "all", "with", "lookup"];
-pub const ACTIONS: &[&str] = &["run", "python", "filter", "workflow", "cwl"];
-pub const STEP_ONLY: &[&str] = &["by", "when", "until", "out", "ext", "params"];
+pub const ACTIONS: &[&str] = &["run", "python", "filter", "workflow", "cwl", "ask", "wait"];
+pub const STEP_ONLY: &[&str] = &["by", "when", "until", "out", "ext", "params", "default"];
 /// For a step, or at the top of the file for all of them.
 pub const SETTINGS: &[&str] = &[
     "cpus",
@@ -29,8 +29,13 @@ pub const SETTINGS: &[&str] = &[
     "keep",
     "checkpoint",
 ];
-/// Part of the language, but refused by this version.
-pub const UNSUPPORTED: &[&str] = &["ask", "wait", "default"];
+/// Those of the settings that `ask` and `wait` take.
+pub const QUESTION_SETTINGS: &[&str] =
+    &["timeout", "allow_failures", "cache", "unmatched", "max_rounds"];
+
+pub const ASK: &[&str] = &["role", "prompt", "form", "assign"];
+pub const FIELD: &[&str] = &["type", "required", "min", "max", "options", "choice"];
+pub const WAIT: &[&str] = &["event", "key"];
 
 pub const BINDING: &[&str] = &["in", "as", "optional"];
 pub const LOOKUP: &[&str] = &["in", "key", "as", "optional"];

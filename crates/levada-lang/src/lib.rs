@@ -21,6 +21,7 @@ mod node;
 mod out;
 mod outputs;
 mod params;
+mod question;
 mod schema;
 mod settings;
 mod sheet;

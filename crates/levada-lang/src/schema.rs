@@ -1,7 +1,7 @@
 //! A JSON Schema of the workflow file, for editors.
 
 use crate::settings::CAUSES;
-use crate::sheet;
+use crate::{question, sheet};
 use serde_json::{Value, json};
 
 pub fn json_schema() -> Value {
@@ -127,6 +127,30 @@ fn out() -> Value {
     ]})
 }
 
+fn ask() -> Value {
+    let kind = json!({"enum": question::KINDS});
+    let options = json!({"type": "array", "items": text(), "minItems": 1});
+    let number = json!({"type": "number"});
+    let long_form = json!({
+        "type": kind, "required": {"type": "boolean"}, "min": number, "max": number,
+        "options": options, "choice": options,
+    });
+    let field = json!({"anyOf": [kind, options, object(long_form, &[])]});
+    let policies = json!({"enum": question::POLICIES.map(|(name, _)| name)});
+    let properties = json!({
+        "role": described("Who may answer.", text()),
+        "prompt": described("What they are asked.", text()),
+        "form": described("The answer's fields: a type, or a list of choices.", named(field)),
+        "assign": described("Who of the role gets each task.", policies),
+    });
+    object(properties, &["role"])
+}
+
+fn wait() -> Value {
+    let key = described("The meta field that has the event's key.", text());
+    json!({"anyOf": [text(), object(json!({"event": text(), "key": key}), &["event"])]})
+}
+
 fn step() -> Value {
     let takes = |description| described(description, named(reference("binding")));
     let out = json!({"anyOf": [reference("out"), named(reference("out")), {"type": "array", "items": text()}]});
@@ -143,6 +167,9 @@ fn step() -> Value {
         "filter": described("A program that speaks the filter protocol.", texts()),
         "workflow": described("Another workflow file, run once per firing.", text()),
         "cwl": described("A CWL tool or workflow, run once per firing.", text()),
+        "ask": described("Gives the work to a person.", ask()),
+        "wait": described("Awaits an event of this name, or a time like `3d`.", wait()),
+        "default": described("The answer once `timeout` has passed.", json!({"type": ["object", "null"]})),
         "by": described("The meta field that divides a group, or a stateful filter.", text()),
         "when": described("A key is skipped where this condition is false.", text()),
         "until": described("Closes a loop: a key leaves when this holds of its output.", text()),
@@ -199,6 +226,8 @@ mod tests {
         assert_keys("", &keys::workflow());
         assert_keys("/definitions/step", &keys::step());
         assert_keys("/definitions/binding/anyOf/1", keys::BINDING);
+        assert_keys("/definitions/step/properties/ask", keys::ASK);
+        assert_keys("/definitions/step/properties/wait/anyOf/1", keys::WAIT);
         assert_keys("/definitions/lookup", keys::LOOKUP);
         assert_keys("/definitions/out/anyOf/1", keys::OUT_FILE);
         assert_keys("/definitions/out/anyOf/2", keys::OUT_ROWS);

@@ -12,6 +12,7 @@ mod key;
 mod meta;
 pub mod paths;
 pub mod plan;
+pub mod question;
 pub mod record;
 
 pub use activation::{Activation, Arg, Collection, Errand, Report, Task, TaskId};

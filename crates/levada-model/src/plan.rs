@@ -111,6 +111,22 @@ impl Plan {
         self.steps.iter().any(|step| matches!(step.action, Action::Cwl { .. }) && reads(step))
     }
 
+    /// Whether an `ask` or a `wait` takes it, under this name or another.
+    pub fn is_asked_about(&self, stream: StreamId) -> bool {
+        let renamed = |other: StreamId| match self[other].producer {
+            Producer::Caller { step, binding } => self[step].bindings[binding].reads(stream),
+            Producer::Step { step, .. } => match &self[step].action {
+                Action::Workflow { exports } => exports.contains(&(stream, other)),
+                _ => false,
+            },
+            Producer::Input(_) => false,
+        };
+        let mut questions = self.steps.iter().filter(|step| step.question().is_some()).peekable();
+        questions.peek().is_some()
+            && (questions.flat_map(|step| &step.bindings).any(|binding| binding.reads(stream))
+                || self.stream_ids().any(|other| renamed(other) && self.is_asked_about(other)))
+    }
+
     pub fn dir(&self) -> &std::path::Path {
         self.file.parent().unwrap_or(&self.file)
     }
@@ -224,6 +240,12 @@ pub struct Step {
     pub surroundings: Surroundings,
 }
 
+impl Step {
+    pub fn question(&self) -> Option<&crate::question::Question> {
+        if let Action::Question(question) = &self.action { Some(question) } else { None }
+    }
+}
+
 /// Variables that take the place of this process's own. They may be secrets, and are never recorded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Surroundings {
@@ -250,6 +272,12 @@ pub struct Binding {
     /// `as:`, a relative path in which `{key}` and `{ext}` are replaced.
     pub placed_as: Option<String>,
     pub optional: bool,
+}
+
+impl Binding {
+    pub fn reads(&self, stream: StreamId) -> bool {
+        self.streams.contains(&stream) || self.feedback == Some(stream)
+    }
 }
 
 /// `Each`, `First` and `Group` bindings join by key, in any mix. `Cross` mixes with none of them.
@@ -297,6 +325,8 @@ pub enum Action {
         /// It runs on the host where there is nothing to run its `container` with.
         container_is_hint: bool,
     },
+    /// `ask` or `wait`. No worker has a part in it.
+    Question(crate::question::Question),
     /// Runs the inner steps once for each firing. Each pair is an inner stream and the stream of
     /// this step that it becomes.
     Workflow {

@@ -227,6 +227,9 @@ pub struct Tally {
     /// Known to be due and not yet started; in a dry run, all that would be executed.
     pub queued: u64,
     pub running: u64,
+    /// For people, events or timers.
+    #[serde(default)]
+    pub waiting: u64,
     /// No more activations will come.
     pub complete: bool,
 }
@@ -250,4 +253,6 @@ pub enum RunStatus {
     Done,
     Failed,
     Interrupted,
+    /// All that is left awaits people, events or timers.
+    Waiting,
 }

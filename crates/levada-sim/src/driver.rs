@@ -270,6 +270,7 @@ impl Driver<'_> {
                 self.unsent.winners.extend(winners.into_iter().filter(|_| !self.conditions.frozen));
             }
             Effect::Deliver(output, document) => self.log.delivered[output].push(document),
+            Effect::Ask(_) | Effect::Taken(..) | Effect::Withdraw(_) => {}
             Effect::Due(step, key) => self.log.due.push((step, key)),
             Effect::Problem(problem) => self.check_attempts(&problem)?,
             Effect::SetAside(_) => return Err("the only machine is set aside".into()),

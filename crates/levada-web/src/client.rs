@@ -64,7 +64,11 @@ impl Remote {
         if !has_tls || is_local {
             config = config.proxy(None);
         }
-        Ok(Self { url: url.trim_end_matches('/').into(), authorization, agent: config.build().into() })
+        Ok(Self {
+            url: url.trim_end_matches('/').into(),
+            authorization,
+            agent: config.build().into(),
+        })
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -87,7 +91,12 @@ impl Remote {
         self.send(Method::DELETE, path, None, ()).map(drop)
     }
 
-    pub(crate) fn send_json(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Body> {
+    pub(crate) fn send_json(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Body> {
         self.send(method, path, Some("application/json"), serde_json::to_vec(body)?)
     }
 
@@ -130,7 +139,8 @@ fn trusted() -> Result<RootCerts> {
         None => rustls_native_certs::load_native_certs().certs,
         Some(file) => {
             let found = rustls_native_certs::load_certs_from_paths(Some(Path::new(&file)), None);
-            let why = format!("{CERTIFICATE} names {}, which is no PEM certificate", file.display());
+            let why =
+                format!("{CERTIFICATE} names {}, which is no PEM certificate", file.display());
             ensure!(!found.certs.is_empty(), Refused(why));
             found.certs
         }

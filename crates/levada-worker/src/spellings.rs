@@ -51,7 +51,9 @@ fn escapes(text: &str) -> Vec<String> {
     };
     let literals = ['\'', '"'].into_iter().flat_map(|it| beyond_ascii.map(|how| literal(it, how)));
     let (strict, path) = (in_address(b"-._~"), in_address(b"-._~/"));
-    literals.chain([text.replace('\'', r"'\''"), strict.replace("%20", "+"), strict, path]).collect()
+    literals
+        .chain([text.replace('\'', r"'\''"), strict.replace("%20", "+"), strict, path])
+        .collect()
 }
 
 /// For each of the three places in a group at which it may start, the letters that it alone decides.

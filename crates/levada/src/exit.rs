@@ -5,6 +5,7 @@ use crate::output::{self, Paint, Tone};
 use crate::text;
 use crate::workflow::Mistakes;
 use levada_cluster::Refused;
+use levada_journal::tasks::Refusal;
 use levada_model::record::RunStatus;
 use serde_json::json;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub const DONE: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const INVALID: u8 = 2;
+pub const WAITING: u8 = 3;
 /// As CWL runners have it.
 pub const UNSUPPORTED: u8 = 33;
 pub const INTERRUPTED: u8 = 130;
@@ -20,6 +22,7 @@ pub fn of_run(status: RunStatus) -> u8 {
     match status {
         RunStatus::Done => DONE,
         RunStatus::Failed => FAILED,
+        RunStatus::Waiting => WAITING,
         RunStatus::Running | RunStatus::Interrupted => INTERRUPTED,
     }
 }
@@ -94,6 +97,10 @@ pub fn report(error: &anyhow::Error, command: &Command) -> u8 {
         INVALID
     } else {
         FAILED
+    };
+    let status = match error.downcast_ref() {
+        Some(Refusal::Unknown(_) | Refusal::Invalid(_)) => INVALID,
+        _ => status,
     };
     let status = if error.is::<Interrupted>() { INTERRUPTED } else { status };
     let is_unsupported = error.is::<Unsupported>() || mistakes.is_some_and(|it| it.is_unsupported);

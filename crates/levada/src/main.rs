@@ -15,6 +15,7 @@ mod names;
 mod output;
 mod run;
 mod standing;
+mod tasks;
 mod upkeep;
 mod workflow;
 
@@ -65,6 +66,9 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Cat(target) => inspect::documents::cat(target, home)?,
         Command::Why(args) => inspect::why::why(args, home)?,
         Command::Reproduce(args) => inspect::reproduce::reproduce(args, home)?,
+        Command::Tasks(args) => tasks::tasks(args, home)?,
+        Command::Answer(args) => tasks::answer(args, home)?,
+        Command::Signal(args) => tasks::signal::signal(args, home)?,
         Command::Gc(args) => upkeep::gc(args, home)?,
         Command::Verify(format) => return upkeep::verify(format, home),
         Command::Users(args) => access::users(args, home)?,

@@ -11,13 +11,14 @@ use serde_json::{Map, Value, json};
 pub use levada_inspect::fate::ended;
 
 /// A tally's numbers under their names. Every report has the first four.
-pub fn counts(tally: &Tally) -> [(&'static str, u64); 7] {
+pub fn counts(tally: &Tally) -> [(&'static str, u64); 8] {
     [
         ("executed", tally.executed),
         ("reused", tally.reused),
         ("skipped", tally.skipped),
         ("failed", tally.failed),
         ("blocked", tally.blocked),
+        ("waiting", tally.waiting),
         ("running", tally.running),
         ("queued", tally.queued),
     ]
@@ -33,6 +34,7 @@ pub fn total(tallies: &[Tally]) -> Tally {
         blocked: sum(|tally| tally.blocked),
         queued: sum(|tally| tally.queued),
         running: sum(|tally| tally.running),
+        waiting: sum(|tally| tally.waiting),
         complete: tallies.iter().all(|tally| tally.complete),
     }
 }
@@ -51,6 +53,7 @@ pub fn phrase(tally: &Tally) -> String {
 pub fn status_name(status: RunStatus) -> &'static str {
     match status {
         RunStatus::Running => "running",
+        RunStatus::Waiting => "waiting",
         RunStatus::Done => "done",
         RunStatus::Failed => "failed",
         RunStatus::Interrupted => "interrupted",
@@ -61,6 +64,7 @@ pub fn status_name(status: RunStatus) -> &'static str {
 pub fn headline(run: RunId, plan: &Plan, progress: &Progress, paint: Paint) -> String {
     let (tone, link) = match progress.status {
         RunStatus::Running => (Tone::Busy, "for"),
+        RunStatus::Waiting => (Tone::Warning, "after"),
         RunStatus::Done => (Tone::Good, "in"),
         RunStatus::Failed => (Tone::Bad, "after"),
         RunStatus::Interrupted => (Tone::Warning, "after"),
@@ -88,9 +92,11 @@ pub fn table(plan: &Plan, tallies: &[Tally], paint: Paint) -> String {
     output::table(&headings, rows.collect(), paint)
 }
 
-/// The counts of what has ended.
+/// The counts of what has ended, and of what waits if anything does.
 pub fn tally_json(tally: &Tally) -> Map<String, Value> {
-    counts(tally).into_iter().take(5).map(|(name, n)| (name.to_owned(), n.into())).collect()
+    let waiting = (tally.waiting > 0).then_some(("waiting", tally.waiting));
+    let counts = counts(tally).into_iter().take(5).chain(waiting);
+    counts.map(|(name, n)| (name.to_owned(), n.into())).collect()
 }
 
 pub fn json(run: Option<RunId>, plan: &Plan, progress: &Progress, pointer: &Pointer) -> Value {

@@ -75,7 +75,8 @@ pub fn gather(
         let secrets = step.settings.secrets.iter().filter(|_| inputs == Inputs::Follow).cloned();
         let value = |name: &str| users_variable(step, name)?.into_string().ok();
         // Only a parcel for workers stays out of the journal.
-        let is_secret = |name: &String| plan.steps.iter().any(|it| it.settings.secrets.contains(name));
+        let is_secret =
+            |name: &String| plan.steps.iter().any(|it| it.settings.secrets.contains(name));
         let portable = portable_variables(step, identity).into_iter();
         let names = portable.filter(|it| inputs == Inputs::Follow || !is_secret(it)).chain(secrets);
         let pairs = names.map(|name| (value(&name), name)).map(|(value, name)| (name, value));

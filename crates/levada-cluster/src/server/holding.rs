@@ -62,6 +62,7 @@ impl Holding {
         link::spawn("run", move || {
             let (ending, how) = match own.coordinate(&server) {
                 Ok(RunStatus::Running) => (Ending::Left, "handed over".into()),
+                Ok(RunStatus::Waiting) => (Ending::Left, "waiting".into()),
                 Ok(RunStatus::Interrupted) => (Ending::Over, "cancelled".into()),
                 Ok(RunStatus::Failed) => (Ending::Over, "failed".into()),
                 Ok(RunStatus::Done) => (Ending::Over, "done".into()),
@@ -128,6 +129,7 @@ impl Holding {
             until,
             force,
             dry_run: false,
+            stays: true,
             fail_fast,
             memory_tier: server.options.memory_tier,
             fleet: Some(server.hub.clone()),

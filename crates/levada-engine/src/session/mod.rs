@@ -2,6 +2,7 @@
 
 mod opening;
 
+use crate::desk::Desk;
 use crate::driver::{Driver, Harvest, Message, Unsent};
 use crate::hands::Hands;
 use crate::home::Lock;
@@ -80,6 +81,7 @@ pub fn run(
     };
     let scribe = journal.map(begin).transpose().map_err(Error::Fault)?;
     drop(turn);
+    let desk = Desk::open(plan, home, run, options, scratch.path()).map_err(Error::Fault)?;
 
     let started = session.started - Duration::from_secs_f64(earlier_seconds);
     let session = Session { started, plan: plan.clone(), ..session };
@@ -89,6 +91,8 @@ pub fn run(
         first_unseen: RunId(run.0 + u32::from(taken_over.is_some())),
         started: session.started,
         hands,
+        desk,
+        stays: options.stays,
         sources,
         inbox,
         store: &store,
@@ -103,6 +107,7 @@ pub fn run(
     };
     session.drive_passes(&mut driver, &outbox);
     let is_handed_over = driver.hands.is_handed_over();
+    let desk = driver.desk.take();
     let (core, mut progress, mut harvest) = driver.into_parts();
     if !is_handed_over {
         (progress.workers, progress.waits) = Default::default();
@@ -111,6 +116,10 @@ pub fn run(
     progress.status = match () {
         _ if is_handed_over && options.tenure.is_some() => RunStatus::Running,
         _ if interrupted.load(Ordering::Relaxed) && is_cut_short => RunStatus::Interrupted,
+        // A server keeps the run for its answers, even if some other part has failed.
+        _ if core.is_waiting() && (options.tenure.is_some() || !core.has_failed()) => {
+            RunStatus::Waiting
+        }
         _ if core.has_failed() || !(core.is_complete() || options.dry_run) => RunStatus::Failed,
         _ => RunStatus::Done,
     };
@@ -121,6 +130,9 @@ pub fn run(
     if let Some(error) = harvest.error {
         return Err(error);
     }
+    let is_done = progress.status == RunStatus::Done && options.until.is_empty();
+    let next_deadline = desk.filter(|_| !options.dry_run).map(|desk| desk.close(is_done));
+    let next_deadline = next_deadline.transpose().map_err(Error::Fault)?.flatten();
     let empty_streams = core.empty_streams().filter(|_| core.is_complete() && !core.has_failed());
     // An empty array or a condition that always holds is nothing to warn of in CWL.
     let empty_streams = empty_streams.filter(|&stream| !plan.is_within_cwl(stream));
@@ -134,6 +146,7 @@ pub fn run(
         allowed_failures: core.allowed_failures(),
         empty_streams: empty_streams.map(|stream| plan[stream].name.clone()).collect(),
         results,
+        next_deadline,
     })
 }
 
@@ -186,10 +199,13 @@ impl Session<'_> {
             ResultChanges { folder: results::folder(&self.plan), ..ResultChanges::default() };
         let ended = scribe.finish().and_then(|(mut journal, mut written)| {
             if written.is_ok()
-                && matches!(progress.status, RunStatus::Done | RunStatus::Failed)
+                && matches!(
+                    progress.status,
+                    RunStatus::Done | RunStatus::Failed | RunStatus::Waiting
+                )
                 && harvest.error.is_none()
             {
-                let is_whole = |stream| core.is_complete() && core.is_whole(stream);
+                let is_whole = |stream| core.is_closed(stream) && core.is_whole(stream);
                 let is_final = progress.status == RunStatus::Done && self.options.until.is_empty();
                 let (plan, home, journal) = (&*self.plan, self.home, &journal);
                 // A server may have several runs of one workflow.
@@ -197,6 +213,12 @@ impl Session<'_> {
                 let delivery = results::Delivery { plan, home, store, journal, is_final };
                 written =
                     delivery.write(std::mem::take(&mut harvest.delivered), is_whole, &mut changes);
+            }
+            if written.is_ok() && !core.is_stopped() {
+                // Only a whole run shows that the tasks of earlier ones are no longer needed.
+                let is_whole = self.options.tenure.is_none() && self.options.until.is_empty();
+                let file = is_whole.then(|| self.home.name_of(&self.plan.file));
+                written = journal.keep_awaiting(run, file.as_deref(), |task| core.awaits(task));
             }
             harvest.error = harvest.error.take().or(written.err().map(Error::Fault));
             if let Some(Error::Fault(error) | Error::Invalid(error)) = &harvest.error {

@@ -62,7 +62,8 @@ impl Arma {
             let solved = |i, j| product(0, i) * product(j, j) - product(0, j) * product(i, j);
             vec![solved(1, 2) / determinant, solved(2, 1) / determinant]
         };
-        let explained = |of: &dyn Fn(usize) -> f64| (1..=p).map(|i| phi[i - 1] * of(i)).sum::<f64>();
+        let explained =
+            |of: &dyn Fn(usize) -> f64| (1..=p).map(|i| phi[i - 1] * of(i)).sum::<f64>();
         let intercept = centres[0] - explained(&|lag| centres[lag]);
         let sigma2 = (product(0, 0) - explained(&|lag| product(0, lag))) / rows as f64;
         let mu = intercept / (1.0 - explained(&|_| 1.0));
@@ -93,7 +94,9 @@ impl Arma {
         let mut filter = Filter::new(self);
         let errors = values.iter().map(|value| filter.observe(value - self.mu));
         let errors = errors.map(|(error, variance)| (error, variance * self.sigma2));
-        errors.map(|(error, variance)| -0.5 * ((TAU * variance).ln() + error * error / variance)).sum()
+        errors
+            .map(|(error, variance)| -0.5 * ((TAU * variance).ln() + error * error / variance))
+            .sum()
     }
 
     /// The values that are expected to follow, each with its standard error.
@@ -134,7 +137,13 @@ impl Filter {
         let padded = |all: &[f64], at: usize| all.get(at).copied().unwrap_or(0.0);
         let phi: Vector = from_fn(|at| padded(&model.phi, at));
         let noise = from_fn(|at| at.checked_sub(1).map_or(1.0, |at| padded(&model.theta, at)));
-        Self { phi, noise, state: Vector::default(), spread: stationary_spread(phi, noise), is_steady: false }
+        Self {
+            phi,
+            noise,
+            state: Vector::default(),
+            spread: stationary_spread(phi, noise),
+            is_steady: false,
+        }
     }
 
     /// Returns the error of the prediction, and its variance.

@@ -70,7 +70,8 @@ impl Analysis {
             true => (Arma::best(&values), ring.count()),
             false => (earlier.arma.clone(), earlier.fitted_at),
         };
-        let is_plausible = |next: &f64| next.is_finite() && (ring.unit == Unit::Number || *next > 0.0);
+        let is_plausible =
+            |next: &f64| next.is_finite() && (ring.unit == Unit::Number || *next > 0.0);
         let next = arma.as_ref().and_then(|arma| arma.forecast(&values, 1).pop());
         let (mean, weighted_mean) = (mean(&values), weighted_mean(&values));
         let forecast = next.map(|(next, _)| next).filter(is_plausible).or(weighted_mean);

@@ -89,7 +89,8 @@ pub struct Current {
 /// those since it last changed. The prior counts as the oldest, so that a wrong one is set aside.
 pub fn current(stretches: &[Observation], prior: f64) -> Current {
     let (mut recent, mut before) = (stretches, None);
-    let mut all = Exposure::of(stretches).with(&Observation { time: 0, value: prior, censored: false });
+    let mut all =
+        Exposure::of(stretches).with(&Observation { time: 0, value: prior, censored: false });
     let burstiness = burstiness(stretches);
     while let Some((length, newer)) = likeliest_change(recent, all, burstiness) {
         before = Some(all.less(newer).mtbf().unwrap_or(prior));
@@ -104,7 +105,11 @@ pub fn current(stretches: &[Observation], prior: f64) -> Current {
 }
 
 /// How many of the newest stretches have a rate unlike that of the rest of `all`, if any do.
-fn likeliest_change(stretches: &[Observation], all: Exposure, burstiness: f64) -> Option<(usize, Exposure)> {
+fn likeliest_change(
+    stretches: &[Observation],
+    all: Exposure,
+    burstiness: f64,
+) -> Option<(usize, Exposure)> {
     let (mut newer, mut best, mut most) = (Exposure::default(), None, EVIDENCE * burstiness);
     for (at, stretch) in stretches.iter().rev().enumerate() {
         newer = newer.with(stretch);

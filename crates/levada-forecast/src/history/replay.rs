@@ -55,7 +55,8 @@ impl Replay {
         let with_frailties = |change: Change| {
             for (machine, (meter, past)) in pasts.iter_mut().enumerate() {
                 let is_its = machine == change.machine;
-                *past = past.with(&if is_its { meter.pass(&change) } else { meter.until(change.time) });
+                *past =
+                    past.with(&if is_its { meter.pass(&change) } else { meter.until(change.time) });
             }
             let spread = Spread::among(pasts.iter().map(|it| it.1));
             (change, pasts.iter().map(|it| spread.frailty(it.1)).collect())
@@ -65,7 +66,12 @@ impl Replay {
     }
 
     /// `below(n)` draws a number under `n`.
-    pub fn jobs(&self, nodes: usize, sets: usize, below: &mut impl FnMut(usize) -> usize) -> Jobs<'_> {
+    pub fn jobs(
+        &self,
+        nodes: usize,
+        sets: usize,
+        below: &mut impl FnMut(usize) -> usize,
+    ) -> Jobs<'_> {
         Jobs { replay: self, jobs: (0..sets).map(|_| self.job(nodes, below)).collect() }
     }
 
@@ -82,7 +88,8 @@ impl Replay {
         // Jobs that began together would all be lucky, or all unlucky, with the same periods.
         let first_fault = self.changes.first().map_or(self.start, |it| it.0.time);
         let start = self.start + (first_fault - self.start) * phase;
-        let mut job = Job { start, failures: Vec::new(), frailties: vec![(self.start, nodes as f64)] };
+        let mut job =
+            Job { start, failures: Vec::new(), frailties: vec![(self.start, nodes as f64)] };
         let mut bursts = Bursts::new(nodes as f64 / self.machines as f64);
         for (change, frailties) in &self.changes {
             if !change.is_up {

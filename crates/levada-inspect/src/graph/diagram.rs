@@ -226,6 +226,7 @@ fn action(action: &Action) -> String {
         Action::Python { file, name } => format!("{}:{name}", file.display()),
         Action::Cwl { summary, .. } => summary.clone(),
         Action::Filter { command } => command.join(" "),
+        Action::Question(question) => question.summary(),
         Action::Workflow { .. } => "inner workflow".to_owned(),
     }
 }

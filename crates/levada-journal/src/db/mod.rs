@@ -36,6 +36,7 @@ pub enum Turn {
     Upkeep,
     Stamps,
     Publishing,
+    Tasks,
 }
 
 impl Db {

@@ -148,9 +148,6 @@ pub fn duplicate_key(key: &Word, first: &Word) -> Diagnostic {
 
 pub fn unknown_key(key: &Word, owner: &str, known: &[&str]) -> Diagnostic {
     let name = key.text.as_str();
-    if keys::UNSUPPORTED.contains(&name) && known.contains(&"cpus") {
-        return unsupported(&key.span, name);
-    }
     let message = format!("{owner} has no key `{name}`");
     if let Some((name, value)) = name.split_once(':') {
         return Diagnostic::new(&key.span, message)

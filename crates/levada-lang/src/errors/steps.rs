@@ -6,7 +6,7 @@ use std::ops::Range;
 
 pub fn no_action(step: &Word) -> Diagnostic {
     Diagnostic::new(&step.span, format!("the step `{}` does nothing", step.text))
-        .help("give it `run`, `python`, `filter`, `workflow` or `cwl`")
+        .help("give it `run`, `python`, `filter`, `workflow`, `cwl`, `ask` or `wait`")
 }
 
 pub fn two_actions(first: &Word, second: &Word) -> Diagnostic {
@@ -17,6 +17,7 @@ pub fn two_actions(first: &Word, second: &Word) -> Diagnostic {
 pub fn not_for_action(key: &Word, action: &str) -> Diagnostic {
     let help = match key.text.as_str() {
         "params" => "declare params at the top of the file; every step can use them",
+        "default" => "only `ask` and `wait` have one",
         "until" => "close the loop with a step that reads this one",
         "out" => "its streams are the `outputs:` of the inner workflow",
         _ => "set it in the inner workflow",

@@ -231,6 +231,7 @@ impl Coordinator {
                 self.scribe.unsent.winners.extend(winners);
             }
             Effect::Deliver(output, document) => self.log.delivered[output].push(document),
+            Effect::Ask(_) | Effect::Taken(..) | Effect::Withdraw(_) => {}
             Effect::Due(..) | Effect::Problem(_) | Effect::Arrival(_) => {}
         }
         Ok(())

@@ -124,3 +124,18 @@ mod tests {
         assert!(listed_gpus("").is_empty());
     }
 }
+
+/// The login name of whoever runs this process, or else their number.
+pub fn user_name() -> String {
+    let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
+    // SAFETY: all zeros is a valid `passwd`. The call fills it with pointers into `strings`, which
+    // outlives their use, and they are read only if it found an entry.
+    unsafe {
+        let (user, mut entry) = (libc::geteuid(), std::mem::zeroed());
+        libc::getpwuid_r(user, &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
+        match found.is_null() {
+            true => user.to_string(),
+            false => std::ffi::CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned(),
+        }
+    }
+}

@@ -11,7 +11,7 @@ mod strays;
 
 pub use child::{Child, Exit, Group, Status, describe_signal};
 pub use files::*;
-pub use machine::{gpus, host_name, out_of_memory_kills, total_memory};
+pub use machine::{gpus, host_name, out_of_memory_kills, total_memory, user_name};
 pub use named_pipe::named_pipe;
 pub use poll::{Interest, poll, set_nonblocking};
 pub use socket::socket_pair;

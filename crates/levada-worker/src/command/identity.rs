@@ -250,6 +250,7 @@ fn is_rows(plan: &Plan, stream: StreamId) -> bool {
                 exports.iter().any(|&(inner, outer)| outer == stream && is_rows(plan, inner))
             }
             Action::Python { .. } | Action::Filter { .. } | Action::Cwl { .. } => false,
+            Action::Question(_) => false,
         },
     }
 }

@@ -122,8 +122,7 @@ impl CwlStep {
                 Err(Stop::Failed(mut failure)) => {
                     explain_full_disk(&mut failure, &context.scratch, &log.text());
                     let clean = redact_text(&failure.message, secrets);
-                    failure.message =
-                        format!("{}: {clean}", self.operation.origin);
+                    failure.message = format!("{}: {clean}", self.operation.origin);
                     Err(failure)
                 }
                 Err(Stop::Cancelled) => break,

@@ -2,8 +2,8 @@
 
 use super::host::Host;
 use super::{Described, Takes};
-use crate::project::Snapshot;
 use crate::log::redact_text;
+use crate::project::Snapshot;
 use anyhow::{Result, anyhow, bail, ensure};
 use levada_filter::protocol::{Fields, Needs, Offer, OfferedInput, Part, StepDescription};
 use levada_model::plan::{Binding, Mode, Step};

@@ -182,7 +182,9 @@ fn describe(
         {
             bail!("{}", String::from_utf8_lossy(&prints.text()).trim_end())
         }
-        Err(Stop::Failed(failure)) => redact_text(&failure.message, &host.environment.secret_values),
+        Err(Stop::Failed(failure)) => {
+            redact_text(&failure.message, &host.environment.secret_values)
+        }
         Err(stop) => return Err(stop.into_error()),
     };
     let printed = prints.text();

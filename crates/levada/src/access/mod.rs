@@ -54,7 +54,8 @@ pub fn tokens(TokensArgs { action, json }: &TokensArgs, home: &HomeArg) -> Resul
         }
         Some(TokenAction::Add { user, label, expires }) => {
             let seconds = expires.map(|lifetime| lifetime.as_secs());
-            let issued = book.issue(NewToken { user: user.clone(), label: label.clone(), seconds })?;
+            let issued =
+                book.issue(NewToken { user: user.clone(), label: label.clone(), seconds })?;
             let (id, user) = (text::line(&issued.info.id), text::line(&issued.info.user));
             output::tell(&format!("token {id} of {user}; it is not shown again\n"));
             match json {

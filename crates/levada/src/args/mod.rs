@@ -6,6 +6,7 @@ mod cwl;
 mod exchange;
 mod home;
 mod registry;
+mod tasks;
 mod web;
 
 pub use access::{ProfileArgs, TokenAction, TokensArgs, UserAction, UsersArgs};
@@ -14,6 +15,7 @@ pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
 pub use home::{HomeArg, Served};
 pub use registry::{PublishArgs, RunsArgs, StartArgs, WorkflowsArgs};
+pub use tasks::{AnswerArgs, OpenArgs, SignalArgs, TaskChoice, TaskCommand, TasksArgs};
 pub use web::WebArgs;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -25,7 +27,7 @@ use std::path::PathBuf;
     name = "levada",
     version,
     after_help = "Exit status: 0 done, 1 something failed, 2 invalid workflow, input or usage, \
-                  130 interrupted"
+                  3 waiting for people or events, 130 interrupted"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -68,6 +70,12 @@ pub enum Command {
     Why(WhyArgs),
     /// Run one activation again in a temporary folder, with today's code
     Reproduce(ReproduceArgs),
+    /// List the open tasks of `ask` steps, or show, open or assign one
+    Tasks(TasksArgs),
+    /// Answer a task
+    Answer(AnswerArgs),
+    /// Send an event to the `wait` steps that await it
+    Signal(SignalArgs),
     /// Free space; a rerun still executes nothing, and what a step needs again is rebuilt
     Gc(GcArgs),
     /// Check the store against the journal, so that the next run rebuilds what is damaged
@@ -126,6 +134,10 @@ impl Command {
             | Self::Logs(ReportArgs { format, .. })
             | Self::Ls(ReportArgs { format, .. })
             | Self::Why(WhyArgs { report: ReportArgs { format, .. }, .. })
+            | Self::Tasks(TasksArgs { command: Some(TaskCommand::Show { format, .. }), .. })
+            | Self::Tasks(TasksArgs { format, .. })
+            | Self::Answer(AnswerArgs { format, .. })
+            | Self::Signal(SignalArgs { format, .. })
             | Self::Gc(GcArgs { format, .. })
             | Self::Worker(WorkerArgs { format, .. })
             | Self::Submit(SubmitArgs { format, .. })
@@ -160,6 +172,9 @@ impl Command {
         }
         if let Self::Users(_) | Self::Tokens(_) = self {
             return true;
+        }
+        if let Self::Tasks(TasksArgs { command, .. }) = self {
+            return matches!(command, None | Some(TaskCommand::Show { .. }));
         }
         use Command::{Cat, Gc, Logs, Ls, Runs, Status, Verify, Why};
         matches!(
@@ -219,6 +234,9 @@ pub struct RunArgs {
     /// Say what is due, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
+    /// Stay until people, events and timers have answered, in place of exiting with 3
+    #[arg(long, conflicts_with = "dry_run")]
+    pub wait: bool,
     /// The most memory for documents that are not yet stored [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
     pub memory_tier: Option<u64>,

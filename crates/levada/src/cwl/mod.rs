@@ -73,6 +73,7 @@ fn run(
         fail_fast: false,
         memory_tier: Options::DEFAULT_MEMORY_TIER,
         fleet: None,
+        stays: false,
         tenure: None,
         hand_over: signals.hung_up,
     };

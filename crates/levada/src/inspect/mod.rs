@@ -160,6 +160,6 @@ impl View {
 }
 
 /// A home that cannot be read gives the same exit status as it does for `run`.
-fn journal_of(home: &Home) -> Result<Option<Journal>> {
+pub fn journal_of(home: &Home) -> Result<Option<Journal>> {
     home.journal().map_err(levada_engine::Error::Invalid).map_err(crate::exit::from_engine)
 }

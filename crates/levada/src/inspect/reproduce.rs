@@ -64,6 +64,9 @@ fn choose(view: &View, step: StepId, target: &Target) -> Result<Entry> {
             "`{name}` is a workflow; name a step of it, as `{name}/STEP`"
         )));
     }
+    if view.plan()[step].question().is_some() {
+        return Err(invalid(format!("`{name}` executes nothing; `--force {name}` asks it again")));
+    }
     let key = Key::new(target.key.as_deref().unwrap_or_default());
     if target.key.is_some() {
         let entry = view.activation(step, &key, target.round)?;

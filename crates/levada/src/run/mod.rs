@@ -29,6 +29,7 @@ pub fn run(args: &RunArgs, home: &HomeArg) -> Result<u8> {
         fail_fast: args.steps.fail_fast,
         memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
         fleet: fleet.clone().map(|fleet| fleet as _),
+        stays: args.wait,
         tenure: None,
         hand_over: signals.hung_up,
     };

@@ -149,6 +149,7 @@ fn live_lines(
             Tally { failed: 1.., .. } => (Tone::Bad, '✗'),
             Tally { complete: true, .. } => (Tone::Good, '✓'),
             Tally { running: 1.., .. } => (Tone::Busy, '▸'),
+            Tally { waiting: 1.., .. } => (Tone::Warning, '…'),
             Tally { queued: 0, .. } => (Tone::Dim, '·'),
             _ => (Tone::Plain, '·'),
         };
@@ -167,7 +168,7 @@ fn live_lines(
 /// The share of the work known so far. It is full only once no more can come.
 fn bar(tally: &Tally, columns: usize) -> String {
     let ended = standing::ended(tally);
-    let known = ended + tally.running + tally.queued + u64::from(!tally.complete);
+    let known = ended + tally.running + tally.queued + tally.waiting + u64::from(!tally.complete);
     let filled = (ended * columns as u64).checked_div(known).map_or(columns, |n| n as usize);
     "━".repeat(filled) + &"┄".repeat(columns - filled)
 }

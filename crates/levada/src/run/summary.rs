@@ -4,7 +4,9 @@ use crate::failure::Pointer;
 use crate::output::{Paint, Tone};
 use crate::{standing, text};
 use levada_engine::{Outcome, ResultChanges};
-use levada_model::record::RunStatus;
+use levada_model::plan::Step;
+use levada_model::question::Respondent;
+use levada_model::record::{RunStatus, Tally};
 use levada_model::{Key, Plan};
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
@@ -22,6 +24,9 @@ pub fn describe(plan: &Plan, outcome: &Outcome, pointer: &Pointer, quiet: bool) 
     for failure in failures(plan, outcome, pointer) {
         report += &format!("{} {failure}\n", paint.apply(Tone::Bad, "failed:"));
     }
+    for wait in waits(plan, outcome) {
+        report += &format!("{} {wait}\n", paint.apply(Tone::Warning, "waiting:"));
+    }
     if let Some(error) = &progress.error {
         report += &format!("{} {}\n", paint.apply(Tone::Bad, "error:"), text::lines(error));
     }
@@ -29,6 +34,7 @@ pub fn describe(plan: &Plan, outcome: &Outcome, pointer: &Pointer, quiet: bool) 
         report += &standing::headline(outcome.run.unwrap_or_default(), plan, progress, paint);
         report += match progress.status {
             RunStatus::Done => "\n",
+            RunStatus::Waiting => ". The same command goes on with what has come by then.\n",
             _ => ". The same command resumes it.\n",
         };
     }
@@ -86,6 +92,27 @@ fn warnings(plan: &Plan, outcome: &Outcome) -> Vec<String> {
         ));
     }
     warnings
+}
+
+/// One line for each step that awaits answers, and one for the next deadline.
+fn waits(plan: &Plan, outcome: &Outcome) -> Vec<String> {
+    let line = |(step, tally): (&Step, &Tally)| {
+        let (name, count) = (&step.name, tally.waiting);
+        Some(match &step.question().filter(|_| count > 0)?.to {
+            Respondent::Person { role, .. } => {
+                format!("{name} has {} for {role}; see `levada tasks`", text::count(count, "task"))
+            }
+            Respondent::Event { name: event, .. } => {
+                format!(
+                    "{name} awaits {}; send `levada signal {event}`",
+                    text::count(count, "event")
+                )
+            }
+            Respondent::Clock => format!("{name} has {}", text::count(count, "timer")),
+        })
+    };
+    let deadline = outcome.next_deadline.map(|at| format!("time is next up at {}", text::time(at)));
+    plan.steps.iter().zip(&outcome.progress.tallies).filter_map(line).chain(deadline).collect()
 }
 
 /// One line for each step whose failures were not allowed; the details have scrolled past.

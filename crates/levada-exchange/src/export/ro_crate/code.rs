@@ -2,12 +2,12 @@
 //! digests, so they are taken as they are today.
 
 use super::Package;
-use crate::export::{Subject, Unfit};
 use super::secrets::Secrets;
+use crate::export::{Subject, Unfit};
 use anyhow::{Result, ensure};
+use levada_model::Stamp;
 use levada_model::paths::plain;
 use levada_model::plan::Action;
-use levada_model::Stamp;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

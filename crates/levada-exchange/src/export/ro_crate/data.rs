@@ -62,7 +62,8 @@ pub fn add(
     graph.db.create_collation("keys", |a, b| Key::new(a).cmp(&Key::new(b)))?;
     let reader = sources.store.map(Store::reader);
     let secrets = Secrets::of(&subject.run.plan);
-    let mut filler = Filler { subject, graph, sources, reader, package, notes, lacking: 0, secrets };
+    let mut filler =
+        Filler { subject, graph, sources, reader, package, notes, lacking: 0, secrets };
     subject.run.plan.inputs.iter().try_for_each(|input| filler.add_input(input))?;
     subject.run.plan.outputs.iter().try_for_each(|output| filler.add_output(output))?;
     if let Some((stream, names)) = output_object(&subject.run.plan) {

@@ -156,7 +156,7 @@ impl Writer<'_> {
         let summary = self.subject.summary;
         let ended = summary.started + (summary.progress.seconds * 1e6) as u64;
         let (status, error) = match summary.progress.status {
-            RunStatus::Running => ("Active", None),
+            RunStatus::Running | RunStatus::Waiting => ("Active", None),
             RunStatus::Done => ("Completed", None),
             RunStatus::Failed => ("Failed", Some("the run failed")),
             RunStatus::Interrupted => ("Failed", Some("the run was interrupted")),

@@ -1,7 +1,7 @@
 //! A workflow's params, inputs and outputs as a crate's formal parameters.
 
-use super::secrets::Secrets;
 use super::metadata::{to, uri};
+use super::secrets::Secrets;
 use levada_cwl::Operation;
 use levada_model::plan::{Action, Source};
 use levada_model::{Plan, StreamId, value_text};

@@ -1,5 +1,6 @@
 //! `levada why`.
 
+mod answers;
 mod changes;
 mod forecast;
 mod obstacles;
@@ -112,6 +113,11 @@ impl Question<'_> {
             Fate::Executed(_) if view.summary.import.is_some() => {
                 vec![Reason::new("imported", format!("the trace {} says so", view.summary.file))]
             }
+            Fate::Executed(record) | Fate::Reused(record)
+                if view.plan()[step].question().is_some() =>
+            {
+                vec![answers::given(view, *record)?]
+            }
             Fate::Executed(_) => changes::since_last_time(view, step, &entry)?,
             Fate::Reused(record) => {
                 let text =
@@ -162,7 +168,10 @@ impl Question<'_> {
     }
 
     fn of_absent(&self, step: StepId, key: Key) -> Result<Answer> {
-        let (state, reasons) = obstacles::not_ended(self.view, step, &key);
+        let (state, reasons) = match answers::awaited(self.view, step, &key)? {
+            Some(reason) => ("waiting", vec![reason]),
+            None => obstacles::not_ended(self.view, step, &key),
+        };
         Ok(Answer { state, ..self.answer(&self.view.plan()[step].name, key, reasons) })
     }
 

@@ -1,0 +1,192 @@
+//! A run's dealings with its tasks: what it asks goes to the journal, and answers come from there.
+
+use crate::{Home, Options};
+use anyhow::{Context, Result};
+use levada_core::Core;
+use levada_journal::Journal;
+use levada_journal::tasks::{Asker, Matter, Posting, Request, Task, TaskState};
+use levada_model::question::{Asked, Reply, Respondent};
+use levada_model::record::{Attempt, Cause, Failure, Output, Outputs, Record, RecordId, RunId};
+use levada_model::{
+    Content, Digest, Document, Fingerprint, Key, Plan, StepId, split_extension, value_text,
+};
+use levada_store::Store;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+pub struct Desk {
+    plan: Arc<Plan>,
+    journal: Journal,
+    asker: Asker,
+    /// Of the steps that ask.
+    signatures: FxHashMap<StepId, Digest>,
+    forced: Vec<StepId>,
+    scratch: PathBuf,
+    /// The tasks whose answers the core has been given, until it says where it recorded them.
+    delivered: FxHashMap<Fingerprint, i64>,
+    /// Activations that cannot be asked, with the cause.
+    refused: Vec<Reply>,
+}
+
+impl Desk {
+    /// `None` for a plan that asks nothing, and for a dry run with no past.
+    pub fn open(
+        plan: &Arc<Plan>,
+        home: &Home,
+        run: RunId,
+        options: &Options,
+        scratch: &Path,
+    ) -> Result<Option<Self>> {
+        let signature =
+            |id: StepId| Some((id, plan[id].question()?.identity(&plan[id]).signature()));
+        let signatures: FxHashMap<_, _> = plan.step_ids().filter_map(signature).collect();
+        if signatures.is_empty() {
+            return Ok(None);
+        }
+        let journal =
+            if options.dry_run { home.journal()? } else { Some(home.journal_to_write()?) };
+        let Some(mut journal) = journal else { return Ok(None) };
+        options.tenure.iter().for_each(|tenure| journal.fence(tenure.lease));
+        let asker = match options.dry_run {
+            true => Asker::imagined(run, home.name_of(&plan.file)),
+            false => journal.asker(run)?,
+        };
+        let (plan, forced, scratch) = (plan.clone(), options.force.clone(), scratch.to_owned());
+        let (delivered, refused) = Default::default();
+        Ok(Some(Self { plan, journal, asker, signatures, forced, scratch, delivered, refused }))
+    }
+
+    /// The choices of a step's `first` have another signature, and are records like any other.
+    pub fn answers(&self, step: StepId, signature: Digest) -> bool {
+        self.signatures.get(&step) == Some(&signature)
+    }
+
+    /// The step, then the `workflow:` steps around it.
+    fn with_callers(&self, step: StepId) -> impl Iterator<Item = StepId> {
+        std::iter::successors(Some(step), |&step| self.plan[step].caller)
+    }
+
+    fn reuses(&self, step: StepId) -> bool {
+        self.with_callers(step).all(|step| self.plan[step].settings.cache)
+    }
+
+    fn request(&self, step: StepId, fingerprint: Fingerprint) -> Request {
+        let is_for_people = self.plan[step].question().is_some_and(|it| it.form().is_some());
+        let is_forced = self.with_callers(step).any(|step| self.forced.contains(&step));
+        let reuses = self.reuses(step);
+        Request { fingerprint, is_shared: is_for_people && reuses, reuses, is_forced }
+    }
+
+    /// The record of an answer that some run has taken, and that still stands.
+    pub fn recall(
+        &self,
+        step: StepId,
+        fingerprint: Fingerprint,
+    ) -> Result<Option<(RecordId, Record)>> {
+        let task = self.journal.task_for(&self.asker, self.request(step, fingerprint))?;
+        let id = task.filter(|task| task.state == TaskState::Answered).and_then(|task| task.record);
+        id.map(|id| Ok((id, self.journal.record(id)?))).transpose()
+    }
+
+    pub fn ask(&mut self, Asked { step: id, round, activation }: Asked, posting: &mut Posting) {
+        let step = &self.plan[id];
+        let Some(question) = step.question().cloned() else { return };
+        let event_key = match &question.to {
+            Respondent::Event { key_field: Some(field), .. } => {
+                let key = activation.meta.get(field).map(value_text).filter(|key| !key.is_empty());
+                let Some(key) = key else {
+                    let why = format!("`wait` takes its key from `meta.{field}`, which is missing");
+                    let attempt = attempt(0, None, Err(Failure::invalid(why)));
+                    return self.refused.push(Reply { to: activation.fingerprint, attempt });
+                };
+                Some(key.into_owned())
+            }
+            Respondent::Event { .. } => Some(activation.key.as_str().to_owned()),
+            _ => None,
+        };
+        let shown =
+            step.bindings.iter().zip(&activation.args).filter(|_| question.form().is_some());
+        let documents = shown.flat_map(|(binding, arg)| {
+            arg.documents().iter().map(|document| (binding.name.clone(), Document::clone(document)))
+        });
+        let (workflow, documents) = (self.plan.name.clone(), documents.collect());
+        let matter = Matter { workflow, round, question, meta: activation.meta, documents };
+        let request = self.request(id, activation.fingerprint);
+        posting.ask(
+            request,
+            (&step.name, activation.key),
+            event_key,
+            step.settings.timeout,
+            matter,
+        );
+    }
+
+    pub fn note_taken(&mut self, question: Fingerprint, record: RecordId, posting: &mut Posting) {
+        posting.taken.extend(self.delivered.remove(&question).map(|task| (task, record)));
+    }
+
+    /// The answers that have come, the earliest first. A key with a question still `unposted` waits,
+    /// since that may have the earlier answer of a race.
+    pub fn replies(
+        &mut self,
+        core: &Core,
+        store: &Store,
+        unposted: &Posting,
+    ) -> Result<Vec<Reply>> {
+        let unposted: FxHashSet<&Key> = unposted.asked_keys().collect();
+        let mut replies = std::mem::take(&mut self.refused);
+        for task in self.journal.due_tasks(self.asker.run)? {
+            if core.awaits(task.fingerprint) && !unposted.contains(&task.key) {
+                let attempt = self.outcome(&task, store);
+                let attempt = attempt.with_context(|| format!("cannot take task {}", task.id))?;
+                replies.push(Reply { to: task.fingerprint, attempt });
+                self.delivered.insert(task.fingerprint, task.id);
+            }
+        }
+        Ok(replies)
+    }
+
+    fn outcome(&self, task: &Task, store: &Store) -> Result<Attempt> {
+        let settled = task.settled.unwrap_or_default();
+        let when = SystemTime::UNIX_EPOCH + Duration::from_micros(settled);
+        let when = humantime::format_rfc3339_seconds(when);
+        let Some(answer) = &task.answer else {
+            let why = format!("no answer came by {when}, and the step has no `default`");
+            return Ok(attempt(settled, None, Err(Failure::new(Cause::Timeout, why))));
+        };
+        let mut document =
+            Output::new(".json", Content::inline(&serde_json::to_vec(&answer.fields)?));
+        document.own_meta = answer.fields.clone().into_iter().collect();
+        let mut outputs = Outputs::from_iter([document.clone()]);
+        for file in &answer.files {
+            let mut copy = tempfile::NamedTempFile::new_in(&self.scratch)?;
+            self.journal.copy_attachment(file, &mut copy)?;
+            let (content, extension) = (store.adopt(copy.path())?, split_extension(&file.name).1);
+            let (port, extension) = (file.field.as_str().into(), extension.into());
+            outputs.push(Output { port, extension, content, ..document.clone() });
+        }
+        let log = match (&task.answered_by, &task.matter.question.to) {
+            (Some(name), Respondent::Person { .. }) => format!("answered by {name} at {when}\n"),
+            (Some(name), _) => format!("signalled by {name} at {when}\n"),
+            (None, Respondent::Clock) => format!("the time was up at {when}\n"),
+            (None, _) => format!("no answer came by {when}, so the default stands\n"),
+        };
+        Ok(attempt(settled, Some(Content::inline(log.as_bytes())), Ok(outputs)))
+    }
+
+    /// Returns the next deadline. Once a run is done, what `cache: false` steps were told is spent.
+    pub fn close(self, is_done: bool) -> Result<Option<u64>> {
+        let asks = |step: &StepId| self.plan[*step].question().is_some() && !self.reuses(*step);
+        for step in self.plan.step_ids().filter(|step| is_done && asks(step)) {
+            self.journal.spend_answers(self.asker.run, &self.plan[step].name)?;
+        }
+        self.journal.next_deadline(self.asker.run)
+    }
+}
+
+/// No worker spent any time on it.
+fn attempt(started: u64, log: Option<Content>, result: Result<Outputs, Box<Failure>>) -> Attempt {
+    Attempt { started, nanos: 0, peak_memory: 0, log: log.map(Box::new), result }
+}

@@ -1,0 +1,121 @@
+//! A task as the command and the API report it.
+
+use crate::text;
+use levada_journal::tasks::{Signalled, Task, TaskState};
+use levada_model::question::{Fields, Form, Respondent};
+use levada_model::{Key, Meta};
+use serde::{Deserialize, Serialize};
+
+/// Times are in RFC 3339.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TaskView {
+    pub id: i64,
+    pub step: String,
+    pub key: Key,
+    pub role: Option<String>,
+    /// The name of the event that it awaits.
+    pub event: Option<String>,
+    pub run: u32,
+    pub workflow: String,
+    pub round: u32,
+    pub state: TaskState,
+    pub assignee: Option<String>,
+    pub prompt: String,
+    pub form: Form,
+    pub meta: Meta,
+    pub documents: Vec<Shown>,
+    pub opened: String,
+    pub deadline: Option<String>,
+    pub answer: Option<Fields>,
+    pub answered_by: Option<String>,
+    pub answered_at: Option<String>,
+}
+
+/// One of the documents that a task is about.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Shown {
+    /// That of its binding.
+    pub name: String,
+    pub key: Key,
+    pub extension: String,
+    pub size: u64,
+    pub is_directory: bool,
+}
+
+impl From<&Task> for TaskView {
+    fn from(task: &Task) -> Self {
+        let (prompt, form, event) = match task.matter.question.to.clone() {
+            Respondent::Person { prompt, form, .. } => (prompt, form, None),
+            Respondent::Event { name, .. } => (String::new(), Form::default(), Some(name)),
+            Respondent::Clock => Default::default(),
+        };
+        let documents = task.matter.documents.iter().map(|(name, document)| Shown {
+            name: name.clone(),
+            key: document.key.clone(),
+            extension: document.extension.to_string(),
+            size: document.content.size,
+            is_directory: document.content.is_directory(),
+        });
+        Self {
+            id: task.id,
+            step: task.step.clone(),
+            key: task.key.clone(),
+            role: task.role.clone(),
+            event,
+            run: task.run.0,
+            workflow: task.matter.workflow.clone(),
+            round: task.matter.round,
+            state: task.state,
+            assignee: task.assignee.clone(),
+            prompt,
+            form,
+            meta: task.matter.meta.clone(),
+            documents: documents.collect(),
+            opened: text::time(task.opened),
+            deadline: task.deadline.map(text::time),
+            answer: task.answer.as_ref().map(|answer| answer.fields.clone()),
+            answered_by: task.answered_by.clone(),
+            answered_at: task.settled.filter(|_| task.answer.is_some()).map(text::time),
+        }
+    }
+}
+
+impl TaskView {
+    /// How it stands, in words.
+    pub fn standing(&self) -> String {
+        let at = self.answered_at.as_deref().unwrap_or_default();
+        let until = self.deadline.as_ref().map(|time| format!(" until {time}")).unwrap_or_default();
+        match (self.state, &self.answered_by, &self.role, &self.event) {
+            (TaskState::Open, _, Some(role), _) => match &self.assignee {
+                Some(name) => format!("waits for {name} ({role}){until}"),
+                None => format!("waits for any {role}{until}"),
+            },
+            (TaskState::Open, _, _, Some(event)) => format!("waits for the event `{event}`{until}"),
+            (TaskState::Open, ..) => format!("waits{until}"),
+            (TaskState::Answered, Some(name), Some(_), _) => format!("answered by {name} at {at}"),
+            (TaskState::Answered, Some(name), ..) => format!("signalled by {name} at {at}"),
+            (TaskState::Answered, None, None, None) => format!("its time was up at {at}"),
+            (TaskState::Answered, ..) => format!("no answer came by {at}, so the default stands"),
+            (TaskState::Expired, ..) => {
+                let deadline = self.deadline.as_deref().unwrap_or_default();
+                format!("no answer came by {deadline}, and the step has no `default`")
+            }
+            (TaskState::Withdrawn, ..) => "withdrawn, since no run needs it any more".into(),
+        }
+    }
+}
+
+/// What became of an event.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SignalView {
+    /// To how many activations; to none if it is kept for later, or `is_repeated`.
+    pub delivered: u64,
+    pub is_repeated: bool,
+}
+
+impl From<Signalled> for SignalView {
+    fn from(signalled: Signalled) -> Self {
+        let delivered = if let Signalled::Delivered(count) = signalled { count } else { 0 };
+        Self { delivered, is_repeated: signalled == Signalled::Repeated }
+    }
+}
