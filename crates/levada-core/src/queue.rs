@@ -14,6 +14,8 @@ use std::time::Duration;
 
 /// What a batch should take. Long enough to hide the handing over, short enough to lose little.
 const BATCH_TIME: Duration = Duration::from_millis(20);
+/// What a batch should take in, and also what it should yield: all of that is in flight at once.
+pub const BATCH_BYTES: u64 = 4 << 20;
 pub const BATCH_ACTIVATIONS: usize = 1024;
 
 /// An activation that has to be executed.
@@ -147,7 +149,10 @@ impl Queue {
     pub fn measure(&mut self, attempts: &[Attempt]) {
         let nanos: u64 = attempts.iter().map(|attempt| attempt.nanos).sum();
         if let Some(each) = nanos.checked_div(attempts.len() as u64) {
-            let fitting = (BATCH_TIME.as_nanos() / u128::from(each.max(1))) as usize;
+            let outputs = attempts.iter().flat_map(|attempt| attempt.result.iter().flatten());
+            let bytes = outputs.map(|it| it.content.size).sum::<u64>() / attempts.len() as u64;
+            let by_time = BATCH_TIME.as_nanos() as u64 / each.max(1);
+            let fitting = by_time.min(BATCH_BYTES / bytes.max(1)) as usize;
             self.batch_size = fitting.clamp(1, (self.batch_size * 8).min(BATCH_ACTIVATIONS));
             self.measured.0 += attempts.len() as u64;
             self.measured.1 += Duration::from_nanos(nanos);
@@ -227,5 +232,24 @@ impl Queue {
             self.lanes.remove(&lane);
         }
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use levada_model::Content;
+    use levada_model::record::Output;
+
+    #[test]
+    fn a_quick_step_with_large_outputs_gets_small_batches() {
+        for (size, batch_size) in [(10, BATCH_ACTIVATIONS), (400_000, 10), (8 << 20, 1)] {
+            let output = Output::new("", Content { size, ..Content::inline(b"") });
+            let result = Ok([output].into());
+            let attempt = Attempt { started: 0, nanos: 1000, peak_memory: 0, log: None, result };
+            let mut queue = Queue::new(&Step::default());
+            (0..5).for_each(|_| queue.measure(std::slice::from_ref(&attempt)));
+            assert_eq!(queue.batch_size, batch_size);
+        }
     }
 }

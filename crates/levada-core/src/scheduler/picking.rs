@@ -1,12 +1,11 @@
 //! Which worker gets which batch next, at a cost that does not grow with the number of workers.
 
 use super::Scheduler;
-use crate::queue::{Job, Lane, Queue};
+use crate::queue::{BATCH_BYTES, Job, Lane, Queue};
 use levada_model::fleet::{Capacity, WorkerId};
 use levada_model::{Errand, StepId};
 use std::time::Duration;
 
-const BATCH_BYTES: u64 = 4 << 20;
 /// Fewer bytes arrive too quickly to be worth fetching ahead.
 const PREFETCH_BYTES: u64 = 1 << 20;
 
