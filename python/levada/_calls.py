@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
+    from ._saving import Saver
     from ._wire import Channel, Head
 
     #: For each item, the call is `function(decode(item))`.
@@ -37,19 +38,23 @@ class Runner:
         self._importer = Importer(python, self._observer.imported)
         self._entries: dict[int, Any] = {}
         self._instance: Any = None
+        self._state: str = load["state"]
+        self._savers: dict[int, Saver] = {}
         self._held: dict[int, Outputs] = {}
         self.failed = False
 
     def serve(self, request: Head, sizes: Sequence[int], payload: bytes) -> None:
         step, part = self._steps[request["step"]], request["part"]
-        if part == "start" or "start" not in step["python"]["parts"]:
+        if part in ("start", "restore") or "start" not in step["python"]["parts"]:
             self._instance = None
             self._workdir.tidy()
         budget = perf_counter_ns() + request["budget"]
         self._alarm.set(budget, request["count"])
         function = self._function(step, part)
         calls = self._plan(function, step, request, split(payload, sizes))
-        results = Results(self._channel, self._workdir, self._observer.news, perf_counter_ns())
+        # A file that the code names is no source if the first calls turn out to write it.
+        news = list if part in ("start", "restore") else self._observer.news
+        results = Results(self._channel, self._workdir, news, perf_counter_ns())
         self._observer.running = step["step"]
         self._call_each(calls, results, budget, is_stateful="start" in step["python"]["parts"])
         self._observer.running = None
@@ -61,6 +66,14 @@ class Runner:
             self._entries[step["step"]] = self._import(step["python"])
             self._workdir.keep_all()
         entry = self._entries[step["step"]]
+        if part in ("start", "restore") and step["step"] not in self._savers:
+            from ._saving import Saver
+
+            self._savers[step["step"]] = Saver(self._state, self._workdir)
+        if part == "save":
+            return lambda: self._savers[step["step"]].save(self._instance)
+        if part == "restore":
+            return lambda: setattr(self, "_instance", self._savers[step["step"]].restore())
         if part == "start":
 
             def start(*positional: Any, **named: Any) -> None:
@@ -93,7 +106,7 @@ class Runner:
             else:
                 own, start = pieces[start : start + count], start + count
             columns[head["name"]] = Column(head, own, self._channel, self._workdir)
-        arguments = step["python"]["parts"][request["part"]]
+        arguments = step["python"]["parts"].get(request["part"], [])
         simple = self._plan_simply(function, arguments, step["params"], columns)
         if simple:
             return simple

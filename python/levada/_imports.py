@@ -32,6 +32,12 @@ def is_installed(path: str) -> bool:
     return path.startswith((STANDARD_LIBRARY, _RUNTIME)) or _is_site(path)
 
 
+def is_project_module(name: str) -> bool:
+    """Whether it has been imported from source that is not installed."""
+    module = sys.modules.get(name)
+    return type(module) is type(sys) and isinstance(vars(module).get("__loader__"), _Loader)
+
+
 def location(name: str) -> str | None:
     """Where `import` would find a top-level module that is not the project's."""
     finders: list[Any] = [finder for finder in sys.meta_path if not isinstance(finder, Importer)]

@@ -102,6 +102,21 @@ class Workdir:
                 name = self._shadowed.pop()
                 os.symlink(os.path.join(self.project, name), os.path.join(self.path, name))
 
+    def copy_leftovers(self, target: str) -> None:
+        """Copies what the running activation has made here into a new folder."""
+        if self._shadowed:
+            raise ValueError(f"it has written to its copy of the project's {min(self._shadowed)}")
+        with self.unobserved:
+            os.mkdir(target)
+            for name in set(os.listdir(self.path)) - self._lasting:
+                _copy(os.path.join(self.path, name), os.path.join(target, name))
+
+    def take_leftovers(self, source: str) -> None:
+        self.touch()
+        with self.unobserved:
+            for name in os.listdir(source):
+                os.rename(os.path.join(source, name), os.path.join(self.path, name))
+
     def _new_path(self) -> str:
         self._files_made += 1
         return os.path.join(self._outbox, str(self._files_made))

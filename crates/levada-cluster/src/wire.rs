@@ -2,6 +2,7 @@
 
 use crate::link::Contact;
 use crate::parcel::Parcel;
+use levada_model::checkpoint;
 use levada_model::fleet::{Capacity, WorkerId};
 use levada_model::plan::{Mode, Step};
 use levada_model::record::{Attempt, RunId};
@@ -9,8 +10,10 @@ use levada_model::{Activation, Arg, Collection, Content, Digest, Document, Fact,
 use levada_model::{StepId, Task, TaskId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// At most so many bytes of documents go with one task or report. The rest are fetched.
 pub const CARRIED_IN_ALL: u64 = 256 << 20;
@@ -26,6 +29,8 @@ pub enum Purpose {
     Fetch(RunId),
     /// The worker sends [`Pushed`].
     Push(RunId, WorkerId),
+    /// One [`CheckpointCall`].
+    Checkpoints(RunId),
     /// One [`crate::client::Request`].
     Request,
 }
@@ -84,6 +89,10 @@ pub struct Ready {
 pub enum ToWorker {
     Order(Order),
     Cancel(TaskId),
+    /// The same, after so long to take a checkpoint.
+    Suspend(TaskId, Duration),
+    /// All the periods of checkpoints that the run has chosen, by step.
+    Periods(BTreeMap<String, Duration>),
     /// Asks for a push. A file that is kept may go straight to the store instead.
     Send {
         digest: Digest,
@@ -121,6 +130,8 @@ pub struct Order {
     pub newly_shared: Vec<(u32, Arg)>,
     pub no_longer_shared: Vec<u32>,
     pub holders: Vec<(Contact, Vec<Digest>)>,
+    /// Those of its activations that have one.
+    pub checkpoints: Vec<checkpoint::Name>,
 }
 
 /// Each file is inline, or an object that the worker holds.
@@ -144,6 +155,19 @@ pub enum Pushed {
     Deposited(Digest, u64),
     Missing(Digest),
 }
+
+/// Each answer is a [`Told`].
+#[derive(Serialize, Deserialize)]
+pub enum CheckpointCall {
+    Find(checkpoint::Name),
+    /// For each file, an answer and then its bytes.
+    Fetch(checkpoint::Manifest),
+    /// The answer has the paths whose bytes are to follow. One with none says that all is durable.
+    Save(checkpoint::Manifest),
+    Tell(checkpoint::Notice),
+}
+
+pub type Told<T> = Result<T, String>;
 
 /// Visits every argument of these activations, and says whether they all share its binding's.
 pub fn each_arg<E>(

@@ -11,7 +11,7 @@ use levada_model::fleet::WorkerId;
 use levada_model::plan::Settings;
 use levada_model::record::{Attempt, Cause, Failure};
 use levada_model::{Activation, Fingerprint, Key, StepId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ use std::time::Duration;
 const QUICK_FAILURE: Duration = Duration::from_secs(60);
 /// Any more are executed again by the next pass.
 const FAILURES_REMEMBERED: usize = 1 << 16;
+/// A command may save something new each time, and yet never get further.
+const MOST_PARDONS: u32 = 1000;
 
 #[derive(Default)]
 pub struct Doubt {
@@ -44,6 +46,9 @@ pub struct Setbacks {
     /// For all that was in the batch of a lost worker, how often it was the one to blame.
     losses: FxHashMap<Site, u32>,
     failures: FxHashMap<Site, (Fingerprint, Box<Failure>, LastAttempt)>,
+    /// The activations that have taken a checkpoint in their current attempt.
+    progressed: FxHashSet<Fingerprint>,
+    pardons: FxHashMap<Site, u32>,
 }
 
 fn site(at: Address, activation: &Activation) -> Site {
@@ -54,6 +59,28 @@ impl Setbacks {
     pub fn count_losses(&mut self, job: &mut Job, more: u32) {
         *self.losses.entry(site(job.ticket.at, &job.activation)).or_default() += more;
         self.brand(job);
+    }
+
+    pub fn note_progress(&mut self, fingerprint: Fingerprint) {
+        self.progressed.insert(fingerprint);
+    }
+
+    /// An activation that gets further each time will end, so its earlier kills do not count.
+    pub fn pardon(&mut self, job: &mut Job, attempt: &Attempt) {
+        if self.progressed.is_empty() || !self.progressed.remove(&job.activation.fingerprint) {
+            return;
+        }
+        let Err(failure) = &attempt.result else { return };
+        let site = site(job.ticket.at, &job.activation);
+        let pardons = self.pardons.entry(site.clone()).or_default();
+        *pardons += 1;
+        if *pardons <= MOST_PARDONS {
+            self.losses.remove(&site);
+            job.ticket.losses = 0;
+            if let Cause::Signal(_) = failure.cause {
+                job.ticket.failed_attempts = 0;
+            }
+        }
     }
 
     pub fn brand(&self, job: &mut Job) {

@@ -85,6 +85,8 @@ pub enum Event {
         digests: Vec<Digest>,
         any_kept: bool,
     },
+    /// The running activation with this fingerprint has saved work that it will not lose.
+    Checkpointed(levada_model::Fingerprint),
     /// After [`Event::Stop`]: await no report for what was started.
     Abandon,
     /// Start nothing more, and cancel what runs.
@@ -261,6 +263,7 @@ impl Core {
             Event::Joined(worker, offer) => self.welcome(worker, offer),
             Event::Left(worker) => self.scheduler.leave(worker),
             Event::Lost { digests, any_kept } => self.lose(digests, any_kept),
+            Event::Checkpointed(fingerprint) => self.setbacks.note_progress(fingerprint),
             Event::Abandon => self.scheduler.abandon(),
             Event::Time(now) => self.scheduler.set_time(now),
             Event::Stop => self.stop(),

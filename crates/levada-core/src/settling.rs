@@ -45,7 +45,8 @@ impl Core {
         let is_fleet = self.scheduler.is_fleet();
         let was_refused = attempts.is_empty() && task.errand == Errand::Run;
         let was_lost = attempts.last().is_some_and(blaming::is_loss);
-        for (position, (attempt, job)) in attempts.into_iter().zip(&mut jobs).enumerate() {
+        for (position, (attempt, mut job)) in attempts.into_iter().zip(&mut jobs).enumerate() {
+            self.setbacks.pardon(&mut job, &attempt);
             if let Some(job) = if is_fleet { self.judge(job, worker, &attempt) } else { Some(job) }
             {
                 self.take_attempt(job, attempt, placement.of(position));

@@ -36,6 +36,7 @@ pub enum Message {
     Read(InputId, Result<Reading>),
     Reported(Result<Report>),
     Fleet(News),
+    Checkpoint(levada_model::checkpoint::Notice),
 }
 
 pub struct Driver<'a> {
@@ -265,6 +266,9 @@ impl Driver<'_> {
                 (self.unsent.mark, self.unsent.is_news) = (mark, true);
                 self.take_report(report);
             }
+            Message::Checkpoint(notice) => {
+                self.hands.checkpoints.heed(&notice, &mut self.core, self.observer);
+            }
             Message::Fleet(News::Event(event)) => self.core.handle(event),
             Message::Fleet(News::Note(note)) => self.observer.note(&note),
             Message::Fleet(News::Warning(warning)) => self.observer.warn(&warning),
@@ -273,6 +277,7 @@ impl Driver<'_> {
     }
 
     fn take_report(&mut self, mut report: Report) {
+        self.hands.checkpoints.note_report(&report);
         match crate::discretion::store_short_outputs(self.core.plan(), self.store, &mut report) {
             Ok(()) => self.core.handle(Event::Reported(report)),
             Err(error) => {
@@ -358,6 +363,7 @@ impl Driver<'_> {
         if self.scribe.is_some_and(Scribe::is_busy) {
             return;
         }
+        self.hands.checkpoints.note_durable();
         // While all is reused, pages fill up as they did last time, and so take no new space.
         if !self.progress.running.is_empty() {
             self.unsent.lineage.flush(&mut self.unsent.group);
@@ -386,6 +392,7 @@ impl Driver<'_> {
         if let Some(scribe) = self.scribe {
             let group = std::mem::take(&mut self.unsent.group);
             scribe.submit(group, self.progress.clone(), self.unsent.mark);
+            self.hands.checkpoints.note_submitted();
         }
     }
 }

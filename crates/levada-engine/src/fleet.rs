@@ -34,6 +34,7 @@ pub struct Assignment {
     pub plan: Arc<Plan>,
     pub identities: Vec<Identity>,
     pub store: Arc<Store>,
+    pub checkpoints: Arc<crate::Checkpoints>,
     pub scratch: PathBuf,
     pub home: crate::Home,
     pub live_logs: PathBuf,
@@ -56,6 +57,10 @@ pub trait Crew: Send + Sync {
     /// Exactly one report follows, whatever becomes of the worker.
     fn start(&self, task: Task);
     fn cancel(&self, worker: WorkerId, task: TaskId);
+    /// The same, but what takes checkpoints has so long to take one.
+    fn suspend(&self, worker: WorkerId, task: TaskId, grace: std::time::Duration);
+    /// The periods of the run's checkpoints have changed.
+    fn spread_periods(&self);
     fn set_aside(&self, worker: WorkerId);
     /// Called about ten times a second.
     fn want(&self, demands: Vec<Demand>);

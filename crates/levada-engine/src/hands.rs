@@ -1,29 +1,47 @@
 //! Who executes a run's tasks: this process's worker, or else a crew.
 
+use crate::Checkpoints;
 use crate::fleet::{Crew, FOREIGN};
 use levada_model::fleet::WorkerId;
 use levada_model::{Fact, Report, StepId, Task, TaskId};
 use levada_worker::Worker;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 /// So many verdicts on facts are remembered.
 const REMEMBERED: usize = 1 << 16;
+/// How long an interrupted run waits for last checkpoints.
+const LAST_CHECKPOINTS: Duration = Duration::from_secs(10);
 
 /// Dropping it ends all that still runs, unless that was handed over.
 pub struct Hands {
     /// Beside a crew, it only says how things stand on this machine.
     local: Worker,
     crew: Option<Arc<dyn Crew>>,
+    pub checkpoints: Arc<Checkpoints>,
     interrupted: Arc<AtomicBool>,
     is_handed_over: bool,
     holds_here: FxHashMap<(StepId, Fact), bool>,
 }
 
 impl Hands {
-    pub fn new(local: Worker, crew: Option<Arc<dyn Crew>>, interrupted: Arc<AtomicBool>) -> Self {
-        Self { local, crew, interrupted, is_handed_over: false, holds_here: FxHashMap::default() }
+    pub fn new(
+        local: Worker,
+        crew: Option<Arc<dyn Crew>>,
+        checkpoints: Arc<Checkpoints>,
+        interrupted: Arc<AtomicBool>,
+    ) -> Self {
+        local.keep_checkpoints_with(checkpoints.clone());
+        Self {
+            local,
+            crew,
+            checkpoints,
+            interrupted,
+            is_handed_over: false,
+            holds_here: FxHashMap::default(),
+        }
     }
 
     pub fn crew(&self) -> Option<&Arc<dyn Crew>> {
@@ -38,10 +56,18 @@ impl Hands {
     }
 
     pub fn cancel(&self, worker: WorkerId, slot: usize, task: TaskId) {
-        match &self.crew {
-            Some(crew) => crew.cancel(worker, task),
-            None => self.local.cancel(slot, task),
+        match (&self.crew, self.interrupted.load(Ordering::Relaxed)) {
+            (Some(crew), true) => crew.suspend(worker, task, LAST_CHECKPOINTS),
+            (Some(crew), false) => crew.cancel(worker, task),
+            (None, true) => self.local.suspend(slot, task, LAST_CHECKPOINTS),
+            (None, false) => self.local.cancel(slot, task),
         }
+    }
+
+    /// For the step's running and later activations, on all workers. `None` is the workflow's own.
+    pub fn set_checkpoint_period(&self, step: StepId, period: Option<Duration>) {
+        self.checkpoints.set_period(step, period);
+        self.crew.iter().for_each(|crew| crew.spread_periods());
     }
 
     /// Says whether there is anyone to leave at work.

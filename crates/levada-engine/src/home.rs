@@ -169,6 +169,10 @@ impl Home {
         Store::backed_read_only(&self.store, self.backing.clone())
     }
 
+    pub(crate) fn vault(&self) -> levada_store::Vault {
+        levada_store::Vault::new(&self.store, self.backing.clone())
+    }
+
     /// By a run, or by a server whose journal lies elsewhere.
     pub fn is_held(&self) -> bool {
         is_locked(&self.lock_path())

@@ -1,6 +1,7 @@
 //! Drives the core with a real journal, store and worker.
 
 mod api;
+mod checkpoints;
 mod desk;
 mod discretion;
 mod driver;
@@ -18,6 +19,7 @@ mod sources;
 mod upkeep;
 
 pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges, Tenure};
+pub use checkpoints::Checkpoints;
 pub use home::{Home, Lock};
 pub use preparation::{check, check_inputs, identify, stage_by_hand};
 pub use redelivery::write_results_again;

@@ -42,6 +42,7 @@ fn words(call: &Call) -> Result {
 }
 
 /// Emits the sum so far for each number, and the whole sum to the stream `last`.
+#[derive(Serialize, Deserialize)]
 struct RunningTotal(i64);
 
 impl Stateful for RunningTotal {
@@ -66,7 +67,7 @@ fn main() -> ExitCode {
         Some("measure") => Filter::new().serve(measure),
         Some("total") => Filter::new().serve(total),
         Some("words") => Filter::new().param("shortest").keys().serve(words),
-        Some("running-total") => Filter::new().serve_stateful::<RunningTotal>(),
+        Some("running-total") => Filter::new().serve_checkpointed::<RunningTotal>(),
         _ => {
             eprintln!("usage: records parse|shout|measure|total|words|running-total");
             ExitCode::from(2)

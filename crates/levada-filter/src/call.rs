@@ -16,6 +16,7 @@ pub struct Call<'a> {
     pub(crate) request: &'a Calls,
     pub(crate) columns: &'a [Rc<Documents>],
     pub(crate) params: &'a Fields,
+    pub(crate) state: &'a std::path::Path,
     pub(crate) at: usize,
 }
 

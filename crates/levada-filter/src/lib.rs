@@ -20,6 +20,7 @@ mod input;
 mod output;
 mod prints;
 pub mod protocol;
+mod saving;
 mod serve;
 
 pub use call::Call;
@@ -28,6 +29,9 @@ pub use output::Output;
 pub use serde_json::{self, Value, json};
 
 use protocol::{NeededInput, Needs, Offer, Part, StepDescription};
+use saving::Saving;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::process::ExitCode;
 
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -94,13 +98,28 @@ impl Filter {
         serve::serve(&|offer| self.describe(offer, false), &mut |_, call| function(call))
     }
 
+    /// Takes no checkpoints, so after a crash an instance is fed from its first document again.
     pub fn serve_stateful<S: Stateful>(self) -> ExitCode {
+        self.serve_instances::<S>(None)
+    }
+
+    /// Takes checkpoints of each instance, whose fields must be all of its state. After a crash,
+    /// one is made from the last of those, in place of [`Stateful::start`].
+    pub fn serve_checkpointed<S: Stateful + Serialize + DeserializeOwned>(self) -> ExitCode {
+        self.serve_instances::<S>(Some(Saving::with_serde()))
+    }
+
+    fn serve_instances<S: Stateful>(self, saving: Option<Saving<S>>) -> ExitCode {
         const NOT_STARTED: &str = "the instance has not started";
-        let mut instance = None;
-        serve::serve(&|offer| self.describe(offer, true), &mut |part, call| match part {
+        let (mut instance, saves) = (None, saving.is_some());
+        let describe = |offer: &Offer| StepDescription { saves, ..self.describe(offer, true) };
+        let saving = || saving.as_ref().ok_or("the filter takes no checkpoints");
+        serve::serve(&describe, &mut |part, call| match part {
             Part::Start => S::start(call).map(|started| instance = Some(started)),
             Part::Call => instance.as_mut().ok_or(NOT_STARTED)?.call(call),
             Part::Finish => instance.take().ok_or(NOT_STARTED)?.finish(call),
+            Part::Save => (saving()?.save)(instance.as_ref().ok_or(NOT_STARTED)?, call.state),
+            Part::Restore => (saving()?.restore)(call.state).map(|it| instance = Some(it)),
         })
     }
 

@@ -75,20 +75,21 @@ impl Server<'_> {
     ) -> Result {
         let step = load.steps.iter().find(|step| step.step == calls.step);
         let params = &step.ok_or("a call names a step that was not loaded")?.params;
-        self.is_stateful |= calls.part == Part::Start;
+        self.is_stateful |= matches!(calls.part, Part::Start | Part::Restore);
         let mut start = 0;
         let columns = calls.inputs.drain(..).zip(sizes.chunks(calls.count.max(1)));
         let columns: Vec<_> = columns
             .map(|(head, sizes)| Documents::new(head, sizes, bytes.clone(), &mut start))
             .collect();
-        let (channel, answer) = (&self.channel, &self.answer);
+        let (channel, answer, state) = (&self.channel, &self.answer, load.state.as_ref());
         if !load.by_hand {
             prints::begin_request(calls.count);
         }
         let began = Instant::now();
         let mut previous = began;
         for at in 0..calls.count {
-            let call = Call { channel, answer, request: &calls, columns: &columns, params, at };
+            let call =
+                Call { channel, answer, request: &calls, columns: &columns, params, state, at };
             let error = attempt(|| (self.handle)(calls.part, &call));
             prints::end_call(at);
             if let (true, Some(message)) = (load.by_hand, &error) {

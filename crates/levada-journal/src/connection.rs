@@ -15,7 +15,6 @@ const MIGRATIONS: &[&str] = &[
         include_str!("../migrations/2/tasks.sql"),
         include_str!("../migrations/2/registry.sql"),
         include_str!("../migrations/2/history.sql"),
-        include_str!("../migrations/2/checkpoints.sql"),
         include_str!("../migrations/2/forecasts.sql"),
     ),
 ];

@@ -3,6 +3,7 @@
 use crate::diagnostics::{Diagnostics, Result};
 use crate::node::{Entry, Node, Word, is_identifier};
 use crate::{environments, errors, parse_duration, parse_size};
+use levada_model::checkpoint::Schedule;
 use levada_model::plan::{Conda, Keep, RetryOn, Settings};
 use std::path::Path;
 use std::time::Duration;
@@ -134,7 +135,7 @@ impl Options {
             }
             "max_rounds" => self.max_rounds = node.count(1)?,
             "keep" => settings.keep = keep(node)?,
-            "checkpoint" => only_default(key, node, "auto")?,
+            "checkpoint" => settings.checkpoint = unless_null.map(checkpoint).transpose()?,
             _ => {}
         }
         Ok(())
@@ -217,10 +218,18 @@ fn project_file(word: &Word, dir: &Path) -> Result<String> {
     Ok(path)
 }
 
-fn only_default(key: &str, node: &Node, default: &str) -> Result<()> {
-    let word = node.word(&format!("`{default}`"))?;
-    if word.text == default {
-        return Ok(());
+fn checkpoint(node: &Node) -> Result<Schedule> {
+    let word = node.word("`auto`, `off` or a period, like `10m`")?;
+    let refuse = |why: &str| errors::invalid(&word.span, why.to_owned());
+    match word.text.to_lowercase().as_str() {
+        "auto" | "true" => Ok(Schedule::Auto),
+        "off" | "false" => Ok(Schedule::Off),
+        text if text.starts_with(char::is_alphabetic) => {
+            Err(refuse("`checkpoint` takes `auto`, `off` or a period, like `10m`"))
+        }
+        _ => match duration(node)? {
+            Duration::ZERO => Err(refuse("a period cannot be zero; for no checkpoints, say `off`")),
+            period => Ok(Schedule::Every(period)),
+        },
     }
-    Err(errors::unsupported(&word.span, &format!("{key}: {}", word.text)))
 }

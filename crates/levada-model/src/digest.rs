@@ -46,7 +46,9 @@ impl fmt::Debug for Digest {
 }
 
 /// Names all that is known beforehand to affect an activation's result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct Fingerprint(#[serde(with = "serde_bytes")] pub [u8; 16]);
 
 impl From<Digest> for Fingerprint {

@@ -1,6 +1,7 @@
 //! The values that all parts of Levada share: keys, documents, plans and records.
 
 mod activation;
+pub mod checkpoint;
 mod content;
 mod digest;
 mod document;

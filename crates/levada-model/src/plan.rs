@@ -379,6 +379,9 @@ pub struct Settings {
     pub keep: Keep,
     pub allow_failures: u64,
     pub cache: bool,
+    /// See [`crate::checkpoint::Schedule::of`] for what applies.
+    #[serde(default)]
+    pub checkpoint: Option<crate::checkpoint::Schedule>,
     /// `None` passes on the user's variable of that name, or else the param or `meta_<field>`.
     pub env: BTreeMap<String, Option<String>>,
     /// The user's variables to pass on without recording them or depending on them.
@@ -438,6 +441,7 @@ impl Default for Settings {
             keep: Keep::All,
             allow_failures: 0,
             cache: true,
+            checkpoint: None,
             env: BTreeMap::new(),
             secrets: Vec::new(),
             pip: Vec::new(),

@@ -15,11 +15,13 @@ mod source;
 mod sweep;
 mod tier;
 mod transit;
+mod vault;
 
 pub use backing::{BackedFile, Backing};
 pub use reader::{Condition, Reader};
 pub use source::{hash_file, is_executable, walk_tree};
 pub use sweep::{LiveRun, Swept, Wanted};
+pub use vault::{Damaged, Draft, Vault};
 
 use anyhow::Result;
 use layout::Layout;

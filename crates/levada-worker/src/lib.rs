@@ -1,8 +1,10 @@
 //! Runs and measures commands and filters.
 
 mod advice;
+mod attempts;
 mod building;
 mod by_hand;
+pub mod checkpoint;
 mod command;
 mod conda;
 pub mod container;

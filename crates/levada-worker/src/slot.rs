@@ -18,6 +18,8 @@ struct Switch {
     task: Option<TaskId>,
     cancelled: bool,
     running: Option<Group>,
+    is_able_to_save: bool,
+    is_suspended: bool,
 }
 
 /// While this lives, cancelling the slot's task kills a process group.
@@ -39,6 +41,34 @@ impl Slot {
             switch.cancelled = true;
             switch.running.into_iter().for_each(Group::kill);
         }
+    }
+
+    /// Asks that task to take a checkpoint and stop, and says whether it may. If it cannot take
+    /// one, it is cancelled.
+    pub fn suspend(&self, task: TaskId) -> bool {
+        let mut switch = self.switch.lock();
+        if switch.task == Some(task) && switch.is_able_to_save {
+            switch.is_suspended = true;
+            return true;
+        }
+        drop(switch);
+        self.cancel(Some(task));
+        false
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.switch.lock().is_suspended
+    }
+
+    pub fn is_able_to_save(&self) -> bool {
+        self.switch.lock().is_able_to_save
+    }
+
+    /// A suspended task goes no further than the activation that was able to save.
+    pub fn set_able_to_save(&self, is_able: bool) {
+        let mut switch = self.switch.lock();
+        switch.is_able_to_save = is_able;
+        switch.cancelled |= switch.is_suspended;
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Hands each task to its slot's thread, and each step to what runs it.
 
 use crate::by_hand::write_script;
+use crate::checkpoint::{Keeper, Terms};
 use crate::command::{Check, Command, NamedFiles, Programs};
 use crate::cwl::{self, CwlStep};
 use crate::file_digests::FileDigests;
@@ -11,15 +12,17 @@ use crate::slot::Slot;
 use crate::stop::Stop;
 use crate::{Context, advice, secrets};
 use anyhow::{Context as _, Result, anyhow};
+use levada_model::checkpoint::Schedule;
 use levada_model::plan::Action;
 use levada_model::record::Attempt;
-use levada_model::{Activation, Fact, Identity, Plan, Report, StepId, Task, TaskId};
+use levada_model::{Activation, Digest, Fact, Identity, Plan, Report, StepId, Task, TaskId};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 /// Dropping it kills every step's processes at once.
 pub struct Worker {
@@ -41,6 +44,9 @@ struct Shared {
     filters: Filters,
     digests: FileDigests,
     on_report: OnReport,
+    keeper: OnceLock<Arc<dyn Keeper>>,
+    /// For each step that takes checkpoints, when, and its signature.
+    schedules: Vec<Option<(Schedule, Digest)>>,
 }
 
 type OnReport = Box<dyn Fn(Result<Report>) + Send + Sync>;
@@ -92,7 +98,7 @@ impl Worker {
                 }
                 Action::Python { .. } | Action::Filter { .. } => (None, filters.identity(id)),
                 Action::Cwl { operation, .. } => {
-                    let step = CwlStep::prepare(id, &plan[id], operation, images.get(&id).cloned());
+                    let step = CwlStep::prepare(&plan[id], operation, images.get(&id).cloned());
                     let step = cwl_steps.entry(id).or_insert(step.with_context(in_step)?);
                     (None, step.identity(&mut programs)?)
                 }
@@ -115,7 +121,12 @@ impl Worker {
         let digests = FileDigests::default();
         let store = Arc::new(context.store.passing(&context.scratch));
         let passing = Context { store, ..context.clone() };
+        let schedule = |(step, identity): (_, &Identity)| {
+            Schedule::of(step, identity).map(|schedule| (schedule, identity.signature()))
+        };
         let shared = Arc::new(Shared {
+            schedules: plan.steps.iter().zip(&identities).map(schedule).collect(),
+            keeper: OnceLock::new(),
             plan,
             context,
             passing,
@@ -141,9 +152,7 @@ impl Worker {
 
     /// Whether something that a step was seen to use is still as it was.
     pub fn holds(&self, step: StepId, fact: &Fact) -> bool {
-        let Shared { filters, digests, .. } = &*self.shared;
-        let named = self.shared.named_files_of(step).find_map(|it| it.holds(fact, digests));
-        named.or_else(|| cwl::holds(fact)).unwrap_or_else(|| filters.holds(step, fact))
+        self.shared.holds(step, fact)
     }
 
     /// Like [`Worker::holds`], but a machine that lacks a named file does not vouch for it.
@@ -170,6 +179,31 @@ impl Worker {
     /// Kills the task if it is still running. Its report then has only the attempts that had ended.
     pub fn cancel(&self, slot: usize, task: TaskId) {
         if let Some(thread) = self.threads.get(&slot) {
+            thread.slot.cancel(Some(task));
+        }
+    }
+
+    /// Until this is called, no checkpoint is taken or used.
+    pub fn keep_checkpoints_with(&self, keeper: Arc<dyn Keeper>) {
+        let _ = self.shared.keeper.set(keeper);
+    }
+
+    /// Whether what runs in the slot takes checkpoints.
+    pub fn is_able_to_save(&self, slot: usize) -> bool {
+        self.threads.get(&slot).is_some_and(|thread| thread.slot.is_able_to_save())
+    }
+
+    /// Like [`Worker::cancel`], but an activation that takes checkpoints has so long to take one.
+    pub fn suspend(&self, slot: usize, task: TaskId, grace: Duration) {
+        let Some(thread) = self.threads.get(&slot).filter(|it| it.slot.suspend(task)) else {
+            return;
+        };
+        let slot = thread.slot.clone();
+        let enforce = move || {
+            std::thread::sleep(grace);
+            slot.cancel(Some(task));
+        };
+        if std::thread::Builder::new().name("grace".into()).spawn(enforce).is_err() {
             thread.slot.cancel(Some(task));
         }
     }
@@ -233,6 +267,11 @@ impl Shared {
         commands.chain(self.cwl_steps.get(&step).map(|it| &it.named_files))
     }
 
+    fn holds(&self, step: StepId, fact: &Fact) -> bool {
+        let named = self.named_files_of(step).find_map(|it| it.holds(fact, &self.digests));
+        named.or_else(|| cwl::holds(fact)).unwrap_or_else(|| self.filters.holds(step, fact))
+    }
+
     fn serve(&self, slot: &Slot, inbox: Receiver<Task>) {
         let mut processes = Processes::default();
         for task in inbox {
@@ -251,13 +290,21 @@ impl Shared {
         let memory = MemoryWatch::start();
         let step = &self.plan[task.step];
         let named = Vec::from_iter(self.named_files_of(task.step).map(NamedFiles::before));
+        let holds = |fact: &Fact| !NamedFiles::is_absent(fact) && self.holds(task.step, fact);
+        let named_files = || named.iter().flat_map(|files| files.facts(&self.digests)).collect();
+        let terms = self.keeper.get().zip(self.schedules[task.step.index()]);
+        let terms = terms.map(|(keeper, (schedule, signature))| {
+            let (keeper, holds, named_files) = (&**keeper, &holds, &named_files);
+            Terms { keeper, slot, step, schedule, signature, holds, named_files }
+        });
         let (mut attempts, mut observed) = match &self.commands[task.step.index()] {
-            Some(command) => (command.run(context, slot, task)?, Vec::new()),
+            Some(command) => (command.run(context, slot, task, terms)?, Vec::new()),
             None if let Some(cwl) = self.cwl_steps.get(&task.step) => {
                 cwl.run(context, slot, task)?
             }
             None => {
-                let (mut attempts, observed) = self.filters.run(context, slot, processes, task)?;
+                let (mut attempts, observed) =
+                    self.filters.run(context, slot, processes, task, terms)?;
                 for failure in attempts.iter_mut().filter_map(|a| a.result.as_mut().err()) {
                     explain_full_disk(failure, &context.scratch, &[]);
                     advice::explain_unset_variable(failure, step, &[]);
@@ -270,7 +317,7 @@ impl Shared {
         if let Some(check) = &self.checks[task.step.index()] {
             check.judge(context, slot, task, &mut attempts)?;
         }
-        observed.extend(named.into_iter().flat_map(|files| files.facts(&self.digests)));
+        observed.extend(named_files());
         memory.explain(step, task.memory, &mut attempts);
         Ok((attempts, observed))
     }

@@ -12,6 +12,7 @@ use levada_model::fleet::{Capacity, Demand, WorkerId};
 use levada_model::record::Attempt;
 use levada_model::{Content, Digest, Fact, Hold, Place, Report, StepId, Task, TaskId};
 use levada_store::Store;
+use levada_worker::checkpoint::Keeper;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -74,6 +75,10 @@ impl RunCrew {
 
     pub fn tell(&self, news: News) {
         (self.assignment.tell)(news);
+    }
+
+    pub fn periods(&self) -> ToWorker {
+        ToWorker::Periods(self.assignment.checkpoints.periods().all())
     }
 
     /// Every change to the state ends with this.
@@ -164,6 +169,16 @@ impl Crew for RunCrew {
 
     fn cancel(&self, worker: WorkerId, task: TaskId) {
         self.state.lock().send(worker, ToWorker::Cancel(task));
+    }
+
+    fn suspend(&self, worker: WorkerId, task: TaskId, grace: Duration) {
+        self.state.lock().send(worker, ToWorker::Suspend(task, grace));
+    }
+
+    fn spread_periods(&self) {
+        let state = self.state.lock();
+        let ready = state.sessions.values().filter(|session| session.differences.is_some());
+        ready.for_each(|session| session.send(self.periods()));
     }
 
     fn set_aside(&self, worker: WorkerId) {

@@ -1,5 +1,6 @@
 //! Where workers join: one listener for all the runs of a process.
 
+mod checkpoints;
 mod crew;
 mod depot;
 mod files;
@@ -62,6 +63,9 @@ impl Hub {
             }
             Purpose::Fetch(run) => files::serve_fetch(&*crew(run)?, link).ok()?,
             Purpose::Push(run, worker) => files::take_pushes(&*crew(run)?, worker, link),
+            Purpose::Checkpoints(run) => {
+                checkpoints::serve(&crew(run)?.assignment.checkpoints, link).ok()?
+            }
             Purpose::Request => self.requests.get()?(link),
         }
         Some(())

@@ -49,8 +49,15 @@ impl Packer {
     pub fn pack(&mut self, crew: &RunCrew, task: &Task) -> Result<(Order, Offered)> {
         let (shared, newly_shared, holders) = Default::default();
         let no_longer_shared = self.sweep();
-        let mut order =
-            Order { task: task.clone(), shared, newly_shared, no_longer_shared, holders };
+        let checkpoints = crew.assignment.checkpoints.names_in(task).map(|it| it.1).collect();
+        let mut order = Order {
+            task: task.clone(),
+            shared,
+            newly_shared,
+            no_longer_shared,
+            holders,
+            checkpoints,
+        };
         let reader = crew.assignment.store.reader();
         let mut load = Load { reader, room: CARRIED_IN_ALL, files: Files::default() };
         if task.errand == Errand::Collect {

@@ -130,6 +130,7 @@ impl Stay<'_> {
         let mut state = crew.state.lock();
         let Some(session) = state.sessions.get_mut(&self.id) else { return };
         session.differences = Some(differences);
+        session.send(crew.periods());
         let held = held.into_iter().map(|(digest, size)| Content {
             digest,
             size,

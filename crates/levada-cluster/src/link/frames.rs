@@ -78,16 +78,15 @@ impl Outlet {
 
     /// Keeps the peer from giving up while `work` takes its time.
     pub fn pulse_during<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        let (working, done) = std::sync::mpsc::channel::<()>();
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                while done.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
-                    let _ = self.pulse();
-                }
-            });
-            let _working = working;
-            work()
-        })
+        pulsing(|| _ = self.pulse(), work)
+    }
+
+    /// Sends the bytes that follow a message, for [`Inlet::pour`].
+    pub fn stream(&mut self, source: impl Read, size: u64) -> Result<()> {
+        let mut pieces = io::BufWriter::with_capacity(256 << 10, self);
+        let sent = io::copy(&mut source.take(size), &mut pieces)?;
+        ensure!(sent == size, "a file changed while it was being sent");
+        Ok(pieces.flush()?)
     }
 
     /// Calls `each` for all items, even once the link is broken, and pulses in between. A failure
@@ -110,4 +109,18 @@ impl Outlet {
             }
         }
     }
+}
+
+/// Calls `pulse` at the pace that a peer expects, for as long as `work` takes.
+pub fn pulsing<T>(mut pulse: impl FnMut() + Send, work: impl FnOnce() -> T) -> T {
+    let (working, done) = std::sync::mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while done.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
+                pulse();
+            }
+        });
+        let _working = working;
+        work()
+    })
 }

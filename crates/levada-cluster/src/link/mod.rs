@@ -4,7 +4,7 @@ mod frames;
 mod joining;
 mod tls;
 
-pub use frames::{PULSE, SILENCE};
+pub use frames::{PULSE, SILENCE, pulsing};
 pub use joining::{Credentials, DEFAULT_LISTEN, Invitation, addresses_of, bind, write_private};
 pub use tls::{Certified, Inlet, Outlet, provider as tls_provider};
 

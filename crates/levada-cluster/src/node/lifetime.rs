@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 /// What a worker that must go at once still spends on handing over its files.
 const LAST_WORDS: Duration = Duration::from_secs(8);
+/// How much of that its activations have for last checkpoints.
+const LAST_CHECKPOINTS: Duration = Duration::from_secs(6);
 
 pub struct Lifetime<'a> {
     options: &'a WorkerOptions,
@@ -15,12 +17,20 @@ pub struct Lifetime<'a> {
     last_busy: Instant,
     last_in_touch: Instant,
     ends: Option<Instant>,
+    has_asked_to_save: bool,
 }
 
 impl<'a> Lifetime<'a> {
     pub fn new(options: &'a WorkerOptions) -> Self {
         let began = Instant::now();
-        Self { options, began, last_busy: began, last_in_touch: began, ends: None }
+        Self {
+            options,
+            began,
+            last_busy: began,
+            last_in_touch: began,
+            ends: None,
+            has_asked_to_save: false,
+        }
     }
 
     pub fn is_over(
@@ -46,18 +56,23 @@ impl<'a> Lifetime<'a> {
             if left < margin.min(limit / 2) {
                 floor.drain("its time limit is near");
             }
-            if left < (limit / 10).min(Duration::from_secs(30)) && self.ends.is_none() {
+            let why = || {
+                format!("its worker reached the time limit of {} s{}", limit.as_secs(), of_job())
+            };
+            let handover = (limit / 10).min(Duration::from_secs(30));
+            let saving = (floor.checkpoint_cost() * 3)
+                .clamp((limit / 10).min(Duration::from_secs(60)), limit / 3);
+            if left < handover + saving && !std::mem::replace(&mut self.has_asked_to_save, true) {
+                floor.save_and_leave(why(), left.saturating_sub(handover / 2));
+            }
+            if left < handover && self.ends.is_none() {
                 self.ends = Some(now + left);
-                floor.abort(format!(
-                    "its worker reached the time limit of {} s{}",
-                    limit.as_secs(),
-                    of_job()
-                ));
+                floor.abort(why(), left / 2);
             }
         }
         if is_stopped && self.ends.is_none() {
             self.ends = Some(now + LAST_WORDS);
-            floor.abort(format!("its worker was told to stop{}", of_job()));
+            floor.abort(format!("its worker was told to stop{}", of_job()), LAST_CHECKPOINTS);
         }
         if idle_timeout.is_some_and(|timeout| self.last_busy.elapsed() > timeout) {
             floor.drain("it has had nothing to do");

@@ -1,5 +1,6 @@
 //! A worker process. One thread makes all its decisions; others wait for links, files and steps.
 
+mod checkpoints;
 mod depot;
 mod fetching;
 mod floor;
@@ -75,6 +76,7 @@ struct Node {
     folder: PathBuf,
     cache: PathBuf,
     depot: Depot,
+    couriers: checkpoints::Couriers,
     traffic: Arc<Traffic>,
     certified: Certified,
     /// Where it serves its files, for each of its addresses and tokens.
@@ -153,6 +155,7 @@ pub fn work(
         folder: folder.path().canonicalize()?,
         cache,
         depot: Depot::new(&folder.path().join("store"), options.memory_tier, disk)?,
+        couriers: Default::default(),
         traffic: Arc::default(),
         certified: Certified::new()?,
         doors: Mutex::default(),

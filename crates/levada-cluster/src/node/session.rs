@@ -1,5 +1,6 @@
 //! The thread that joins a run, readies its steps for this machine, and reads its orders.
 
+use super::checkpoints::Courier;
 use super::fetching::{self, Route};
 use super::floor::Refusal;
 use super::shift::{Finished, Shift};
@@ -8,6 +9,7 @@ use crate::link::{self, Invitation, Link};
 use crate::wire::{self, Brief, Order, Posting, Purpose, ToHub, ToWorker};
 use anyhow::{Context as _, Result, ensure};
 use levada_model::{Arg, Content, Digest, Errand, Fact, Identity, Place, Plan, Stamp};
+use levada_worker::checkpoint::Keeper;
 use levada_worker::{Context, Worker};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
@@ -48,7 +50,8 @@ fn take_part(
             return Ok(Some(Refusal { why, may_pass: true }));
         }
     };
-    let plan = prepared.plan.clone();
+    let (plan, courier) = (prepared.plan.clone(), node.couriers.lead_to(posting, &route));
+    prepared.worker.keep_checkpoints_with(courier.clone());
     let shift = Shift::new(posting, brief.priority, prepared, outbox, inlet.socket.clone());
     node.tell(Event::Prepared(id, Box::new(shift)));
 
@@ -59,11 +62,12 @@ fn take_part(
             let _ = socket.shutdown(Shutdown::Both);
         }
     })?;
-    let mut unpacker = Unpacker { node, id, route, plan, shared: FxHashMap::default() };
+    let mut unpacker = Unpacker { node, id, route, plan, courier, shared: FxHashMap::default() };
     loop {
         match inlet.receive()? {
             ToWorker::Order(order) => unpacker.unpack(order)?,
             ToWorker::Send { digest, to_store } => pushes.send((digest, to_store))?,
+            ToWorker::Periods(all) => unpacker.courier.periods().replace(all),
             ToWorker::End(why) => {
                 node.tell(Event::Told(id, ToWorker::End(None)));
                 return Ok(why.map(|why| Refusal { why, may_pass: false }));
@@ -169,6 +173,7 @@ struct Unpacker<'a> {
     node: &'a Arc<Node>,
     id: ShiftId,
     route: Arc<Route>,
+    courier: Arc<Courier>,
     plan: Arc<Plan>,
     /// Each with the files that it needs.
     shared: FxHashMap<u32, (Arg, Vec<Digest>)>,
@@ -176,7 +181,9 @@ struct Unpacker<'a> {
 
 impl Unpacker<'_> {
     fn unpack(&mut self, order: Order) -> Result<()> {
-        let Order { mut task, shared, newly_shared, no_longer_shared, holders } = order;
+        let Order { mut task, shared, newly_shared, no_longer_shared, holders, checkpoints } =
+            order;
+        self.courier.expect(checkpoints);
         no_longer_shared.iter().for_each(|number| _ = self.shared.remove(number));
         for (number, mut arg) in newly_shared {
             let mut needs = FxHashSet::default();

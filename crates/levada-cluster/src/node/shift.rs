@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// So much of the end of a running activation's log is shown on the coordinator.
 const LIVE_LOG_BYTES: usize = 64 << 10;
@@ -211,6 +211,18 @@ impl Shift {
         self.running
             .iter()
             .for_each(|(&id, running)| self.prepared.worker.cancel(running.slot, id));
+    }
+
+    pub fn suspend_savers(&self, grace: Duration) {
+        let worker = &self.prepared.worker;
+        let savers =
+            self.running.iter().filter(|(_, running)| worker.is_able_to_save(running.slot));
+        savers.for_each(|(&id, running)| worker.suspend(running.slot, id, grace));
+    }
+
+    pub fn suspend_running(&self, grace: Duration) {
+        let worker = &self.prepared.worker;
+        self.running.iter().for_each(|(&id, running)| worker.suspend(running.slot, id, grace));
     }
 
     pub fn forward_live_logs(&mut self) {

@@ -9,7 +9,7 @@ use crate::home::Lock;
 use crate::preparation::{Purpose, machines, prepare, warnings};
 use crate::scribe::Scribe;
 use crate::sources::{self, Sources};
-use crate::{Error, Home, Observer, Options, Outcome, ResultChanges, results};
+use crate::{Checkpoints, Error, Home, Observer, Options, Outcome, ResultChanges, results};
 use anyhow::{Context as _, Result};
 use levada_core::{Core, Machines, Setup};
 use levada_journal::{Group, Journal, Progress};
@@ -70,8 +70,13 @@ pub fn run(
     let earlier = session.earlier_progress(past.as_ref(), run).map_err(Error::Fault)?;
     let earlier_seconds = taken_over.and(earlier.as_ref()).map_or(0.0, |earlier| earlier.seconds);
     progress.workers = earlier.map(|earlier| earlier.workers).unwrap_or_default();
-    let crew = session.enlist(run, &identities, &store, scratch.path(), &progress, &outbox);
-    let hands = Hands::new(worker, crew.map_err(Error::Invalid)?, interrupted.clone());
+    let own = (run, taken_over.is_some());
+    let checkpoints = Checkpoints::open((plan, &identities), home, options, own, outbox.clone())
+        .map_err(Error::Fault)?;
+    let kept = (&store, &checkpoints);
+    let crew = session.enlist(run, &identities, kept, scratch.path(), &progress, &outbox);
+    let hands =
+        Hands::new(worker, crew.map_err(Error::Invalid)?, checkpoints.clone(), interrupted.clone());
     let begin = |mut journal: Journal| {
         let micros = wall_clock.duration_since(SystemTime::UNIX_EPOCH)?.as_micros() as u64;
         let begun =
@@ -130,6 +135,7 @@ pub fn run(
     if let Some(error) = harvest.error {
         return Err(error);
     }
+    checkpoints.note_durable();
     let is_done = progress.status == RunStatus::Done && options.until.is_empty();
     let next_deadline = desk.filter(|_| !options.dry_run).map(|desk| desk.close(is_done));
     let next_deadline = next_deadline.transpose().map_err(Error::Fault)?.flatten();

@@ -75,6 +75,8 @@ pub struct StepDescription {
     pub start: Option<Needs>,
     pub call: Needs,
     pub finish: Option<Needs>,
+    /// It answers [`Part::Save`] and [`Part::Restore`].
+    pub saves: bool,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub python: Value,
 }
@@ -104,6 +106,9 @@ pub struct NeededInput {
 pub struct Load {
     /// The folder for outputs that are files.
     pub outbox: String,
+    /// The folder that an instance's state is saved to and restored from.
+    #[serde(default)]
+    pub state: String,
     /// A person runs it: the requests come from a file, and nothing answers a fetch.
     pub by_hand: bool,
     pub steps: Vec<LoadedStep>,
@@ -125,6 +130,10 @@ pub enum Part {
     Start,
     Call,
     Finish,
+    /// Between calls: writes the instance's state to [`Load::state`], which is empty.
+    Save,
+    /// In place of `Start`: makes an instance of what lies there.
+    Restore,
 }
 
 /// The table has `count` sizes for each column that is not held, and the payload their bytes.

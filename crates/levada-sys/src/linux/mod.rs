@@ -1,3 +1,4 @@
+mod asking;
 mod child;
 mod files;
 mod machine;
@@ -9,6 +10,7 @@ mod socket;
 mod spawn;
 mod strays;
 
+pub use asking::ask_to_save;
 pub use child::{Child, Exit, Group, Status, describe_signal};
 pub use files::*;
 pub use machine::{gpus, host_name, out_of_memory_kills, total_memory, user_name};

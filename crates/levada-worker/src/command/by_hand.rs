@@ -55,6 +55,7 @@ impl Command {
         let mut variables =
             self.environment.variables_without_secrets(context, settings.cpus, &gpus, &bins)?;
         self.set_memory(settings.memory, &mut variables)?;
+        self.set_up_desk(&work, &mut variables)?;
         let deliveries = identity::as_files(&self.deliveries);
         self.stage(activation, &deliveries, &mut reader, &work, &mut variables)?;
         Ok(variables)

@@ -32,7 +32,8 @@ impl Check {
             placed_as: None,
             optional: false,
         };
-        let step = Step { bindings: vec![out], ..step.clone() };
+        let mut step = Step { bindings: vec![out], ..step.clone() };
+        step.settings.checkpoint = None;
         let mut command = Command::new(id, step, text, python_bin, context, programs)?;
         command.deliveries = vec![Delivery::FileAndStandardInput];
         let names_key = |text: &str| mentions::names(text).any(|name| name == "key");

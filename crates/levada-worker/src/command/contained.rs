@@ -12,6 +12,7 @@ const BIN: &str = "/.levada/bin";
 /// the image does not know.
 const START: &str = r#"[ -d "$1" ] && export PATH="$1:$PATH"
 [ "$HOME" = / ] && export HOME=/tmp
+[ -n "$3" ] && export LEVADA_CHECKPOINT="$3"
 command -v bash >/dev/null && exec bash --norc -euo pipefail -c -- "$2"
 (set -o pipefail) 2>/dev/null && exec /bin/sh -euo pipefail -c -- "$2"
 echo 'the image has no bash, and its sh lacks `pipefail`; add bash to the image' >&2
@@ -31,8 +32,13 @@ impl Command {
         let mut mounts = vec![Mount::writable(work, work)];
         mounts.extend(inputs.map(|inputs| Mount::read_only(&inputs, &inputs)));
         mounts.extend(bin.map(|bin| Mount::read_only(bin, BIN)));
+        let desk = self.desk(work);
+        mounts.extend(desk.iter().map(|desk| Mount::writable(&desk.root, &desk.root)));
+        let mut command =
+            Vec::from(["/bin/sh", "-c", START, "sh", BIN, &self.text].map(Into::into));
+        command.extend(desk.map(|desk| desk.directory.into_os_string()));
         act(&Request {
-            command: &["/bin/sh", "-c", START, "sh", BIN, &self.text].map(Into::into),
+            command: &command,
             uses_entrypoint: false,
             mounts: &mounts,
             folder: work,

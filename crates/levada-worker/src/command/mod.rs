@@ -13,6 +13,7 @@ mod named_files;
 pub mod plain;
 mod programs;
 mod python_path;
+mod saving;
 mod stage;
 mod withheld;
 
@@ -25,6 +26,8 @@ pub use programs::Programs;
 
 use crate::Context;
 use crate::advice::explain_unset_variable;
+use crate::attempts::{and_cleared, one_by_one};
+use crate::checkpoint::Terms;
 use crate::container::Image;
 use crate::environment::{Environment, MEMORY, Variables};
 use crate::log::{Log, redact_text};
@@ -42,7 +45,6 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
 
 /// A step that is ready to run.
 pub struct Command {
@@ -100,37 +102,25 @@ impl Command {
         &self.step.name
     }
 
-    pub fn run(&self, context: &Context, slot: &Slot, task: &Task) -> Result<Vec<Attempt>> {
-        let began = Instant::now();
-        let mut bench = self.bench(context, slot, task)?;
-        let mut attempts = Vec::new();
-        for (at, activation) in task.activations.iter().enumerate() {
-            if slot.is_cancelled() || (!attempts.is_empty() && began.elapsed() >= task.budget) {
-                break;
-            }
-            let (started, clock) = (SystemTime::UNIX_EPOCH.elapsed(), Instant::now());
-            let secrets = &self.environment.secret_values;
-            let mut log = Log::new(context, self.id, &activation.key, secrets);
-            let mut peak_memory = 0;
-            let outcome = self.attempt(&mut bench, activation, &mut log, &mut peak_memory);
+    pub fn run(
+        &self,
+        context: &Context,
+        slot: &Slot,
+        task: &Task,
+        checkpoints: Option<Terms>,
+    ) -> Result<Vec<Attempt>> {
+        let (mut bench, secrets) =
+            (self.bench(context, slot, task)?, &self.environment.secret_values);
+        let attempts = one_by_one(context, slot, task, secrets, |at, log, peak_memory| {
+            let activation = &task.activations[at];
+            let outcome = match checkpoints {
+                Some(terms) => self.attempt_saving(terms, &mut bench, activation, log, peak_memory),
+                None => self.attempt(&mut bench, activation, log, peak_memory),
+            };
             let next = task.activations.get(at + 1);
             let spared = next.map(|next| self.input_folders(next, &bench.folder.path));
-            let emptied = bench.folder.empty(&spared.unwrap_or_default());
-            let result = match outcome {
-                Ok(outputs) => Ok(outputs),
-                Err(Stop::Failed(failure)) => Err(failure),
-                Err(Stop::Cancelled) => break,
-                Err(Stop::Fatal(error)) => return Err(error),
-            };
-            emptied?;
-            attempts.push(Attempt {
-                started: started.unwrap_or_default().as_micros() as u64,
-                nanos: clock.elapsed().as_nanos() as u64,
-                peak_memory,
-                log: log.finish()?,
-                result,
-            });
-        }
+            and_cleared(outcome, bench.folder.empty(&spared.unwrap_or_default()))
+        })?;
         if attempts.len() < task.activations.len() {
             bench.folder.empty(&[])?;
         }
@@ -197,6 +187,7 @@ impl Command {
             return Err(Stop::invalid(lack.clone()));
         }
         let variables = variables.as_mut().map_err(|failure| failure.clone())?;
+        self.set_up_desk(&folder.path, variables)?;
         let staged = self.stage(activation, &self.deliveries, reader, &folder.path, variables)?;
         let keeps_stdout = self.out.iter().any(|part| part.what == Collected::Stdout);
         let spill = keeps_stdout.then(|| slot.folder.join("stdout"));

@@ -70,7 +70,7 @@ impl NamedFiles {
 
 impl Before<'_> {
     /// One for each file that has bytes, and has stayed as it was.
-    pub fn facts(self, digests: &FileDigests) -> Vec<Fact> {
+    pub fn facts(&self, digests: &FileDigests) -> Vec<Fact> {
         let Self(files, stamps) = self;
         let fact = |((path, is_written), before): (&(String, AtomicBool), Option<Stamp>)| {
             let file = regular(path);
@@ -81,7 +81,7 @@ impl Before<'_> {
             let value = digests.of(Path::new(path), &file, &files.project)?.to_string();
             (stamp(path) == before).then(|| Fact { name: format!("{FACT_PREFIX}{path}"), value })
         };
-        files.paths.iter().zip(stamps).filter_map(fact).collect()
+        files.paths.iter().zip(stamps.iter().copied()).filter_map(fact).collect()
     }
 }
 

@@ -7,6 +7,7 @@ mod shelf;
 mod workplace;
 
 use crate::Context;
+use crate::attempts::{and_cleared, one_by_one};
 use crate::command::{NamedFiles, Programs};
 use crate::container::Image;
 use crate::environment::{Environment, find_program};
@@ -19,17 +20,15 @@ use levada_cwl::value::Files;
 use levada_cwl::{Operation, Progress, Tool};
 use levada_model::plan::Step;
 use levada_model::record::{Attempt, Outputs};
-use levada_model::{Activation, Fact, Identity, Place, Stamp, StepId, Task};
+use levada_model::{Activation, Fact, Identity, Place, Stamp, Task};
 use shelf::{StoreFault, StoreShelf};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::{Instant, SystemTime};
 use workplace::Workplace;
 
 const SOURCE_FACT: &str = "passed on ";
 
 pub struct CwlStep {
-    id: StepId,
     step: Step,
     operation: Operation,
     environment: Environment,
@@ -55,7 +54,7 @@ fn refusal(error: anyhow::Error) -> Stop {
 }
 
 impl CwlStep {
-    pub fn prepare(id: StepId, step: &Step, operation: &str, image: Option<Image>) -> Result<Self> {
+    pub fn prepare(step: &Step, operation: &str, image: Option<Image>) -> Result<Self> {
         let (operation, environment) =
             (Operation::parse(operation)?, Environment::new(step, &BTreeSet::new()));
         let tool =
@@ -72,7 +71,7 @@ impl CwlStep {
             NamedFiles::new(&text, &environment, &step.dir)
         });
         let (step, named_files) = (step.clone(), named_files.unwrap_or_default());
-        Ok(Self { id, step, operation, environment, image, program, named_files })
+        Ok(Self { step, operation, environment, image, program, named_files })
     }
 
     pub fn identity(&self, programs: &mut Programs) -> Result<Identity> {
@@ -97,46 +96,20 @@ impl CwlStep {
         slot: &Slot,
         task: &Task,
     ) -> Result<(Vec<Attempt>, Vec<Fact>)> {
-        let (began, store) = (Instant::now(), &*context.store);
-        let (mut attempts, mut shelf) = (Vec::new(), StoreShelf { store, reader: store.reader() });
+        let mut shelf = StoreShelf { store: &context.store, reader: context.store.reader() };
         let (workplace, secrets) = (&mut None, &self.environment.secret_values);
-        for activation in &task.activations {
-            if slot.is_cancelled() || (!attempts.is_empty() && began.elapsed() >= task.budget) {
-                break;
-            }
-            let (started, clock) = (SystemTime::UNIX_EPOCH.elapsed(), Instant::now());
-            let (mut log, mut peak_memory) =
-                (Log::new(context, self.id, &activation.key, secrets), 0);
-            let bench = Bench {
-                context,
-                slot,
-                task,
-                workplace,
-                log: &mut log,
-                peak_memory: &mut peak_memory,
-            };
-            let outcome = self.attempt(bench, activation, &mut Files::new(&mut shelf));
+        let attempts = one_by_one(context, slot, task, secrets, |at, log, peak_memory| {
+            let bench = Bench { context, slot, task, workplace, log, peak_memory };
+            let mut outcome =
+                self.attempt(bench, &task.activations[at], &mut Files::new(&mut shelf));
             let emptied = workplace.as_mut().map_or(Ok(()), Workplace::empty);
-            let result = match outcome {
-                Ok(outputs) => Ok(outputs),
-                Err(Stop::Failed(mut failure)) => {
-                    explain_full_disk(&mut failure, &context.scratch, &log.text());
-                    let clean = redact_text(&failure.message, secrets);
-                    failure.message = format!("{}: {clean}", self.operation.origin);
-                    Err(failure)
-                }
-                Err(Stop::Cancelled) => break,
-                Err(Stop::Fatal(error)) => return Err(error),
-            };
-            emptied?;
-            attempts.push(Attempt {
-                started: started.unwrap_or_default().as_micros() as u64,
-                nanos: clock.elapsed().as_nanos() as u64,
-                peak_memory,
-                log: log.finish()?,
-                result,
-            });
-        }
+            if let Err(Stop::Failed(failure)) = &mut outcome {
+                explain_full_disk(failure, &context.scratch, &log.text());
+                let clean = redact_text(&failure.message, secrets);
+                failure.message = format!("{}: {clean}", self.operation.origin);
+            }
+            and_cleared(outcome, emptied)
+        })?;
         let facts = passed_on(&attempts);
         Ok((attempts, facts))
     }

@@ -20,6 +20,9 @@ use std::path::{Path, PathBuf};
 pub const WORK: &str = "work";
 pub const INBOX: &str = "in";
 pub const OUTBOX: &str = "out";
+/// Also there: an instance's checkpoint, and within that the part that the filter writes.
+pub const CHECKPOINT: &str = "checkpoint";
+pub const STATE: &str = "state";
 
 pub struct Host {
     /// The program's absolute path, or its name in a container, then its arguments.
@@ -102,7 +105,9 @@ impl Host {
 
     pub fn load(&self, folder: &Path, by_hand: bool) -> Result<Frame<Request>> {
         let (outbox, steps) = (path_text(&folder.join(OUTBOX))?, self.steps.clone());
-        Ok(Frame::new(Request::Load(Load { outbox, by_hand, steps, python: self.python.clone() })))
+        let (state, python) =
+            (path_text(&folder.join(CHECKPOINT).join(STATE))?, self.python.clone());
+        Ok(Frame::new(Request::Load(Load { outbox, state, by_hand, steps, python })))
     }
 
     /// A process that is yet to be loaded.

@@ -39,7 +39,7 @@ pub fn described(
     (host_at, host): (usize, &Host),
     description: StepDescription,
 ) -> Result<(Described, Fields)> {
-    let StepDescription { error, start, call, finish, .. } = description;
+    let StepDescription { error, start, call, finish, saves, .. } = description;
     if let Some(error) = error {
         bail!(redact_text(&error, &host.environment.secret_values));
     }
@@ -85,7 +85,8 @@ pub fn described(
     };
     let identity =
         Identity { ingredients, sees_key, sees_meta, bindings, stateful: start.is_some() };
-    Ok((Described { host: host_at, identity, start, call, finish, defaulted: Vec::new() }, params))
+    let (saves, defaulted) = (saves || !host.python.is_null(), Vec::new());
+    Ok((Described { host: host_at, identity, start, call, finish, saves, defaulted }, params))
 }
 
 fn takes(step: &Step, part: Part, needs: Needs) -> Result<Takes> {

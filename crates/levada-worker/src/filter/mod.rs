@@ -7,6 +7,7 @@ mod copies;
 mod facts;
 mod host;
 mod identity;
+mod instance;
 mod launch;
 pub mod pip;
 mod prepare;
@@ -22,6 +23,7 @@ pub use run::attempt_since;
 
 use crate::Context;
 use crate::by_hand::Script;
+use crate::checkpoint::Terms;
 use crate::slot::Slot;
 use crate::stop::Stop;
 use anyhow::{Result, anyhow};
@@ -55,6 +57,8 @@ struct Described {
     start: Option<Takes>,
     call: Takes,
     finish: Option<Takes>,
+    /// It can save an instance's state, and restore it.
+    saves: bool,
     /// The arguments that are left at their defaults.
     defaulted: Vec<String>,
 }
@@ -107,11 +111,12 @@ impl Filters {
         slot: &Slot,
         processes: &mut Processes,
         task: &Task,
+        checkpoints: Option<Terms>,
     ) -> Result<(Vec<Attempt>, Vec<Fact>)> {
         let job = self.job(context, task.step)?;
         let place = (job.described.host, task.cpus);
         let mut process = processes.0.remove(&place).filter(|process| process.gpus == task.gpus);
-        let done = run::run(job, &self.facts, slot, &mut process, task);
+        let done = run::run(job, &self.facts, slot, &mut process, task, checkpoints);
         processes.0.extend(process.map(|process| (place, process)));
         done
     }

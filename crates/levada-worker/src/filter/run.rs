@@ -3,14 +3,16 @@
 use super::answer::Answer;
 use super::facts::Facts;
 use super::host::OUTBOX;
+use super::instance::{Instance, Mishaps};
 use super::prints::Prints;
 use super::process::{Deadline, Link, Process};
 use super::request::Stager;
 use super::{Job, Stop, Takes};
+use crate::checkpoint::Terms;
 use crate::log::redact_text;
 use crate::slot::Slot;
 use anyhow::Result;
-use levada_filter::protocol::{Frame, Part, Reply};
+use levada_filter::protocol::{Frame, Reply};
 use levada_model::record::{Attempt, Failure, Outputs};
 use levada_model::{Activation, Fact, Task};
 use std::collections::BTreeSet;
@@ -25,9 +27,11 @@ pub fn run(
     slot: &Slot,
     process: &mut Option<Process>,
     task: &Task,
+    checkpoints: Option<Terms>,
 ) -> Result<(Vec<Attempt>, Vec<Fact>)> {
     let began = Instant::now();
-    let mut run = Run { job, slot, task, attempts: Vec::new(), observed: BTreeSet::new() };
+    let (attempts, observed, mishaps) = Default::default();
+    let mut run = Run { job, slot, task, checkpoints, attempts, observed, mishaps };
     // Up to here, one of the activations is known to end the process.
     let mut suspects = 0;
     process.take_if(|process| !process.is_alive());
@@ -68,8 +72,10 @@ struct Run<'a> {
     job: Job<'a>,
     slot: &'a Slot,
     task: &'a Task,
+    checkpoints: Option<Terms<'a>>,
     attempts: Vec<Attempt>,
     observed: BTreeSet<Fact>,
+    mishaps: Mishaps,
 }
 
 /// The process is of no further use.
@@ -125,7 +131,9 @@ impl<'a> Run<'a> {
                 None => session.request(&described.call, batch, budget, &mut prints),
                 Some(start) => {
                     let singly = is_suspect || step.settings.timeout.is_some();
-                    Ok(vec![session.instance(start, &batch[0], singly, &mut prints)?])
+                    let saving = (self.checkpoints, &mut self.mishaps);
+                    let instance = Instance::new(session, &mut prints, saving, &batch[0]);
+                    Ok(vec![instance.run(start, singly)?])
                 }
             }
         });
@@ -138,6 +146,9 @@ impl<'a> Run<'a> {
             Err(Stop::Fatal(error)) => return Err(error),
             Err(Stop::Cancelled) => return Ok(Some(Loss { suspects: 0 })),
             Err(_) if self.slot.is_cancelled() => return Ok(Some(Loss { suspects: 0 })),
+            Err(_) if std::mem::take(&mut self.mishaps.is_at_checkpoint) => {
+                return Ok(Some(Loss { suspects: usize::from(is_suspect) }));
+            }
             Err(_) if session.calls_in_flight > 1 => {
                 return Ok(Some(Loss { suspects: batch.len() }));
             }
@@ -155,12 +166,12 @@ impl<'a> Run<'a> {
 }
 
 /// One task's use of one process.
-struct Session<'a, 'p> {
-    job: Job<'a>,
+pub struct Session<'a, 'p> {
+    pub job: Job<'a>,
     facts: &'a Facts,
-    process: &'p mut Process,
-    stager: Stager<'a>,
-    deadline: Option<Deadline>,
+    pub process: &'p mut Process,
+    pub stager: Stager<'a>,
+    pub deadline: Option<Deadline>,
     calls_in_flight: usize,
     /// As it was when the process was given up.
     peak_memory: u64,
@@ -196,7 +207,7 @@ impl<'a, 'p> Session<'a, 'p> {
     }
 
     /// Returns an attempt for each of the first calls.
-    fn request(
+    pub fn request(
         &mut self,
         takes: &'a Takes,
         calls: &'a [Activation],
@@ -242,52 +253,6 @@ impl<'a, 'p> Session<'a, 'p> {
             self.process.held.insert(id.0, answer.held);
         }
         Ok(answer.attempts)
-    }
-
-    /// Starts an instance, feeds it and finishes it. Its first failure is the whole attempt's.
-    fn instance(
-        &mut self,
-        start: &'a Takes,
-        instance: &'a Activation,
-        singly: bool,
-        prints: &mut Prints,
-    ) -> Result<Attempt, Stop> {
-        let (began, described) = (Instant::now(), self.job.described);
-        let itself = std::slice::from_ref(instance);
-        let finish = described.finish.as_ref().map(|finish| (finish, itself));
-        let mut outputs = Outputs::new();
-        self.stager.instance = Some(instance);
-        for (takes, calls) in
-            [(start, itself), (&described.call, &instance.feed)].into_iter().chain(finish)
-        {
-            let is_feed = takes.part == Part::Call;
-            let blame = |at: usize, mut failure: Box<Failure>| {
-                if is_feed {
-                    failure.message = format!("on `{}`: {}", calls[at].key, failure.message);
-                }
-                failure
-            };
-            let mut at = 0;
-            while at < calls.len() {
-                let count = if singly { 1 } else { self.stager.fitting(takes, &calls[at..]) };
-                let ended = match self.request(takes, &calls[at..at + count], Duration::MAX, prints)
-                {
-                    Err(Stop::Failed(failure)) => return Err(blame(at, failure).into()),
-                    ended => ended?,
-                };
-                for attempt in ended {
-                    match attempt.result {
-                        Ok(made) => outputs.extend(made.into_iter().map(|mut output| {
-                            output.call = is_feed.then_some(at as u32);
-                            output
-                        })),
-                        Err(failure) => return Ok(attempt_since(began, Err(blame(at, failure)))),
-                    }
-                    at += 1;
-                }
-            }
-        }
-        Ok(attempt_since(began, Ok(outputs)))
     }
 }
 

@@ -108,12 +108,14 @@ impl Floor {
     fn obey(&mut self, id: ShiftId, message: ToWorker) {
         let (Some(shift), depot) = (self.shifts.get_mut(&id), &self.node.depot) else { return };
         match message {
-            ToWorker::Cancel(task) => {
-                shift
-                    .running
-                    .get(&task)
-                    .into_iter()
-                    .for_each(|it| shift.prepared.worker.cancel(it.slot, task));
+            ToWorker::Cancel(task) | ToWorker::Suspend(task, _) => {
+                match (shift.running.get(&task), &shift.prepared.worker, message) {
+                    (Some(it), worker, ToWorker::Suspend(_, grace)) => {
+                        worker.suspend(it.slot, task, grace)
+                    }
+                    (Some(it), worker, _) => worker.cancel(it.slot, task),
+                    (None, ..) => {}
+                }
                 shift.give_back_waiting(depot, |waiting| waiting.task.id == task);
                 if shift.parked.extract_if(.., |parked| parked.id == task).count() > 0 {
                     shift.give_back(task, depot);
@@ -134,7 +136,7 @@ impl Floor {
                     |it: &&mut Shift| it.posting.run == posting.run || it.posting.epoch == 0;
                 self.shifts.values_mut().filter(is_of_run).for_each(|shift| shift.dismiss(depot));
             }
-            ToWorker::Order(_) | ToWorker::Send { .. } => {}
+            ToWorker::Order(_) | ToWorker::Send { .. } | ToWorker::Periods(_) => {}
         }
     }
 
@@ -216,10 +218,21 @@ impl Floor {
         }
     }
 
-    /// The same, but what it runs is killed and reported as lost.
-    pub fn abort(&mut self, why: String) {
+    pub fn checkpoint_cost(&self) -> Duration {
+        self.node.couriers.highest_cost()
+    }
+
+    /// What takes checkpoints has so long to take one, and is then reported as lost.
+    pub fn save_and_leave(&mut self, why: String, grace: Duration) {
         self.drain("it must stop");
-        self.shifts.values().for_each(Shift::cancel_running);
+        self.shifts.values().for_each(|shift| shift.suspend_savers(grace));
+        self.abortion = Some(why);
+    }
+
+    /// The same, and all else that it runs is killed and reported as lost.
+    pub fn abort(&mut self, why: String, grace: Duration) {
+        self.drain("it must stop");
+        self.shifts.values().for_each(|shift| shift.suspend_running(grace));
         self.abortion = Some(why);
     }
 }

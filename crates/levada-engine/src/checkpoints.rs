@@ -1,0 +1,198 @@
+//! A run's checkpoints, where it is coordinated: keeping them, and dropping those that are spent.
+
+use crate::driver::Message;
+use crate::{Home, Observer, Options};
+use anyhow::Result;
+use levada_core::{Core, Event};
+use levada_model::checkpoint::{Happened, Manifest, Name, Notice, Schedule};
+use levada_model::record::{Cause, RunId};
+use levada_model::{Activation, Content, Identity, Plan, Report, StepId, Task};
+use levada_store::{Damaged, Draft, Vault};
+use levada_worker::checkpoint::{Keeper, Periods, unpack};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+/// A step says no more than so many different things about its checkpoints.
+const TROUBLES_TOLD: usize = 5;
+
+pub struct Checkpoints {
+    vault: Vault,
+    run: RunId,
+    plan: Arc<Plan>,
+    outbox: Sender<Message>,
+    periods: Periods,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// So that an activation with no checkpoint costs no look at the vault.
+    stored: BTreeSet<Name>,
+    /// Those of activations that have succeeded, and of these the ones whose records the journal
+    /// has been given.
+    spent: Vec<Name>,
+    submitted: Vec<Name>,
+    troubles: BTreeSet<(String, String)>,
+}
+
+impl Checkpoints {
+    /// `--force` starts its steps afresh, though not again when another server takes over.
+    pub(crate) fn open(
+        (plan, identities): (&Arc<Plan>, &[Identity]),
+        home: &Home,
+        options: &Options,
+        (run, is_taken_over): (RunId, bool),
+        outbox: Sender<Message>,
+    ) -> Result<Arc<Self>> {
+        let (vault, mut state) = (home.vault(), State::default());
+        let mut steps = plan.steps.iter().zip(identities);
+        if !options.dry_run && steps.any(|(step, identity)| Schedule::of(step, identity).is_some())
+        {
+            state.stored = vault.sizes()?.into_keys().collect();
+        }
+        let (plan, periods, state) = (plan.clone(), Periods::default(), Mutex::new(state));
+        let checkpoints = Self { vault, run, plan, outbox, periods, state };
+        let forced = Vec::from_iter(options.force.iter().map(|&id| &checkpoints.plan[id].name));
+        if !forced.is_empty() {
+            let stored = checkpoints.state.lock().stored.clone();
+            let manifests = stored.into_iter().filter_map(|name| checkpoints.find(name).ok()?);
+            let is_own = |manifest: &Manifest| is_taken_over && manifest.run == run;
+            let doomed = manifests.filter(|it| forced.contains(&&it.step) && !is_own(it));
+            doomed.for_each(|manifest| checkpoints.discard(manifest.name));
+        }
+        Ok(Arc::new(checkpoints))
+    }
+
+    /// The checkpoints that a task's activations have, each with the activation's position.
+    pub fn names_in<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = (usize, Name)> + 'a {
+        let (step, has_any) = (&self.plan[task.step], !self.state.lock().stored.is_empty());
+        let activations = if has_any { &task.activations[..] } else { &[] };
+        let may_have = move |it: &(_, &Activation)| {
+            step.settings.checkpoint.is_some() || !it.1.feed.is_empty()
+        };
+        let names = activations
+            .iter()
+            .enumerate()
+            .filter(may_have)
+            .map(move |(at, it)| (at, Name::of(step, it)));
+        names.filter(|(_, name)| self.has(*name))
+    }
+
+    fn has(&self, name: Name) -> bool {
+        self.state.lock().stored.contains(&name)
+    }
+
+    /// One of a checkpoint's files.
+    pub fn open_file(&self, name: Name, content: &Content) -> Result<File> {
+        self.unless_damaged(name, self.vault.open(name, content))
+    }
+
+    /// `fill` adds the files that the draft lacks.
+    pub fn store(
+        &self,
+        mut manifest: Manifest,
+        fill: impl FnOnce(&mut Draft) -> Result<()>,
+    ) -> Result<()> {
+        manifest.run = self.run;
+        let mut draft = self.vault.draft(&manifest)?;
+        self.state.lock().stored.insert(manifest.name);
+        fill(&mut draft)?;
+        draft.commit()
+    }
+
+    /// A damaged file would pass for the same file of the next checkpoint, so it has to go.
+    fn unless_damaged<T>(&self, name: Name, read: Result<T>) -> Result<T> {
+        if read.as_ref().is_err_and(|error| error.is::<Damaged>()) {
+            self.discard(name);
+        }
+        read
+    }
+
+    /// What cannot be removed is left to `gc`.
+    fn discard(&self, name: Name) {
+        self.state.lock().stored.remove(&name);
+        let _ = self.vault.remove(name);
+    }
+
+    pub(crate) fn set_period(&self, step: StepId, period: Option<Duration>) {
+        self.periods.set(&self.plan[step].name, period);
+    }
+
+    pub(crate) fn heed(&self, notice: &Notice, core: &mut Core, observer: &mut dyn Observer) {
+        let Notice { step, key, fingerprint, what } = notice;
+        let of_key = if key.as_str().is_empty() { String::new() } else { format!(" on `{key}`") };
+        match what {
+            Happened::Saved { is_progress: true, .. } => {
+                core.handle(Event::Checkpointed(*fingerprint))
+            }
+            Happened::Saved { .. } => {}
+            Happened::Restored { .. } => {
+                observer.note(&format!("step `{step}`{of_key} resumes from a checkpoint"))
+            }
+            Happened::Trouble(text) => {
+                let told = &mut self.state.lock().troubles;
+                let has_room = told.iter().filter(|it| it.0 == *step).count() < TROUBLES_TOLD;
+                if has_room && told.insert((step.clone(), text.clone())) {
+                    observer.warn(&format!("step `{step}`{of_key} {text}"));
+                }
+            }
+        }
+    }
+
+    /// What led to outputs that `check:` refused would lead to them again.
+    pub(crate) fn note_report(&self, Report { task, attempts, .. }: &Report) {
+        for (at, name) in self.names_in(task).filter(|(at, _)| *at < attempts.len()) {
+            match &attempts[at].result {
+                Ok(_) => self.state.lock().spent.push(name),
+                Err(failure) if failure.cause == Cause::Rejected => self.discard(name),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// The journal has been given the records of all reports so far.
+    pub(crate) fn note_submitted(&self) {
+        let state = &mut *self.state.lock();
+        state.submitted.append(&mut state.spent);
+    }
+
+    /// All that the journal has been given is durable.
+    pub(crate) fn note_durable(&self) {
+        let submitted = std::mem::take(&mut self.state.lock().submitted);
+        submitted.into_iter().for_each(|name| self.discard(name));
+    }
+}
+
+impl Keeper for Checkpoints {
+    fn find(&self, name: Name) -> Result<Option<Manifest>> {
+        if self.has(name) { self.unless_damaged(name, self.vault.manifest(name)) } else { Ok(None) }
+    }
+
+    fn fetch(&self, manifest: &Manifest, folder: &Path) -> Result<()> {
+        unpack(manifest, folder, |content, target| {
+            Ok(std::io::copy(&mut self.open_file(manifest.name, content)?, target).map(drop)?)
+        })
+    }
+
+    fn save(&self, manifest: Manifest, folder: &Path) -> Result<()> {
+        self.store(manifest, |draft| {
+            draft.lacking.clone().into_iter().try_for_each(|(path, content)| {
+                let mut source = fs_err::File::open(folder.join(path))?;
+                draft.add(content, |target| Ok(std::io::copy(source.file_mut(), target).map(drop)?))
+            })
+        })
+    }
+
+    fn tell(&self, notice: Notice) {
+        let _ = self.outbox.send(Message::Checkpoint(notice));
+    }
+
+    fn periods(&self) -> &Periods {
+        &self.periods
+    }
+}

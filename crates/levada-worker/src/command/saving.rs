@@ -1,0 +1,170 @@
+//! A command's checkpoints: its directory, the requests to save, and its word that it has.
+
+use super::{Bench, Command, Stop};
+use crate::checkpoint::{RESUMED, Saver, Terms};
+use crate::environment::Variables;
+use crate::log::Log;
+use crate::staging::remove_by_force;
+use anyhow::Result;
+use levada_model::checkpoint::Schedule;
+use levada_model::record::{Cause, Failure, Outputs};
+use levada_model::{Activation, Stamp};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+const VARIABLE: &str = "checkpoint";
+/// Has the same value, and marks the command's processes. A container's shell sets it, since the
+/// runtime's own processes must not have it.
+const MARK: &str = "LEVADA_CHECKPOINT";
+/// How often the command's word is looked for, and how often while it is awaited.
+const GLANCE: Duration = Duration::from_millis(50);
+const KEEN_GLANCE: Duration = Duration::from_millis(5);
+/// How often a process that handles the signal is looked for, while there is none.
+const SEARCH: Duration = Duration::from_millis(500);
+/// A request that is not answered is repeated, since a signal can be missed.
+const REPETITION: Duration = Duration::from_secs(300);
+
+/// The files through which the command and the worker talk. All lie in `root`.
+pub struct Desk {
+    pub root: PathBuf,
+    pub directory: PathBuf,
+    wanted: PathBuf,
+    saved: PathBuf,
+}
+
+impl Desk {
+    /// It lies beside the command's working directory.
+    pub fn beside(work: &Path) -> Self {
+        let root = work.with_file_name("saving");
+        let [directory, wanted, saved] =
+            ["checkpoint", "checkpoint.wanted", "checkpoint.saved"].map(|name| root.join(name));
+        Self { root, directory, wanted, saved }
+    }
+}
+
+impl Command {
+    pub(super) fn desk(&self, work: &Path) -> Option<Desk> {
+        let schedule = self.step.settings.checkpoint;
+        schedule.filter(|&it| it != Schedule::Off).map(|_| Desk::beside(work))
+    }
+
+    /// Gives the command an empty directory, if it takes checkpoints.
+    pub(super) fn set_up_desk(&self, work: &Path, variables: &mut Variables) -> Result<(), Stop> {
+        let Some(Desk { directory, .. }) = self.desk(work) else { return Ok(()) };
+        fs_err::create_dir_all(&directory)?;
+        let is_taken = self.step.params.contains_key(VARIABLE)
+            || self.step.settings.env.contains_key(VARIABLE)
+            || self.step.bindings.iter().any(|binding| binding.name == VARIABLE);
+        let names = [(!is_taken).then_some(VARIABLE), self.image.is_none().then_some(MARK)];
+        for name in names.into_iter().flatten() {
+            variables.set(name, directory.as_os_str().as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// An attempt that starts from the last checkpoint. A thread takes the new ones, so that the
+    /// command's output is still read and its `timeout` still holds while one is stored.
+    pub(super) fn attempt_saving(
+        &self,
+        terms: Terms,
+        bench: &mut Bench,
+        activation: &Activation,
+        log: &mut Log,
+        peak_memory: &mut u64,
+    ) -> Result<Outputs, Stop> {
+        let (desk, mut saver) = (
+            Desk::beside(&bench.folder.path),
+            Saver::new(terms, activation, &self.environment.secret_values),
+        );
+        let resumed = saver.fetch(&desk.directory);
+        if let Some(manifest) = &resumed {
+            saver.note_restored(manifest);
+            log.push(RESUMED);
+        }
+        let mut warden = Warden { desk: &desk, saver, request: None };
+        let mut outcome = std::thread::scope(|scope| {
+            let (running, ended) = channel::<()>();
+            let builder = std::thread::Builder::new().name("checkpoints".into());
+            builder.spawn_scoped(scope, || warden.watch(ended))?;
+            let _running = running;
+            self.attempt(bench, activation, log, peak_memory)
+        });
+        if let Err(Stop::Failed(failure)) = &mut outcome {
+            warden.take_if_saved();
+            resumed.inspect(|_| self.hint_at_checkpoint(failure));
+        }
+        remove_by_force(&desk.root)?;
+        outcome
+    }
+
+    fn hint_at_checkpoint(&self, failure: &mut Failure) {
+        if let Cause::Exit(_) = failure.cause {
+            failure.message += &format!(
+                "\nhint: it had resumed from a checkpoint; `--force {}` starts it afresh",
+                self.step.name
+            );
+        }
+    }
+}
+
+struct Warden<'a> {
+    desk: &'a Desk,
+    saver: Saver<'a>,
+    request: Option<Request>,
+}
+
+struct Request {
+    /// When the command last had it.
+    made: Instant,
+    next_signal: Instant,
+}
+
+impl Warden<'_> {
+    fn watch(&mut self, ended: Receiver<()>) {
+        let mut pause = KEEN_GLANCE;
+        while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            if self.take_if_saved() && self.saver.stops_here() {
+                return;
+            }
+            if self.saver.time_until_due().is_zero() {
+                self.ask();
+            }
+            let is_awaited = self.request.as_ref().is_some_and(|it| it.made.elapsed() < SEARCH);
+            pause = if is_awaited { KEEN_GLANCE } else { GLANCE };
+        }
+    }
+
+    fn ask(&mut self) {
+        let now = Instant::now();
+        let request = self.request.get_or_insert_with(|| {
+            let _ = std::fs::write(&self.desk.wanted, "");
+            Request { made: now, next_signal: now }
+        });
+        if now < request.next_signal {
+            return;
+        }
+        let mark = [MARK.as_bytes(), self.desk.directory.as_os_str().as_bytes()].join(&b'=');
+        if levada_sys::ask_to_save(&mark) {
+            *request = Request { made: now, next_signal: now + REPETITION };
+        } else {
+            request.next_signal = now + (now - request.made).clamp(GLANCE, SEARCH * 4);
+        }
+    }
+
+    /// Says whether the command had given its word. That is taken away once all is stored.
+    fn take_if_saved(&mut self) -> bool {
+        let Desk { directory, wanted, saved, .. } = self.desk;
+        let Ok(word) = std::fs::symlink_metadata(saved) else { return false };
+        let began = self.request.take().map_or_else(Instant::now, |request| request.made);
+        let _ = std::fs::remove_file(wanted);
+        let surveyed = self.saver.survey(directory, Some(Stamp::from(&word).changed_ns));
+        let stored = surveyed.and_then(|it| self.saver.save((directory, it), 0, Vec::new(), began));
+        if let Err(error) = stored {
+            self.saver.cannot_save(&format!("{error:#}"));
+        }
+        let _ = remove_by_force(saved);
+        true
+    }
+}
