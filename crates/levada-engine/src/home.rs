@@ -104,10 +104,19 @@ impl Home {
 
     /// Refuses a store outside the home that is another journal's.
     pub(crate) fn claim_store(&self, journal: &Journal) -> Result<()> {
-        if self.backing.is_some() || !self.store.starts_with(&self.root) {
+        if self.has_store_apart() {
             self.store().belong_to(&journal.name()?)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn has_store_apart(&self) -> bool {
+        self.backing.is_some() || !self.store.starts_with(&self.root)
+    }
+
+    /// Of the journal.
+    pub fn location(&self) -> &Location {
+        &self.journal
     }
 
     pub fn store_to_write(&self, writer: WriterId, memory_tier: u64) -> Result<Store> {

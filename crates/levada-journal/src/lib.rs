@@ -2,6 +2,7 @@
 //! `migrations/`, and all that differs between the two is in `db/`.
 
 mod access;
+mod backup;
 mod connection;
 mod db;
 mod elements;

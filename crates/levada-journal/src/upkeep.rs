@@ -22,6 +22,10 @@ pub struct UpkeepTurn {
 }
 
 impl UpkeepTurn {
+    pub(crate) fn take(db: &Db, turn: Turn) -> Result<Self> {
+        Ok(Self { holder: db.hold_turn(turn)?, is_lost: Cell::new(false) })
+    }
+
     /// Fails if the turn has ended with its connection, so that a run may have begun unseen.
     pub fn confirm(&self) -> Result<()> {
         let answers = |holder: &Db| holder.finds("SELECT 1", &[]).is_ok();
@@ -36,7 +40,15 @@ impl UpkeepTurn {
 impl Journal {
     /// Waits for it. With SQLite it holds nothing: the lock on the home's folder is the turn.
     pub fn upkeep_turn(&self) -> Result<UpkeepTurn> {
-        Ok(UpkeepTurn { holder: self.db.hold_turn(Turn::Upkeep)?, is_lost: Cell::new(false) })
+        UpkeepTurn::take(&self.db, Turn::Upkeep)
+    }
+
+    /// Returns once no `gc` or `verify` of a shared journal is under way that began before the call.
+    pub fn await_upkeep(&self) -> Result<()> {
+        match self.db {
+            Db::Sqlite(_) => Ok(()),
+            _ => self.db.transaction(Durability::Expendable, |db| db.await_turn(Turn::Upkeep)),
+        }
     }
 
     /// Oldest first. Imported runs have nothing to look after, and are left out.

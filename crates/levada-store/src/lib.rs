@@ -2,6 +2,7 @@
 //! run; large ones are files of their own, synced behind it. With a backing, the folder is a cache.
 
 mod backing;
+mod copying;
 mod holding;
 #[doc(hidden)]
 pub mod layout;

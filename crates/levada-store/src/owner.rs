@@ -38,7 +38,7 @@ impl Store {
         }
     }
 
-    fn owner(&self) -> Result<Option<String>> {
+    pub(crate) fn owner(&self) -> Result<Option<String>> {
         let mark = match &self.mirror {
             Some(mirror) => mirror.backing.read(MARK, 0..MARK_BYTES)?,
             None => match fs_err::read(self.layout.root.join(MARK)) {
@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// Of all that a run could overwrite or a sweep remove.
-    fn is_empty(&self) -> Result<bool> {
+    pub(crate) fn is_empty(&self) -> Result<bool> {
         Ok(match &self.mirror {
             Some(mirror) => {
                 mirror.backing.list("")?.iter().all(|file| Layout::recognise(&file.name).is_none())

@@ -2,6 +2,7 @@
 
 mod access;
 mod args;
+mod backup;
 mod check;
 mod cluster;
 mod cwl;
@@ -69,6 +70,8 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Tasks(args) => tasks::tasks(args, home)?,
         Command::Answer(args) => tasks::answer(args, home)?,
         Command::Signal(args) => tasks::signal::signal(args, home)?,
+        Command::Backup(args) => backup::backup(args, home)?,
+        Command::Restore(args) => backup::restore(args, home)?,
         Command::Gc(args) => upkeep::gc(args, home)?,
         Command::Verify(format) => return upkeep::verify(format, home),
         Command::Users(args) => access::users(args, home)?,

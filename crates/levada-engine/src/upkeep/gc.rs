@@ -43,7 +43,7 @@ struct Standing {
 }
 
 pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
-    let _home_turn = home.upkeep_turn().map_err(Error::Fault)?;
+    let _turns = super::backup::turns_to_sweep(home).map_err(Error::Fault)?;
     let Some(mut journal) = home.journal().map_err(Error::Invalid)? else {
         return Ok(Collected::default());
     };

@@ -1,9 +1,11 @@
 //! Looking after a home between and beside runs: freeing space, and checking the store.
 
+mod backup;
 mod gc;
 mod usage;
 mod verify;
 
+pub use backup::{Copied, backup, restore};
 pub use gc::{Collected, GcOptions, gc};
 pub use verify::{Damage, Verified, verify};
 

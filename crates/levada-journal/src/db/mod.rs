@@ -1,6 +1,7 @@
 //! All that differs between SQLite and PostgreSQL. Queries are written once, with `?1` for values.
 
 mod address;
+pub mod copying;
 mod outage;
 mod postgresql;
 mod sqlite;
@@ -37,6 +38,8 @@ pub enum Turn {
     Stamps,
     Publishing,
     Tasks,
+    /// `gc`, or a backup.
+    Sweeping,
 }
 
 impl Db {

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod access;
+mod backup;
 mod cluster;
 mod cwl;
 mod exchange;
@@ -10,6 +11,7 @@ mod tasks;
 mod web;
 
 pub use access::{ProfileArgs, TokenAction, TokensArgs, UserAction, UsersArgs};
+pub use backup::BackupArgs;
 pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
@@ -80,6 +82,10 @@ pub enum Command {
     Gc(GcArgs),
     /// Check the store against the journal, so that the next run rebuilds what is damaged
     Verify(Format),
+    /// Copy the journal and the store into a new folder, while runs go on
+    Backup(BackupArgs),
+    /// Make a new home from a backup
+    Restore(BackupArgs),
     /// Add other systems' traces to the journal, as past runs
     Import(ImportArgs),
     /// Write a run in a standard format
@@ -141,6 +147,8 @@ impl Command {
             | Self::Gc(GcArgs { format, .. })
             | Self::Worker(WorkerArgs { format, .. })
             | Self::Submit(SubmitArgs { format, .. })
+            | Self::Backup(BackupArgs { format, .. })
+            | Self::Restore(BackupArgs { format, .. })
             | Self::Publish(PublishArgs { format, .. })
             | Self::Workflows(WorkflowsArgs { format, .. })
             | Self::Start(StartArgs { format, .. })
