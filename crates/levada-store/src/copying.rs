@@ -16,7 +16,8 @@ impl Store {
             fs_err::create_dir_all(target.with_file_name(""))?;
             match &self.mirror {
                 Some(mirror) => {
-                    let is_there = mirror.backing.download(name, fs_err::File::create(target)?.file())?;
+                    let is_there =
+                        mirror.backing.download(name, fs_err::File::create(target)?.file())?;
                     ensure!(is_there, "{}{name} was deleted meanwhile", mirror.backing.address());
                 }
                 None => _ = reflink_copy::reflink_or_copy(self.layout.root.join(name), target)?,

@@ -104,7 +104,8 @@ pub(super) fn turns_to_sweep(home: &Home) -> Result<(Option<Lock>, Option<Upkeep
     loop {
         let turn = home.upkeep_turn()?;
         let lock = std::fs::File::options().write(true).open(home.root().join(LOCK));
-        if !lock.is_ok_and(|lock| matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock))) {
+        if !lock.is_ok_and(|lock| matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)))
+        {
             return Ok((turn, sweeping));
         }
         drop(turn);
@@ -117,7 +118,11 @@ pub(super) fn turns_to_sweep(home: &Home) -> Result<(Option<Lock>, Option<Upkeep
 pub fn restore(folder: &Path, home: &Home) -> Result<Copied, Error> {
     let check = || {
         refuse_used(home.root())?;
-        ensure!(home.journal()?.is_none(), "{} has a journal already; give an empty database", home.location());
+        ensure!(
+            home.journal()?.is_none(),
+            "{} has a journal already; give an empty database",
+            home.location()
+        );
         ensure!(home.store().is_unused()?, "the store is in use already; give an empty one");
         read(folder)
     };
@@ -131,11 +136,15 @@ fn read(folder: &Path) -> Result<(Manifest, Copied)> {
     let no_backup = || format!("{} is not a folder that `levada backup` made", folder.display());
     let text = fs_err::read(folder.join(MANIFEST)).with_context(no_backup)?;
     let manifest: serde_json::Value = serde_json::from_slice(&text).with_context(no_backup)?;
-    ensure!(manifest["format"].as_u64() <= Some(FORMAT.into()), "a newer Levada made this backup; upgrade");
+    ensure!(
+        manifest["format"].as_u64() <= Some(FORMAT.into()),
+        "a newer Levada made this backup; upgrade"
+    );
     let manifest: Manifest = serde_json::from_value(manifest).with_context(no_backup)?;
 
     let mut copied = Copied::default();
-    let stored = manifest.store.iter().map(|(name, digest)| (folder.join(STORE).join(name), digest));
+    let stored =
+        manifest.store.iter().map(|(name, digest)| (folder.join(STORE).join(name), digest));
     for (file, digest) in stored.chain([(folder.join(JOURNAL), &manifest.journal_digest)]) {
         let found = copied.count(&file).context("the backup is damaged")?;
         ensure!(found == *digest, "the backup is damaged: {} has changed", file.display());
