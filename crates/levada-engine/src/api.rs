@@ -34,6 +34,8 @@ pub struct Options {
 pub struct Tenure {
     pub lease: Lease,
     pub priority: i32,
+    /// It was queued or only waited, so a `gc` that is under way may not know what it needs.
+    pub was_unheld: bool,
 }
 
 impl Options {

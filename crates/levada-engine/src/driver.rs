@@ -126,12 +126,17 @@ impl Driver<'_> {
     pub fn drive(&mut self) {
         let mut indexes = Indexes::default();
         let mut last_tick = Instant::now();
+        let mut uncalled = self.hands.crew().cloned();
         loop {
             self.heed_interruption();
             self.core.handle(Event::Time(self.started.elapsed()));
             let has_more = self.advance(&mut indexes);
             if let Err(error) = self.carry_out_effects() {
                 self.abort(Error::Fault(error));
+            }
+            // Its first work should not wait for a tick to call for workers.
+            if let Some(crew) = uncalled.take_if(|_| !self.core.demands().is_empty()) {
+                crew.want(self.core.demands());
             }
             let is_over = !has_more && self.core.is_over();
             let is_due = last_tick.elapsed() >= TICK;

@@ -3,7 +3,7 @@
 use crate::connection::random_token;
 use crate::db::{Db, Durability, Row, Turn, Value, values};
 use crate::writing::RunRow;
-use crate::{Journal, Progress};
+use crate::{Journal, Progress, notices};
 use anyhow::{Context, Result, ensure};
 use levada_model::record::{RunId, WriterId};
 use levada_model::{Identity, Plan};
@@ -191,11 +191,29 @@ impl Journal {
         self.amend(sql, &values![lease.run, lease.epoch]).map(drop)
     }
 
-    /// Ends the submission. Does nothing if the lease no longer holds.
-    pub fn close(&self, lease: Lease) -> Result<()> {
+    /// Leaves a run that only waits, until something that it awaits is settled or its deadline
+    /// passes. Does nothing if the lease no longer holds.
+    pub fn park(&self, lease: Lease) -> Result<()> {
+        let sql = "UPDATE submissions SET holder = NULL,
+                wakes_at = coalesce((SELECT min(due) FROM awaits WHERE run = ?1), 0)
+            WHERE run = ?1 AND epoch = ?2 AND holder IS NOT NULL";
+        // If it is lost, the run is loaded once more.
+        self.db.transaction(Durability::WithNextSync, |db| {
+            // So an answer either shows in `awaits` here, or comes later and wakes the run.
+            db.await_turn(Turn::Tasks)?;
+            db.execute(sql, &values![lease.run, lease.epoch]).map(drop)
+        })
+    }
+
+    /// Ends the submission, and leaves the `notice` for the webhook. Does nothing if the lease no
+    /// longer holds.
+    pub fn close(&self, lease: Lease, notice: Option<&str>) -> Result<()> {
         let sql = "UPDATE submissions SET is_open = 0, holder = NULL, parcel = ?3
-            WHERE run = ?1 AND epoch = ?2";
-        self.amend(sql, &values![lease.run, lease.epoch, &Vec::new()]).map(drop)
+            WHERE run = ?1 AND epoch = ?2 AND is_open = 1";
+        self.db.transaction(Durability::Synced, |db| {
+            let is_closed = db.execute(sql, &values![lease.run, lease.epoch, &Vec::new()])? == 1;
+            notice.filter(|_| is_closed).map_or(Ok(()), |body| notices::add(db, body))
+        })
     }
 
     /// Says whether the submission is open.

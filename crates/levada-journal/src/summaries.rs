@@ -3,7 +3,7 @@
 use crate::db::{Row, values};
 use crate::{Import, Journal, Progress};
 use anyhow::Result;
-use levada_model::record::RunId;
+use levada_model::record::{RunId, RunStatus};
 
 #[derive(Clone, Debug)]
 pub struct RunSummary {
@@ -21,6 +21,13 @@ pub struct RunSummary {
     pub version: Option<u32>,
     /// For a run that came from another system's trace.
     pub import: Option<Import>,
+}
+
+impl RunSummary {
+    /// A server has left it to wait for people, events or a time.
+    pub fn is_unloaded(&self) -> bool {
+        self.progress.status == RunStatus::Waiting && self.holder.as_deref() == Some("")
+    }
 }
 
 #[derive(Clone, Copy)]

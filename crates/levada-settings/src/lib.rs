@@ -42,6 +42,16 @@ pub struct Server {
     pub journal: Option<String>,
     pub listen: Option<String>,
     pub site: Option<String>,
+    pub webhook: Option<Webhook>,
+}
+
+/// Where servers report that a run has ended or a task is due.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub url: String,
+    /// Signs each request.
+    pub secret: Option<String>,
 }
 
 impl Settings {

@@ -12,6 +12,7 @@ use levada_model::fleet::{Capacity, Demand, WorkerId};
 use levada_model::record::Attempt;
 use levada_model::{Content, Digest, Fact, Hold, Place, Report, StepId, Task, TaskId};
 use levada_store::Store;
+use levada_store::layout::Layout;
 use levada_worker::checkpoint::Keeper;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
@@ -54,8 +55,9 @@ impl RunCrew {
             (named.digest, std::mem::replace(&mut file.content, named))
         };
         let project_files = parcel.files.iter_mut().map(take_bytes).collect();
-        let mark =
-            |folder| tempfile::Builder::new().prefix("draft-").rand_bytes(16).tempfile_in(folder);
+        let mark = |folder| {
+            tempfile::Builder::new().prefix(Layout::DRAFT_PREFIX).rand_bytes(16).tempfile_in(folder)
+        };
         let (released, releases) = channel();
         Ok(Self {
             hub,
@@ -79,6 +81,13 @@ impl RunCrew {
 
     pub fn periods(&self) -> ToWorker {
         ToWorker::Periods(self.assignment.checkpoints.periods().all())
+    }
+
+    /// Tells the workers of the run, once.
+    pub fn post(&self, state: &mut State, hub: &Hub) {
+        if !state.has_parted && !std::mem::replace(&mut state.is_posted, true) {
+            hub.lobby.change(|notice| notice.postings.push(self.posting));
+        }
     }
 
     /// Every change to the state ends with this.
@@ -195,6 +204,9 @@ impl Crew for RunCrew {
     fn want(&self, demands: Vec<Demand>) {
         let Some(hub) = self.hub.upgrade() else { return };
         let mut state = self.state.lock();
+        if !demands.is_empty() || state.wanted_for_a_question.is_some() {
+            self.post(&mut state, &hub);
+        }
         state.demands = demands;
         state.release();
         state.dismiss_drained();

@@ -100,7 +100,10 @@ impl Fleet for Hub {
     fn enlist(&self, assignment: Assignment) -> Result<Arc<dyn Crew>> {
         let crew = Arc::new(RunCrew::new(self.me.clone(), assignment)?);
         self.crews.lock().insert(crew.posting.run, crew.clone());
-        self.lobby.change(|notice| notice.postings.push(crew.posting));
+        // Many of a server's runs are loaded only to ask or to take an answer, and need no worker.
+        if crew.posting.epoch == 0 || !crew.assignment.expected.is_empty() {
+            crew.post(&mut crew.state.lock(), self);
+        }
         Ok(crew)
     }
 }

@@ -33,6 +33,7 @@ pub struct State {
     pub bad_machines: Vec<String>,
     /// Since an activation last succeeded.
     pub refusals: u32,
+    pub is_posted: bool,
     pub has_parted: bool,
 }
 
@@ -97,6 +98,7 @@ impl State {
             unserved: BTreeMap::new(),
             bad_machines: Vec::new(),
             refusals: 0,
+            is_posted: false,
             has_parted: false,
         }
     }

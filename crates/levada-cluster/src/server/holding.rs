@@ -6,7 +6,7 @@ use crate::link;
 use crate::registry::Start;
 use anyhow::Result;
 use levada_engine::{Error, Home, Observer, Options, Tenure};
-use levada_journal::{Group, Lease};
+use levada_journal::{Group, Journal, Lease, Progress, Submission};
 use levada_model::Plan;
 use levada_model::record::{Problem, RunStatus, Tally};
 use parking_lot::Mutex;
@@ -23,6 +23,7 @@ const STARVING_TIME: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Holding {
     pub lease: Lease,
+    was_unheld: bool,
     interrupted: Arc<AtomicBool>,
     hand_over: Arc<AtomicBool>,
     signs: Arc<Mutex<Signs>>,
@@ -42,6 +43,8 @@ struct Signs {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
     Over,
+    /// Only for people, events or a time, so no server need hold it.
+    Waiting,
     /// To whichever server takes it.
     Left,
     /// This server could not do it, but another might.
@@ -52,17 +55,18 @@ impl Holding {
     pub fn start(
         server: Arc<Server>,
         lease: Lease,
-        is_cancelled: bool,
+        submission: &Submission,
         may_decline: bool,
     ) -> Result<Self> {
         let (hand_over, signs, ending) = Default::default();
-        let holding =
-            Self { lease, interrupted: Arc::new(is_cancelled.into()), hand_over, signs, ending };
+        let (interrupted, was_unheld) =
+            (Arc::new(submission.is_cancelled.into()), submission.holder.is_none());
+        let holding = Self { lease, was_unheld, interrupted, hand_over, signs, ending };
         let own = holding.clone();
         link::spawn("run", move || {
             let (ending, how) = match own.coordinate(&server) {
                 Ok(RunStatus::Running) => (Ending::Left, "handed over".into()),
-                Ok(RunStatus::Waiting) => (Ending::Left, "waiting".into()),
+                Ok(RunStatus::Waiting) => (Ending::Waiting, "waiting".into()),
                 Ok(RunStatus::Interrupted) => (Ending::Over, "cancelled".into()),
                 Ok(RunStatus::Failed) => (Ending::Over, "failed".into()),
                 Ok(RunStatus::Done) => (Ending::Over, "done".into()),
@@ -82,7 +86,8 @@ impl Holding {
         } else if (may_decline || error.is::<Unseen>()) && !is_set(&self.interrupted) {
             Ending::Declined
         } else {
-            self.record_failure(&server.home, error).map_or(Ending::Declined, |()| Ending::Over)
+            let record = |mut journal| self.end(&mut journal, RunStatus::Failed, Some(error));
+            self.journal(&server.home).and_then(record).map_or(Ending::Declined, |()| Ending::Over)
         }
     }
 
@@ -110,8 +115,18 @@ impl Holding {
         self.ending.get().copied()
     }
 
-    fn load(&self, Server { home, desk, .. }: &Server) -> Result<(Plan, Choices)> {
-        let (journal, run) = (home.journal_to_write()?, self.lease.run);
+    fn journal(&self, home: &Home) -> Result<Journal> {
+        let mut journal = home.journal_to_write()?;
+        journal.fence(self.lease);
+        Ok(journal)
+    }
+
+    fn load(
+        &self,
+        Server { home, desk, .. }: &Server,
+        journal: Journal,
+    ) -> Result<(Plan, Choices)> {
+        let run = self.lease.run;
         let parcel = journal.parcel(run)?;
         if journal.summary(run)?.is_some_and(|it| it.version.is_some()) {
             let start: Start = serde_json::from_slice(&parcel)?;
@@ -123,34 +138,52 @@ impl Holding {
     }
 
     fn coordinate(&self, server: &Server) -> Result<RunStatus> {
-        let (plan, Choices { priority, until, force, fail_fast }) = self.load(server)?;
+        let mut journal = self.journal(&server.home)?;
+        let is_idle = |it: Progress| self.lease.epoch == 1 || it.status == RunStatus::Waiting;
+        let is_cancelled = journal.submission(self.lease.run)?.is_some_and(|it| it.is_cancelled);
+        // No worker has anything of it, so there is nothing to load it for.
+        if is_cancelled && journal.progress(self.lease.run)?.is_some_and(is_idle) {
+            self.end(&mut journal, RunStatus::Interrupted, None)?;
+            return Ok(RunStatus::Interrupted);
+        }
+        let (plan, Choices { priority, until, force, fail_fast }) = self.load(server, journal)?;
         let options = Options {
             jobs: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
             until,
             force,
             dry_run: false,
-            stays: true,
+            stays: false,
             fail_fast,
             memory_tier: server.options.memory_tier,
             fleet: Some(server.hub.clone()),
-            tenure: Some(Tenure { lease: self.lease, priority }),
+            tenure: Some(Tenure { lease: self.lease, priority, was_unheld: self.was_unheld }),
             hand_over: self.hand_over.clone(),
         };
         let sites = plan.steps.iter().map(|step| step.settings.site.clone()).collect();
         let mut watcher = Watcher { server, holding: self, sites };
-        match levada_engine::run(plan, &server.home, &options, &mut watcher, &self.interrupted) {
-            Ok(outcome) => Ok(outcome.progress.status),
-            Err(Error::Invalid(error) | Error::Fault(error)) => Err(error),
+        let progress =
+            levada_engine::run(plan, &server.home, &options, &mut watcher, &self.interrupted)
+                .map_err(|(Error::Invalid(error) | Error::Fault(error))| error)?
+                .progress;
+        if matches!(progress.status, RunStatus::Interrupted | RunStatus::Failed) {
+            self.end(&mut self.journal(&server.home)?, progress.status, None)?;
         }
+        Ok(progress.status)
     }
 
-    fn record_failure(&self, home: &Home, error: &anyhow::Error) -> Result<()> {
-        let (mut journal, run) = (home.journal_to_write()?, self.lease.run);
-        journal.fence(self.lease);
+    /// For a run that will not be finished: withdraws its tasks, and records how it ended.
+    fn end(
+        &self,
+        journal: &mut Journal,
+        status: RunStatus,
+        error: Option<&anyhow::Error>,
+    ) -> Result<()> {
+        let run = self.lease.run;
+        journal.stop_awaiting(run)?;
         let Some(mut progress) = journal.progress(run)? else { return Ok(()) };
-        (progress.status, progress.error) = (RunStatus::Failed, Some(format!("{error:#}")));
+        (progress.status, progress.error) = (status, error.map(|error| format!("{error:#}")));
         (progress.running, progress.workers, progress.waits) = Default::default();
-        progress.tallies.iter_mut().for_each(|tally| tally.running = 0);
+        progress.tallies.iter_mut().for_each(|tally| (tally.running, tally.waiting) = (0, 0));
         journal.commit(run, &Group::default(), &progress)
     }
 }

@@ -4,7 +4,7 @@ use super::Server;
 use super::holding::{Ending, Holding};
 use crate::link;
 use anyhow::Result;
-use levada_journal::{Journal, ServerEntry, Submission};
+use levada_journal::{Journal, Lease, ServerEntry, Submission};
 use levada_model::record::RunId;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -98,8 +98,7 @@ impl Keeper {
         let from = submission.holder.as_ref().map(|holder| format!(" from {holder}"));
         self.server.log(&format!("run {}: taken{}", run.0, from.unwrap_or_default()));
         let may_decline = has_others && declined.is_none();
-        self.held
-            .insert(run, Holding::start(self.server.clone(), lease, is_cancelled, may_decline)?);
+        self.held.insert(run, Holding::start(self.server.clone(), lease, submission, may_decline)?);
         Ok(())
     }
 
@@ -148,12 +147,19 @@ impl Keeper {
                 }
             }
             match ending {
-                Ending::Over => self.journal.close(lease)?,
+                Ending::Over => self.close(lease)?,
+                Ending::Waiting => self.journal.park(lease)?,
                 Ending::Left | Ending::Declined => self.journal.release(lease)?,
             }
             self.held.remove(&lease.run);
         }
         Ok(())
+    }
+
+    fn close(&self, lease: Lease) -> Result<()> {
+        let webhook = self.server.options.webhook.as_ref();
+        let run = webhook.map(|_| self.journal.summary(lease.run)).transpose()?.flatten();
+        self.journal.close(lease, run.as_ref().map(super::webhook::of_ended_run).as_deref())
     }
 
     /// Gives up all runs, so that others need not wait for the leases to end.

@@ -4,6 +4,7 @@ mod holding;
 mod leases;
 mod presence;
 mod requests;
+mod webhook;
 
 use crate::desk::Desk;
 use crate::hub::Hub;
@@ -13,7 +14,7 @@ use anyhow::{Result, ensure};
 use leases::{Keeper, LEASE};
 use levada_engine::Home;
 use levada_journal::Journal;
-use levada_settings::Profile;
+use levada_settings::{Profile, Webhook};
 use parking_lot::{Condvar, Mutex};
 use presence::Touch;
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub struct ServerOptions {
     pub memory_tier: u64,
     /// The store's address, if it is no folder.
     pub s3_store: Option<String>,
+    pub webhook: Option<Webhook>,
     /// Makes the process that answers a client's `status`, `cat` and the like.
     pub command: Box<dyn Fn() -> std::process::Command + Send + Sync>,
     pub log: Box<dyn Fn(&str) + Send + Sync>,
@@ -78,6 +80,7 @@ impl Server {
 
 /// When `stop` is set, it leaves its runs to the other servers, or to its own next start.
 pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Result<()> {
+    let sender = options.webhook.as_ref().map(webhook::Sender::new).transpose()?;
     // `levada run` can work beside it, but only on the same journal.
     let hold = home.shares_its_journal().then(|| home.hold("serving")).transpose()?;
     let _serving = home.hold_for_workers("serving", hold.is_some())?;
@@ -120,6 +123,7 @@ pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Resul
     });
     let answering = server.clone();
     server.hub.requests.get_or_init(|| Box::new(move |link| requests::answer(&answering, link)));
+    sender.into_iter().try_for_each(|sender| webhook::start(server.clone(), sender))?;
     let mut keeper = Keeper::new(server.clone())?;
     let nudged = server.clone();
     (server.options.on_start)(Arc::new(move || nudged.nudge()))?;

@@ -82,6 +82,10 @@ pub fn run(
         let begun =
             journal.begin_run(run, micros, &home.name_of(&plan.file), plan, &identities, &progress);
         begun.context("cannot write the journal")?;
+        if options.tenure.is_some_and(|tenure| tenure.was_unheld) {
+            drop(home.upkeep_turn_or(|| {}, interrupted)?);
+            journal.await_upkeep()?;
+        }
         Scribe::start(journal, store.clone(), hands.crew().cloned(), run)
     };
     let scribe = journal.map(begin).transpose().map_err(Error::Fault)?;

@@ -7,13 +7,14 @@ use crate::home::Lock;
 use crate::sources::{self, Listing};
 use crate::{Error, Observer, results};
 use anyhow::Result;
-use levada_journal::{Journal, Progress};
+use levada_journal::{Journal, Progress, RunSummary};
 use levada_model::Identity;
-use levada_model::record::{RunId, WriterId};
+use levada_model::record::{RunId, RunStatus, WriterId};
 use levada_store::Store;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Sender;
+use std::time::{Duration, UNIX_EPOCH};
 
 pub struct Claim {
     /// Both are `None` in a dry run, and on a server, which holds its home itself.
@@ -96,7 +97,17 @@ impl Session<'_> {
     ) -> Result<Option<Progress>> {
         let Some(past) = past.filter(|_| self.options.fleet.is_some()) else { return Ok(None) };
         let earlier = if self.options.tenure.is_some() { Some(run) } else { past.run_before(run)? };
-        Ok(earlier.map(|earlier| past.progress(earlier)).transpose()?.flatten())
+        let Some(RunSummary { mut progress, started, .. }) =
+            earlier.map(|earlier| past.summary(earlier)).transpose()?.flatten()
+        else {
+            return Ok(None);
+        };
+        // Its time went on while it was unloaded.
+        if progress.status == RunStatus::Waiting {
+            let elapsed = (UNIX_EPOCH + Duration::from_micros(started)).elapsed();
+            progress.seconds = progress.seconds.max(elapsed.unwrap_or_default().as_secs_f64());
+        }
+        Ok(Some(progress))
     }
 
     pub(super) fn enlist(

@@ -87,17 +87,21 @@ struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     fn take(journal: &Journal, runs: &[RunSummary], options: &'a GcOptions) -> Result<Self> {
-        // A run that has ended is taken up again if its server dies before closing it.
-        let is_live =
-            |run: &&RunSummary| run.progress.status == RunStatus::Running || run.holder.is_some();
+        // A run that has ended is taken up again if its server dies before closing it. One that is
+        // unloaded waits for `gc` before it goes on, and only what it has used must stay.
+        let is_live = |run: &&RunSummary| {
+            run.progress.status == RunStatus::Running || (run.holder.is_some() && !run.is_unloaded())
+        };
         let live = runs.iter().filter(is_live);
-        let live_runs = live.clone().filter_map(|run| journal.run(run.id).transpose());
-        let live_runs: Vec<_> = live_runs.collect::<Result<_>>()?;
+        let (mut borrowed, mut live_signatures) = (FxHashSet::default(), FxHashSet::default());
+        for run in live.clone().filter_map(|run| journal.run(run.id).transpose()) {
+            let Run { plan, identities, .. } = run?;
+            borrowed.extend(datasets(&plan).map(|(workflow, _)| workflow));
+            live_signatures.extend(identities.iter().map(Identity::signature));
+        }
         let writers = live.clone().map(|run| journal.first_writer(run.id));
         let writer = writers.collect::<Result<Vec<_>>>()?.into_iter().min();
-        let started = live.map(|run| run.started).min();
-        let borrowed = live_runs.iter().flat_map(|run| datasets(&run.plan));
-        let borrowed: Vec<_> = borrowed.map(|(workflow, _)| workflow).collect();
+        let started = live.clone().map(|run| run.started).min();
         let (mut standings, mut steps_found) =
             (ByRecord::<Standing>::default(), FxHashSet::default());
         each_use(journal, runs, |usage, record, _| {
@@ -122,14 +126,13 @@ impl<'a> Survey<'a> {
                 Duration::from_micros(run.started) + Duration::from_secs_f64(run.progress.seconds);
             now.saturating_sub(ended) >= options.older_than.unwrap_or_default()
         };
-        let identities = live_runs.iter().flat_map(|Run { identities, .. }| identities);
         Ok(Self {
             options,
             standings,
             steps_found,
             live: writer.zip(started).map(|(writer, started)| LiveRun { writer, started }),
-            first_live_run: live_runs.iter().map(|run| run.id).min(),
-            live_signatures: identities.map(Identity::signature).collect(),
+            first_live_run: live.map(|run| run.id).min(),
+            live_signatures,
             old_enough: runs.iter().filter(is_old).map(|run| run.id).collect(),
         })
     }

@@ -21,7 +21,9 @@ pub fn each_use(
         // A run that was cut short has not looked up all that the next one will reuse.
         let is_whole = summary.progress.tallies.iter().all(|tally| tally.complete);
         let is_done = is_whole && summary.progress.status == RunStatus::Done;
-        if !seen_done.contains(&workflow) && (is_done || !seen_whole.contains(&workflow)) {
+        let is_latest =
+            !seen_done.contains(&workflow) && (is_done || !seen_whole.contains(&workflow));
+        if is_latest || summary.is_unloaded() {
             current.insert(summary.id);
             borrowed.extend(datasets(&plan));
         }
@@ -38,14 +40,17 @@ pub fn each_use(
             lent.filter_map(|(_, stream)| plan.stream_named(stream)).chain(results).collect();
         for step in plan.step_ids() {
             let is_shown = |&stream: &StreamId| is_waiting && plan.is_asked_about(stream);
+            let is_end = plan[step].streams.iter().any(|&stream| is_among(&plan, &ends, stream));
             let is_precious = !plan[step].settings.cache
+                || summary.is_unloaded()
                 || plan[step].streams.iter().any(is_shown)
-                || plan[step].streams.iter().any(|&stream| is_among(&plan, &ends, stream));
+                || is_end;
             let usage = Use {
                 run: summary,
                 plan: &plan,
                 step,
-                is_current,
+                // The store has the only copy of the results of a run that was started by name.
+                is_current: is_current || (is_end && summary.version.is_some()),
                 is_precious: is_current && is_precious,
             };
             journal.entries(summary.id, step, |entry| {

@@ -29,3 +29,21 @@ CREATE TABLE listed_records (
     position INTEGER NOT NULL,
     PRIMARY KEY (tag, run, batch, position)
 ) WITHOUT ROWID;
+
+-- What the webhook has yet to be told.
+CREATE TABLE notices (
+    id       TEXT PRIMARY KEY,
+    body     TEXT NOT NULL,   -- JSON
+    due      INTEGER NOT NULL, -- milliseconds since 1970, on the database's clock
+    attempts INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX notices_by_due ON notices (due);
+
+-- The values of `opened` and `deadline` for which a notice was added.
+ALTER TABLE tasks ADD COLUMN announced_opening INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE tasks ADD COLUMN announced_deadline INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX unannounced_openings ON tasks (opened)
+    WHERE role IS NOT NULL AND state = 0 AND announced_opening <> opened;
+CREATE INDEX unannounced_deadlines ON tasks (deadline)
+    WHERE role IS NOT NULL AND deadline < 9223372036854775807
+        AND announced_deadline <> deadline AND (state = 0 OR settled = deadline);

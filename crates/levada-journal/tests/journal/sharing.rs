@@ -44,12 +44,12 @@ fn a_submission_goes_from_server_to_server(location: &Location) {
 
     let second = journal.acquire(run, 1, "b").unwrap().unwrap();
     journal.release(first).unwrap();
-    journal.close(first).unwrap();
+    journal.close(first, None).unwrap();
     assert!(journal.request_cancel(run).unwrap());
     let moved = Submission { holder: Some("b".into()), epoch: 2, is_pinned: true, ..new };
     assert_eq!(listed(), [Submission { is_cancelled: true, ..moved }]);
 
-    journal.close(second).unwrap();
+    journal.close(second, None).unwrap();
     assert_eq!((listed(), holder(), journal.parcel(run).unwrap()), (vec![], None, vec![]));
     assert_eq!(journal.acquire(run, 2, "a").unwrap(), None);
     assert!(!journal.request_move(run, "a", false).unwrap());

@@ -40,6 +40,7 @@ pub fn serve(args: &ServeArgs, home: &HomeArg) -> Result<()> {
         jobs: super::own_cores(args.jobs, profile.is_some()),
         profile,
         s3_store,
+        webhook: settings.server.webhook,
         memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
         command: Box::new(command),
         log: Box::new(super::log),
