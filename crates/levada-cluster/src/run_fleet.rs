@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use levada_engine::fleet::{Assignment, Crew, Fleet, News};
 use levada_model::fleet::Capacity;
 use levada_settings::Profile;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -20,7 +21,7 @@ pub struct RunFleet {
     /// This machine's share of the work.
     jobs: u32,
     hub: OnceLock<Arc<Hub>>,
-    own_worker: OnceLock<OwnWorker>,
+    own_worker: Mutex<Option<OwnWorker>>,
 }
 
 /// Kept in the home, so that a join file and the workers that have it outlive a coordinator.
@@ -51,12 +52,17 @@ impl RunFleet {
             let _ = std::fs::remove_file(self.home.join("join"));
         }
         hub.close(!hub.has_ended_a_run());
-        self.own_worker.get().into_iter().for_each(OwnWorker::stop);
+        self.own_worker.lock().take().iter().for_each(OwnWorker::stop);
     }
 }
 
 impl Fleet for RunFleet {
     fn open(&self) -> Result<Option<Capacity>> {
+        // Under `--watch`, one run follows another, and clears the folder of this machine's worker.
+        if let Some(hub) = self.hub.get() {
+            self.own_worker.lock().take().iter().for_each(OwnWorker::stop);
+            return Fleet::open(&**hub);
+        }
         let file = self.home.join("credentials");
         let Lasting { credentials, port } = match file.exists() {
             true => serde_json::from_slice(&fs_err::read(&file)?)
@@ -88,8 +94,7 @@ impl Fleet for RunFleet {
             (assignment.tell)(News::Note(note));
         }
         if self.jobs > 0 {
-            let worker = OwnWorker::start(&self.home, self.jobs, None)?;
-            self.own_worker.get_or_init(|| worker);
+            *self.own_worker.lock() = Some(OwnWorker::start(&self.home, self.jobs, None)?);
         }
         self.hub.get().context("the fleet is not open")?.enlist(assignment)
     }

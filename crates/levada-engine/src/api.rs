@@ -21,6 +21,8 @@ pub struct Options {
     pub fail_fast: bool,
     /// Stay until people, events and timers have answered, in place of ending as waiting.
     pub stays: bool,
+    /// If given, file patterns match only these.
+    pub arrived: Option<Arc<crate::Arrived>>,
     pub memory_tier: u64,
     /// If there is one, its workers execute everything.
     pub fleet: Option<Arc<dyn Fleet>>,
@@ -40,6 +42,11 @@ pub struct Tenure {
 
 impl Options {
     pub const DEFAULT_MEMORY_TIER: u64 = 256 << 20;
+
+    /// Whether the run makes all that the workflow yields, so that the rest is out of date.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.until.is_empty() && self.arrived.as_ref().is_none_or(|arrived| !arrived.is_partial)
+    }
 }
 
 /// Called on the thread that called `run`.

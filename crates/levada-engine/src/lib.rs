@@ -25,4 +25,6 @@ pub use preparation::{check, check_inputs, identify, stage_by_hand};
 pub use redelivery::write_results_again;
 pub use results::write_table;
 pub use session::run;
+pub use sources::{Arrived, Lookout, Survey};
 pub use upkeep::{Collected, Copied, Damage, GcOptions, Verified, backup, gc, restore, verify};
+pub use upkeep::{Collected, Damage, GcOptions, Verified, gc, verify};

@@ -18,7 +18,7 @@ use std::sync::mpsc::{Sender, channel};
 pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
     home.journal().map_err(Error::Invalid)?;
     crate::results::ResultsCopy::check(&plan, home).map_err(Error::Invalid)?;
-    let listings = sources::list(&plan, home).map_err(Error::Invalid)?;
+    let listings = sources::list(&plan, home, None).map_err(Error::Invalid)?;
     let counts: Result<Vec<_>> = listings.iter().map(Listing::count).collect();
     let inputs = plan.input_ids();
     let (identities, warnings) = identify(plan, home)?;
@@ -31,7 +31,7 @@ pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
 
 /// The quick part of [`check`]: that the inputs are there.
 pub fn check_inputs(plan: &Plan, home: &Home) -> Result<()> {
-    sources::list(plan, home).map(drop)
+    sources::list(plan, home, None).map(drop)
 }
 
 /// The steps' identities on this machine, and what is likely a mistake in them.

@@ -153,6 +153,7 @@ impl Holding {
             force,
             dry_run: false,
             stays: false,
+            arrived: None,
             fail_fast,
             memory_tier: server.options.memory_tier,
             fleet: Some(server.hub.clone()),

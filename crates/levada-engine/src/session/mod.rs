@@ -8,7 +8,7 @@ use crate::hands::Hands;
 use crate::home::Lock;
 use crate::preparation::{Purpose, machines, prepare, warnings};
 use crate::scribe::Scribe;
-use crate::sources::{self, Sources};
+use crate::sources::Sources;
 use crate::{Checkpoints, Error, Home, Observer, Options, Outcome, ResultChanges, results};
 use anyhow::{Context as _, Result};
 use levada_core::{Core, Machines, Setup};
@@ -140,7 +140,7 @@ pub fn run(
         return Err(error);
     }
     checkpoints.note_durable();
-    let is_done = progress.status == RunStatus::Done && options.until.is_empty();
+    let is_done = progress.status == RunStatus::Done && options.is_whole();
     let next_deadline = desk.filter(|_| !options.dry_run).map(|desk| desk.close(is_done));
     let next_deadline = next_deadline.transpose().map_err(Error::Fault)?.flatten();
     let empty_streams = core.empty_streams().filter(|_| core.is_complete() && !core.has_failed());
@@ -175,8 +175,7 @@ impl Session<'_> {
         driver.drive();
         while driver.is_stale() {
             let reopen = || {
-                let (past, listings) =
-                    (self.home.journal()?, sources::list(&self.plan, self.home)?);
+                let (past, listings) = (self.home.journal()?, self.list_inputs()?);
                 let sources = Sources::start(
                     &self.plan,
                     listings,
@@ -216,7 +215,7 @@ impl Session<'_> {
                 && harvest.error.is_none()
             {
                 let is_whole = |stream| core.is_closed(stream) && core.is_whole(stream);
-                let is_final = progress.status == RunStatus::Done && self.options.until.is_empty();
+                let is_final = progress.status == RunStatus::Done && self.options.is_whole();
                 let (plan, home, journal) = (&*self.plan, self.home, &journal);
                 // A server may have several runs of one workflow.
                 let _turn = self.options.tenure.map(|_| Lock::on_folder(plan.dir()));
@@ -226,7 +225,7 @@ impl Session<'_> {
             }
             if written.is_ok() && !core.is_stopped() {
                 // Only a whole run shows that the tasks of earlier ones are no longer needed.
-                let is_whole = self.options.tenure.is_none() && self.options.until.is_empty();
+                let is_whole = self.options.tenure.is_none() && self.options.is_whole();
                 let file = is_whole.then(|| self.home.name_of(&self.plan.file));
                 written = journal.keep_awaiting(run, file.as_deref(), |task| core.awaits(task));
             }

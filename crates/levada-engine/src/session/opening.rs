@@ -43,7 +43,7 @@ impl Session<'_> {
         interrupted: &AtomicBool,
     ) -> Result<Claim, Error> {
         results::ResultsCopy::check(&self.plan, self.home).map_err(Error::Invalid)?;
-        let list = || sources::list(&self.plan, self.home).map_err(Error::Invalid);
+        let list = || self.list_inputs().map_err(Error::Invalid);
         let past = self.home.journal().map_err(Error::Invalid)?;
         if self.options.dry_run || self.options.tenure.is_some() {
             return Ok(Claim { _hold: None, turn: None, past, listings: list()? });
@@ -56,6 +56,10 @@ impl Session<'_> {
         let say = || observer.warn("waiting for `levada gc` or `levada verify` to end");
         let turn = self.home.upkeep_turn_or(say, interrupted).map_err(Error::Fault)?;
         Ok(Claim { _hold: Some(hold), turn, past, listings: early.map_or_else(list, Ok)? })
+    }
+
+    pub(super) fn list_inputs(&self) -> Result<Vec<Listing>> {
+        sources::list(&self.plan, self.home, self.options.arrived.as_deref())
     }
 
     pub(super) fn open(&self, past: Option<Journal>) -> Result<Opened> {

@@ -3,7 +3,7 @@
 use super::downloads::Downloads;
 use super::remote::{self, RemoteFile, Remotes, as_url};
 use super::sheet::SampleSheet;
-use super::{dataset, document};
+use super::{Arrived, dataset, document};
 use crate::{Home, results};
 use anyhow::{Context, Result, bail};
 use levada_inputs::Match;
@@ -32,11 +32,14 @@ pub struct FileItem {
     pub found: Match,
 }
 
-pub fn list(plan: &Plan, home: &Home) -> Result<Vec<Listing>> {
+pub fn list(plan: &Plan, home: &Home, arrived: Option<&Arrived>) -> Result<Vec<Listing>> {
     let results = (!plan.leaves_results).then(|| results::folder(plan));
     let ours = Vec::from_iter(std::iter::once(home.root().to_owned()).chain(results));
     let list = |input: &Input| {
-        list_one(plan, input, home, &ours).with_context(|| format!("input `{}`", input.name))
+        let listing = list_one(plan, input, home, &ours);
+        let mut listing = listing.with_context(|| format!("input `{}`", input.name))?;
+        arrived.iter().for_each(|arrived| arrived.select(&mut listing));
+        Ok(listing)
     };
     plan.inputs.iter().map(list).collect()
 }
@@ -132,7 +135,7 @@ impl Listing {
     }
 
     /// May stop counting at `enough`.
-    fn count_up_to(&self, enough: u64) -> Result<u64> {
+    pub fn count_up_to(&self, enough: u64) -> Result<u64> {
         match self {
             Listing::Documents(documents) => Ok(documents.len() as u64),
             Listing::Cwl(values, _) => Ok(values.len() as u64),

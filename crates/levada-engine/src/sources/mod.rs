@@ -1,6 +1,7 @@
 //! The workflow's inputs. Each is checked before anything runs, then read by a thread of its own,
 //! one batch ahead of the core's demand.
 
+mod arrivals;
 mod cwl;
 mod dataset;
 mod downloads;
@@ -10,6 +11,7 @@ mod listing;
 mod remote;
 mod sheet;
 
+pub use arrivals::{Arrived, Lookout, Survey};
 pub use files::is_settled;
 pub use listing::{Listing, list};
 

@@ -90,7 +90,8 @@ impl<'a> Survey<'a> {
         // A run that has ended is taken up again if its server dies before closing it. One that is
         // unloaded waits for `gc` before it goes on, and only what it has used must stay.
         let is_live = |run: &&RunSummary| {
-            run.progress.status == RunStatus::Running || (run.holder.is_some() && !run.is_unloaded())
+            run.progress.status == RunStatus::Running
+                || (run.holder.is_some() && !run.is_unloaded())
         };
         let live = runs.iter().filter(is_live);
         let (mut borrowed, mut live_signatures) = (FxHashSet::default(), FxHashSet::default());

@@ -37,7 +37,7 @@ steps:
   mask: {each: slides, python: g.py:f}
   tone: {each: {x: maks, limit: slides}, shell: x}
   named: {run: 'sort {input}', out: {a: a.txt, b: /b}}
-  pair: {run: x, out: {a: a, b: b}, wait: 1h}
+  pair: {run: x, out: {a: a, b: b}, default: {}}
   bare: {each: {x: pair}, cross: {y: slides}, run: x, run: y}
   grouped: {group: {xs: slides}, run: x, memory: 4000, timeout: 30}
   cond: {when: meta.n > params.limt, until: limit = 2, run: x}

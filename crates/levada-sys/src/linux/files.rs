@@ -37,15 +37,34 @@ pub fn free_space(path: &std::path::Path) -> std::io::Result<u64> {
 
 /// Whether any process has the file open or mapped for writing, or the system cannot tell.
 pub fn may_be_open_for_writing(path: &std::path::Path) -> bool {
+    try_read_lease(path).is_err()
+}
+
+/// The same, but false where the system cannot tell, as for the files of other users.
+pub fn is_being_written(path: &std::path::Path) -> bool {
+    // NFS gives the same refusal for a file that nobody writes.
+    let is_nfs = |file: File| {
+        // SAFETY: the structure is plain numbers, and the call fills it in.
+        unsafe {
+            let mut disk: libc::statfs = std::mem::zeroed();
+            libc::fstatfs(file.as_raw_fd(), &mut disk) == 0 && disk.f_type == libc::NFS_SUPER_MAGIC
+        }
+    };
+    try_read_lease(path).is_err_and(|error| error.raw_os_error() == Some(libc::EAGAIN))
+        && !File::open(path).is_ok_and(is_nfs)
+}
+
+fn try_read_lease(path: &std::path::Path) -> std::io::Result<()> {
     const F_SETSIG: i32 = 10;
-    let Ok(file) = File::open(path) else { return true };
+    let file = File::open(path)?;
     // SAFETY: the descriptor is open, and these calls touch no memory.
     let control = |command, value: i32| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
     // A read lease is refused while there is a writer. One who came just now would send us a
     // signal, so we ask for one that is ignored.
-    control(F_SETSIG, libc::SIGURG) != 0
+    let has_failed = control(F_SETSIG, libc::SIGURG) != 0
         || control(libc::F_SETLEASE, libc::F_RDLCK) != 0
-        || control(libc::F_SETLEASE, libc::F_UNLCK) != 0
+        || control(libc::F_SETLEASE, libc::F_UNLCK) != 0;
+    if has_failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// A file with no name, which lives in memory.

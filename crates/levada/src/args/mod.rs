@@ -245,6 +245,13 @@ pub struct RunArgs {
     /// Stay until people, events and timers have answered, in place of exiting with 3
     #[arg(long, conflicts_with = "dry_run")]
     pub wait: bool,
+    /// Run again whenever input files have arrived or answers have come, until interrupted
+    #[arg(long, conflicts_with_all = ["dry_run", "wait"])]
+    pub watch: bool,
+    /// With --watch, a file has arrived once it has not changed for this long
+    #[arg(long, value_name = "DURATION", default_value = "2s", requires = "watch")]
+    #[arg(value_parser = levada_lang::parse_duration)]
+    pub settle: std::time::Duration,
     /// The most memory for documents that are not yet stored [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
     pub memory_tier: Option<u64>,

@@ -74,6 +74,7 @@ fn run(
         memory_tier: Options::DEFAULT_MEMORY_TIER,
         fleet: None,
         stays: false,
+        arrived: None,
         tenure: None,
         hand_over: signals.hung_up,
     };

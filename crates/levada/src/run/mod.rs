@@ -4,6 +4,7 @@ mod dry;
 pub mod progress;
 pub mod signals;
 pub mod summary;
+mod watch;
 
 use crate::args::{HomeArg, RunArgs, StepChoices, WorkflowArgs};
 use crate::failure::Pointer;
@@ -11,17 +12,18 @@ use crate::inspect::why;
 use crate::{cluster, exit, names, output, workflow};
 use anyhow::Result;
 use levada_cluster::RunFleet;
-use levada_engine::Options;
+use levada_engine::{Home, Options, Outcome};
 use levada_model::Plan;
 use levada_model::plan::Keep;
 use progress::Display;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub fn run(args: &RunArgs, home: &HomeArg) -> Result<u8> {
     let signals = signals::watch()?;
     let (plan, own_home) = (plan(&args.workflow, &args.steps)?, home.locate()?);
     let fleet = fleet(args, home)?;
-    let options = Options {
+    let mut options = Options {
         jobs: cluster::own_cores(args.jobs.filter(|&jobs| jobs > 0), false),
         until: names::steps(&plan, &args.steps.until)?,
         force: names::steps(&plan, &args.steps.force)?,
@@ -30,34 +32,55 @@ pub fn run(args: &RunArgs, home: &HomeArg) -> Result<u8> {
         memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
         fleet: fleet.clone().map(|fleet| fleet as _),
         stays: args.wait,
+        arrived: None,
         tenure: None,
         hand_over: signals.hung_up,
     };
-    let pointer = Pointer::new(home, None);
-    let mut display = Display::new(&plan, &pointer, args.quiet || args.dry_run);
-    let outcome =
-        levada_engine::run(plan.clone(), &own_home, &options, &mut display, &signals.interrupted);
+    let (pointer, interrupted) = (Pointer::new(home, None), &signals.interrupted);
+    let once = |options: &Options| run_once(args, &plan, &own_home, options, &pointer, interrupted);
+    let status = match args.watch {
+        false => once(&options).map(|outcome| exit::of_run(outcome.progress.status)),
+        true => watch::watch(&plan, &own_home, args.settle, interrupted, |arrived| {
+            options.arrived = Some(arrived);
+            let outcome = once(&options);
+            options.force.clear();
+            Ok(outcome?.run)
+        }),
+    };
     fleet.iter().for_each(|fleet| fleet.close());
+    status
+}
+
+fn run_once(
+    args: &RunArgs,
+    plan: &Plan,
+    home: &Home,
+    options: &Options,
+    pointer: &Pointer,
+    interrupted: &Arc<AtomicBool>,
+) -> Result<Outcome> {
+    let mut display = Display::new(plan, pointer, args.quiet || args.dry_run);
+    let outcome = levada_engine::run(plan.clone(), home, options, &mut display, interrupted);
     display.erase();
-    let outcome = outcome.map_err(|error| exit::from_run(error, &signals.interrupted))?;
+    let outcome = outcome.map_err(|error| exit::from_run(error, interrupted))?;
 
     let print_json = |mut report: serde_json::Value| {
         report["warnings"] = display.warnings().into();
         output::print_json(&report)
     };
     let printed = if args.dry_run {
-        let reasons = why::forecast(&own_home, &plan, &outcome)?;
+        let reasons = why::forecast(home, plan, &outcome)?;
         match args.format.json {
-            true => print_json(dry::json(&plan, &outcome, &reasons, &pointer)),
-            false => output::print(&dry::describe(&plan, &outcome, &reasons)),
+            true => print_json(dry::json(plan, &outcome, &reasons, pointer)),
+            false => output::print(&dry::describe(plan, &outcome, &reasons)),
         }
     } else {
-        output::tell(&summary::describe(&plan, &outcome, &pointer, args.quiet));
-        if args.format.json { print_json(summary::json(&plan, &outcome, &pointer)) } else { Ok(()) }
+        output::tell(&summary::describe(plan, &outcome, pointer, args.quiet));
+        if args.format.json { print_json(summary::json(plan, &outcome, pointer)) } else { Ok(()) }
     };
     // A reader that left early must not turn a failed run into a success.
     printed.or_else(|error| if output::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
-    Ok(exit::of_run(outcome.progress.status))
+    Ok(outcome)
 }
 
 pub fn plan(workflow: &WorkflowArgs, steps: &StepChoices) -> Result<Plan> {
