@@ -28,6 +28,7 @@ mod wiring;
 use asking::Questions;
 use blaming::Setbacks;
 use ledger::Ledger;
+use levada_model::advice::{Backlog, MemoryNeed, Priority};
 use levada_model::fleet::{Demand, Offer, WorkerId};
 use levada_model::plan::Keep;
 use levada_model::question::{Asked, Reply};
@@ -87,6 +88,10 @@ pub enum Event {
     },
     /// The running activation with this fingerprint has saved work that it will not lose.
     Checkpointed(levada_model::Fingerprint),
+    /// One for each step. Until then all are equal.
+    Prioritised(Vec<Priority>),
+    /// What a step's activations were seen to need. It counts where the step states no `memory`.
+    Learned(StepId, MemoryNeed),
     /// After [`Event::Stop`]: await no report for what was started.
     Abandon,
     /// Start nothing more, and cancel what runs.
@@ -264,6 +269,8 @@ impl Core {
             Event::Left(worker) => self.scheduler.leave(worker),
             Event::Lost { digests, any_kept } => self.lose(digests, any_kept),
             Event::Checkpointed(fingerprint) => self.setbacks.note_progress(fingerprint),
+            Event::Prioritised(priorities) => self.scheduler.prioritise(&self.plan, &priorities),
+            Event::Learned(step, need) => self.scheduler.learn(step, need),
             Event::Abandon => self.scheduler.abandon(),
             Event::Time(now) => self.scheduler.set_time(now),
             Event::Stop => self.stop(),
@@ -304,6 +311,20 @@ impl Core {
     /// The work that wants workers now.
     pub fn demands(&self) -> Vec<Demand> {
         if self.stopped { Vec::new() } else { self.scheduler.demands(&self.plan) }
+    }
+
+    pub fn backlog(&self, step: StepId) -> Backlog {
+        self.scheduler.backlog(step)
+    }
+
+    /// Those of the workers that take work.
+    pub fn cpus(&self) -> usize {
+        self.scheduler.cpus()
+    }
+
+    /// Whether this run has use for the step.
+    pub fn wants(&self, step: StepId) -> bool {
+        self.wiring.members(self.plan[step].caller).binary_search(&step).is_ok()
     }
 
     /// Every wanted step has dealt with every key.

@@ -5,6 +5,7 @@ use crate::rebuilding::Recipe;
 use crate::roster::Member;
 use crate::routing::Address;
 use levada_model::Activation;
+use levada_model::advice::MemoryNeed;
 use levada_model::fleet::{Capacity, WorkerId};
 use levada_model::plan::Step;
 use levada_model::record::Attempt;
@@ -112,6 +113,9 @@ pub struct Queue {
     pub asked: Capacity,
     /// The best worker that there is or can be for the step. It gets all of that if it asks for more.
     pub ceiling: Capacity,
+    /// For a step that states no memory.
+    pub learned: Option<MemoryNeed>,
+    pub largest_first: bool,
     pub site: Option<String>,
     pub batch_size: usize,
     pub running: u64,
@@ -135,6 +139,16 @@ impl Queue {
             memory: more_memory.unwrap_or(0).max(self.asked.memory).min(self.ceiling.memory),
             gpus: self.asked.gpus.min(self.ceiling.gpus),
         }
+    }
+
+    pub fn learned_memory(&self, job: &Job) -> u64 {
+        self.learned.map_or(0, |need| need.for_input(job.activation.input_size()))
+    }
+
+    /// Those of the next job, with what was learned.
+    pub fn usual_needs(&self) -> Capacity {
+        let next = self.lanes().find_map(|lane| self.lane(lane)?.front());
+        self.needs(next.map(|job| self.learned_memory(job)))
     }
 
     pub fn runs_at(&self, site: &Option<String>) -> bool {
@@ -198,12 +212,18 @@ impl Queue {
     /// Says whether the job is the first of its lane.
     pub fn push(&mut self, lane: Lane, job: Job, end: End) -> bool {
         self.len += 1;
+        let is_sorted = self.largest_first && lane == Lane::Any;
         self.change(lane, |jobs| {
-            match end {
-                End::Front => jobs.push_front(job),
-                End::Back => jobs.push_back(job),
-            }
-            end == End::Front || jobs.len() == 1
+            let place = match end {
+                End::Front => 0,
+                End::Back if is_sorted => {
+                    let size = job.activation.input_size();
+                    jobs.partition_point(|other| other.activation.input_size() >= size)
+                }
+                End::Back => jobs.len(),
+            };
+            jobs.insert(place, job);
+            place == 0
         })
     }
 

@@ -156,12 +156,12 @@ impl Roster {
 
     /// The last to end a task is served first, since it holds the inputs of what follows. One that
     /// gave its task back is served last.
-    pub fn free(&mut self, task: &Task, is_willing: bool) {
+    pub fn free(&mut self, task: &Task, memory: u64, is_willing: bool) {
         self.last_rank += 1;
         let rank = if is_willing { self.last_rank } else { -self.last_rank };
         self.change(task.worker, |member| {
             member.free_cpus += i64::from(task.cpus);
-            member.free_memory += task.memory.unwrap_or(0) as i64;
+            member.free_memory += memory as i64;
             member.free_gpus.extend(&task.gpus);
             (member.is_willing, member.rank) = (is_willing, rank);
         });

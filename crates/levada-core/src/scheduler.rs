@@ -1,9 +1,11 @@
-//! Batching queued activations onto workers' slots: the deepest step first, near its inputs.
+//! Batching queued activations onto workers' slots: by priority and depth, near their inputs.
 
+mod advising;
 mod picking;
 mod staffing;
 #[cfg(test)]
 pub mod tests;
+mod waiting;
 
 use crate::placement::{self, Placement};
 use crate::queue::{End, Job, Lane, Queue, Ticket};
@@ -11,8 +13,9 @@ use crate::roster::Roster;
 use levada_model::fleet::{Capacity, Offer, WorkerId};
 use levada_model::{Errand, Key, Plan, Report, StepId, Task, TaskId};
 use picking::{Attention, Pick};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
+use waiting::Waiting;
 
 /// A batch that turns out slower than its step's history gives back what it has not started.
 const BATCH_BUDGET: Duration = Duration::from_millis(100);
@@ -31,13 +34,15 @@ pub struct Running {
     pub worker: WorkerId,
     pub first_key: Key,
     pub tickets: Vec<Ticket>,
+    /// What is set aside for it, stated or learned.
+    memory: u64,
 }
 
 #[derive(Default)]
 pub struct Scheduler {
     queues: Vec<Queue>,
     /// The steps whose queues hold something.
-    waiting: BTreeSet<StepId>,
+    waiting: Waiting,
     /// A queue of this length keeps all slots busy until it is refilled.
     window: usize,
     slots: Vec<Option<Running>>,
@@ -57,7 +62,8 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(plan: &Plan, machines: Machines) -> Self {
         let queues = plan.steps.iter().map(Queue::new).collect();
-        let mut scheduler = Self { queues, ..Self::default() };
+        let waiting = Waiting::new(plan.steps.len());
+        let mut scheduler = Self { queues, waiting, ..Self::default() };
         match machines {
             Machines::Local(capacity) => {
                 scheduler.queues.iter_mut().for_each(|queue| queue.site = None);
@@ -106,18 +112,16 @@ impl Scheduler {
             None => Lane::Any,
         };
         if queue.push(lane, job, end) {
-            self.waiting.insert(step);
             self.attention.notice(lane, queue);
         }
+        self.waiting.note(step, queue.len, self.roster.cpus());
     }
 
     /// Takes up to so many jobs from the front of a lane.
     fn take(&mut self, step: StepId, lane: Lane, count: usize) -> Vec<Job> {
         let queue = &mut self.queues[step.index()];
         let jobs = queue.take(lane, count);
-        if queue.len == 0 {
-            self.waiting.remove(&step);
-        }
+        self.waiting.note(step, queue.len, self.roster.cpus());
         // The jobs in that lane are all alike to a worker that looks for work.
         if lane != Lane::Any || queue.lane(lane).is_none() {
             self.attention.notice(lane, queue);
@@ -147,9 +151,10 @@ impl Scheduler {
 
     /// Gives a slot to what [`Scheduler::next_batch`] has just returned, or to a part of it.
     pub fn start(&mut self, pick: Pick, batch: Vec<Job>, keep: bool) -> Option<Task> {
-        let Pick { step, errand, worker, needs, .. } = pick;
+        let Pick { step, errand, worker, needs, learned, .. } = pick;
         let first_key = batch.first()?.activation.key.clone();
-        let gpus = self.roster.reserve(worker, needs)?;
+        let memory = needs.memory.max(learned);
+        let gpus = self.roster.reserve(worker, Capacity { memory, ..needs })?;
         let slot = self.idle_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() - 1
@@ -159,7 +164,8 @@ impl Scheduler {
         let (id, budget, cpus) = (TaskId(self.next_task), BATCH_BUDGET, needs.cpus);
         let (activations, tickets) =
             batch.into_iter().map(|job| (job.activation, job.ticket)).unzip();
-        self.slots[slot] = Some(Running { id, step, worker, first_key, tickets });
+        self.slots[slot] = Some(Running { id, step, worker, first_key, tickets, memory });
+        // A step that sized itself by what was learned of it would change what is learned.
         let memory = (needs.memory > 0).then_some(needs.memory);
         Some(Task { id, step, worker, slot, errand, activations, budget, keep, cpus, memory, gpus })
     }
@@ -170,7 +176,7 @@ impl Scheduler {
         let running = self.slots.get_mut(task.slot)?.take_if(|running| running.id == task.id)?;
         self.idle_slots.push(task.slot);
         let was_willing = !attempts.is_empty() || task.errand == Errand::Collect;
-        self.roster.free(task, was_willing);
+        self.roster.free(task, running.memory, was_willing);
         self.look_after(task.worker, was_willing);
         if let Some(placement) = &mut self.placement {
             placement.note_outputs(report);

@@ -1,7 +1,7 @@
 //! What a caller gives to a run, and gets back.
 
 use crate::fleet::Fleet;
-use levada_journal::{Lease, Progress};
+use levada_journal::{Forecast, Lease, Progress};
 use levada_model::record::{Problem, RunId, Tally};
 use levada_model::{Fact, Identity, InputId, Key, StepId};
 use std::path::PathBuf;
@@ -57,6 +57,8 @@ pub trait Observer {
     fn note(&mut self, note: &str);
     /// About ten times a second. One tally for each step.
     fn progress(&mut self, tallies: &[Tally]);
+    /// Comes before each call of `progress`.
+    fn forecast(&mut self, _forecast: &Forecast) {}
     /// The first few of each step, as they happen, with the end of the log.
     fn problem(&mut self, problem: &Problem, log_tail: &str);
 }

@@ -2,6 +2,7 @@
 
 use crate::desk::Desk;
 use crate::fleet::{Mark, News};
+use crate::foresight::Foresight;
 use crate::hands::Hands;
 use crate::recall::{Indexes, Recall};
 use crate::scribe::Scribe;
@@ -58,6 +59,7 @@ pub struct Driver<'a> {
     pub interrupted: &'a AtomicBool,
     pub hand_over: &'a AtomicBool,
     pub progress: Progress,
+    pub foresight: &'a mut Foresight,
     pub harvest: Harvest,
     pub unsent: Unsent,
 }
@@ -69,6 +71,7 @@ pub struct Harvest {
     pub delivered: Vec<Vec<Arc<Document>>>,
     pub stale_facts: BTreeSet<(StepId, Fact)>,
     pub due: Vec<(StepId, Key)>,
+    pub lessons: Option<levada_forecast::live::Lessons>,
     /// What stopped the run, other than its steps or the user.
     pub error: Option<Error>,
 }
@@ -245,6 +248,7 @@ impl Driver<'_> {
     fn take(&mut self, message: Message) {
         // The wait before a retry counts from now, not from before the wait for this message.
         self.core.handle(Event::Time(self.started.elapsed()));
+        self.foresight.heed(&message, &mut self.core);
         match message {
             Message::Read(
                 input,
@@ -318,7 +322,10 @@ impl Driver<'_> {
         for effect in self.core.effects() {
             match effect {
                 Effect::Read(input) => self.sources.ask(input),
-                Effect::Start(task) => self.hands.start(task),
+                Effect::Start(task) => {
+                    self.foresight.note_start(&task);
+                    self.hands.start(task)
+                }
                 Effect::Cancel { worker, slot, task } => self.hands.cancel(worker, slot, task),
                 Effect::SetAside(worker) => {
                     self.hands.crew().into_iter().for_each(|it| it.set_aside(worker))
@@ -362,6 +369,8 @@ impl Driver<'_> {
             std::mem::take(&mut self.progress.running),
         );
         self.refresh_progress();
+        self.unsent.is_news |= self.foresight.update(&self.core, &mut self.progress);
+        self.observer.forecast(&self.progress.forecast);
         self.observer.progress(&self.progress.tallies);
         self.unsent.is_news |=
             before.0 != self.progress.tallies || before.1 != self.progress.running;

@@ -95,6 +95,11 @@ impl Home {
         self.backing.is_none().then(|| self.store.clone())
     }
 
+    /// Where what is written is stored for good, if that is no folder.
+    pub fn backing(&self) -> Option<&dyn Backing> {
+        self.backing.as_deref()
+    }
+
     /// Readies the home for writing, and creates or migrates its journal.
     pub fn journal_to_write(&self) -> Result<Journal> {
         let journal = Journal::open_to_write(&self.journal)?;

@@ -6,6 +6,7 @@ mod desk;
 mod discretion;
 mod driver;
 pub mod fleet;
+mod foresight;
 mod hands;
 pub mod history;
 mod home;

@@ -2,4 +2,5 @@
 
 pub mod calibration;
 pub mod history;
+pub mod live;
 pub mod period;

@@ -3,8 +3,28 @@
 use crate::Journal;
 use crate::db::{Durability, values};
 use anyhow::Result;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// What is expected of a live run, and what was expected of one that has ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Forecast {
+    /// As of the progress's `seconds`. `None` if nothing is known, or the run has ended.
+    pub seconds_left: Option<f64>,
+    /// Some step or input is unknown, and counts as nothing.
+    pub is_lower_bound: bool,
+    /// The whole run, as earlier runs let it be predicted when its work began.
+    pub predicted_seconds: Option<f64>,
+    /// One for each step, or none.
+    pub steps: Vec<StepForecast>,
+}
+
+/// The time for which a step's activations hold their slots, added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepForecast {
+    pub predicted_busy_seconds: Option<f64>,
+    pub busy_seconds: f64,
+}
 
 impl Journal {
     /// Newest first.

@@ -38,6 +38,8 @@ pub struct Progress {
     /// The steps for which there is no worker, in words.
     #[serde(default)]
     pub waits: Vec<String>,
+    #[serde(default)]
+    pub forecast: crate::Forecast,
 }
 
 impl Progress {
@@ -54,6 +56,7 @@ impl Progress {
             bookmarks,
             workers,
             waits: Vec::new(),
+            forecast: crate::Forecast::default(),
         }
     }
 }

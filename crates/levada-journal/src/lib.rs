@@ -33,6 +33,7 @@ pub use db::{is_out_of_room, stop_waiting};
 pub use elements::{HistoryIsFull, MOST_ELEMENTS, StoredElement};
 pub use files::{ResultFile, Sighting, StampUpdate};
 pub use finder::Finder;
+pub use forecasts::{Forecast, StepForecast};
 pub use group::{Group, LineageWriter};
 pub use history::{Bookmark, Progress, Run};
 pub use imports::{Import, ImportedRun, Machine, Timing};

@@ -21,6 +21,14 @@ impl Capacity {
     pub fn covers(self, needs: Self) -> bool {
         self.cpus >= needs.cpus && self.memory >= needs.memory && self.gpus >= needs.gpus
     }
+
+    /// How many activations fit.
+    pub fn room_for(self, needs: Self) -> u64 {
+        let by_cpus = self.cpus.checked_div(needs.cpus).map(u64::from);
+        let by_gpus = self.gpus.checked_div(needs.gpus).map(u64::from);
+        let each = [by_cpus, by_gpus, self.memory.checked_div(needs.memory)];
+        each.into_iter().flatten().min().unwrap_or(0)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

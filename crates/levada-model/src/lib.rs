@@ -2,10 +2,12 @@
 
 mod activation;
 pub mod checkpoint;
+pub mod advice;
 mod content;
 mod digest;
 mod document;
 pub mod expr;
+mod feeders;
 pub mod fleet;
 pub mod history;
 mod identity;

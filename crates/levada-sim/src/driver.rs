@@ -126,6 +126,10 @@ impl Driver<'_> {
     fn drive(&mut self) -> Result<bool, String> {
         for _ in 0..MOST_TURNS {
             self.core.handle(Event::Time(self.now));
+            // A frozen run must have room for all that is due.
+            if !self.conditions.frozen {
+                crate::advice::at_times(&mut self.core, self.workflow, self.now);
+            }
             let (horizon, bug) = (self.horizon, self.conditions.bug);
             let log = &mut self.log;
             let has_more = self.core.advance(&mut Recall { home: self.home, horizon, bug, log });

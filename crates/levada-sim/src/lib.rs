@@ -3,6 +3,7 @@
 //! `generating` makes a workflow, `scenario` runs it again and again on one `home`, each run by the
 //! `driver` of one machine or on a `fleet`, and compares the results with those of the `reference`.
 
+mod advice;
 mod agenda;
 mod behaviour;
 mod bookings;

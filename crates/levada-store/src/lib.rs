@@ -40,6 +40,9 @@ use std::path::Path;
 use std::sync::Arc;
 use tier::Tier;
 
+/// Starts the name of a file in the store's folder that is no part of the store yet.
+pub const DRAFT_PREFIX: &str = Layout::DRAFT_PREFIX;
+
 /// Documents above this size are files of their own.
 pub const PACKED_BYTES: u64 = 1 << 20;
 

@@ -3,6 +3,7 @@
 mod access;
 mod args;
 mod backup;
+mod calibrate;
 mod check;
 mod cluster;
 mod cwl;
@@ -72,6 +73,7 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Signal(args) => tasks::signal::signal(args, home)?,
         Command::Backup(args) => backup::backup(args, home)?,
         Command::Restore(args) => backup::restore(args, home)?,
+        Command::Calibrate(args) => calibrate::calibrate(args, home)?,
         Command::Gc(args) => upkeep::gc(args, home)?,
         Command::Verify(format) => return upkeep::verify(format, home),
         Command::Users(args) => access::users(args, home)?,

@@ -110,9 +110,11 @@ pub fn json(run: Option<RunId>, plan: &Plan, progress: &Progress, pointer: &Poin
             "reproduce": pointer.reproduce(plan, problem),
         })
     };
-    json!({
+    let mut report = json!({
         "run": run, "workflow": plan.name, "status": progress.status, "seconds": progress.seconds,
         "steps": steps, "failures": progress.problems.iter().map(failure).collect::<Vec<_>>(),
         "error": progress.error,
-    })
+    });
+    crate::run::forecast::add_json(&mut report, plan, progress);
+    report
 }

@@ -17,6 +17,8 @@ pub struct Pick {
     pub(super) lane: Lane,
     pub(super) worker: WorkerId,
     pub(super) needs: Capacity,
+    /// The memory that the first job is expected to take, as far as the worker has it.
+    pub(super) learned: u64,
 }
 
 /// A worker that found nothing to do is not looked at again until something has changed for it.
@@ -70,7 +72,9 @@ impl Scheduler {
             let had_room = bytes < BATCH_BYTES;
             bytes += job.activation.input_size();
             let is_alone = first.runs_alone || job.ticket.runs_alone;
-            had_room && !is_alone && job.ticket.more_memory == first.more_memory
+            let is_alike = job.ticket.more_memory == first.more_memory
+                && queue.learned_memory(job) <= queue.learned_memory(&jobs[0]);
+            had_room && !is_alone && is_alike
         };
         // Spreading thin what keeps coming would only add messages, which a fleet pays for.
         let most = match is_reading && self.is_fleet() {
@@ -87,7 +91,7 @@ impl Scheduler {
         let mut wanted = queue.batch_size.min(share(queue.len, self.roster.free_cpus(), needs));
         while let Some(group) = self.queues[step.index()].first_group().filter(|_| wanted > 0) {
             self.placement.iter_mut().for_each(|placement| placement.give(group, worker));
-            for other in self.waiting.clone() {
+            for other in Vec::from_iter(self.waiting.iter().rev()) {
                 let jobs = self.take(other, Lane::Group(group), usize::MAX);
                 wanted = wanted.saturating_sub(if other == step { jobs.len() } else { 0 });
                 jobs.into_iter().for_each(|job| self.enqueue(job));
@@ -122,6 +126,7 @@ impl Scheduler {
             self.attention.alerted.clear();
             return None;
         }
+        self.waiting.settle();
         while let Some(&worker) = self.attention.alerted.last() {
             let pick = self.roster.is_open(worker).then(|| self.work_for(worker));
             if let Some(Some(pick)) = pick {
@@ -146,15 +151,17 @@ impl Scheduler {
     fn work_for(&self, worker: WorkerId) -> Option<Pick> {
         let member = &self.roster[worker];
         match member.free_cpus {
-            1.. => (self.own_work(worker).or_else(|| self.others_work(worker)))
-                .filter(|pick| member.has_room_for(pick.needs)),
+            1.. => (self.own_work(worker).or_else(|| self.others_work(worker))).filter(|pick| {
+                let memory = pick.needs.memory.max(pick.learned);
+                member.has_room_for(Capacity { memory, ..pick.needs })
+            }),
             0 if member.is_willing => self.work_ahead(worker),
             _ => None,
         }
     }
 
     fn own_work(&self, worker: WorkerId) -> Option<Pick> {
-        let steps = || self.waiting.iter().rev().copied();
+        let steps = || self.waiting.iter();
         if !self.is_fleet() {
             return steps().find_map(|step| self.front(step, Lane::Any, worker));
         }
@@ -169,7 +176,7 @@ impl Scheduler {
 
     /// What has waited long enough for a worker that is nearer to it.
     fn others_work(&self, worker: WorkerId) -> Option<Pick> {
-        self.waiting.iter().rev().find_map(|&step| {
+        self.waiting.iter().find_map(|step| {
             let released = self.queues[step.index()].first_released();
             let (_, owner) = released.filter(|&(free_at, _)| free_at <= self.now)?;
             self.front(step, Lane::Near(owner), worker)
@@ -185,6 +192,8 @@ impl Scheduler {
         let job = queue.lane(pick.lane)?.front()?;
         let is_worth = pick.errand == Errand::Run
             && pick.needs.gpus == 0
+            // The worker is not told of learned memory, and could start it too soon.
+            && pick.learned as i64 <= self.roster[worker].free_memory.max(0)
             && !job.ticket.runs_alone
             && queue.len * pick.needs.cpus as usize >= self.roster.cpus()
             && placement.bytes_to_fetch(job, worker) >= PREFETCH_BYTES;
@@ -193,15 +202,17 @@ impl Scheduler {
 
     fn front(&self, step: StepId, lane: Lane, worker: WorkerId) -> Option<Pick> {
         let queue = &self.queues[step.index()];
-        let ticket = &queue.lane(lane)?.front()?.ticket;
+        let job = queue.lane(lane)?.front()?;
+        let ticket = &job.ticket;
         let (needs, member) = (queue.needs(ticket.more_memory), &self.roster[worker]);
         if lane == Lane::Claimed(worker) {
             let cpus = needs.cpus.min(member.capacity.cpus);
             let needs = Capacity { cpus, ..Capacity::default() };
-            return Some(Pick { step, errand: Errand::Collect, lane, worker, needs });
+            return Some(Pick { step, errand: Errand::Collect, lane, worker, needs, learned: 0 });
         }
+        let learned = queue.learned_memory(job).min(member.capacity.memory);
         (queue.suits(member, ticket) && needs.gpus as usize <= member.free_gpus.len())
-            .then_some(Pick { step, errand: Errand::Run, lane, worker, needs })
+            .then_some(Pick { step, errand: Errand::Run, lane, worker, needs, learned })
     }
 }
 

@@ -60,7 +60,7 @@ impl Scheduler {
 
     fn place_anew(&mut self, is_affected: impl Fn(Lane) -> bool) {
         let mut jobs = Vec::new();
-        for step in self.waiting.clone() {
+        for step in Vec::from_iter(self.waiting.iter().rev()) {
             let lanes = self.queues[step.index()].lanes().filter(|&lane| is_affected(lane));
             for lane in lanes.collect::<Vec<_>>() {
                 jobs.extend(self.take(step, lane, usize::MAX));
@@ -81,9 +81,9 @@ impl Scheduler {
     pub fn demands(&self, plan: &Plan) -> Vec<Demand> {
         let mut demands = Vec::new();
         for (step, queue) in plan.steps.iter().zip(&self.queues) {
-            let demand = |more_memory, queued: usize, running| Demand {
+            let demand = |needs, queued: usize, running| Demand {
                 step: step.name.clone(),
-                needs: queue.needs(more_memory),
+                needs,
                 site: queue.site.clone(),
                 queued: queued as u64,
                 running,
@@ -92,9 +92,11 @@ impl Scheduler {
             let large = queue.lane(Lane::Large);
             let usual = queue.len + queue.delayed - large.map_or(0, |jobs| jobs.len());
             if usual > 0 || queue.running > 0 {
-                demands.push(demand(None, usual, queue.running));
+                demands.push(demand(queue.usual_needs(), usual, queue.running));
             }
-            demands.extend(large.map(|jobs| demand(jobs[0].ticket.more_memory, jobs.len(), 0)));
+            demands.extend(
+                large.map(|jobs| demand(queue.needs(jobs[0].ticket.more_memory), jobs.len(), 0)),
+            );
         }
         demands
     }

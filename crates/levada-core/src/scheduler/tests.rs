@@ -1,8 +1,9 @@
 use super::*;
 use crate::routing::{Address, FrameId};
-use levada_model::Activation;
-use levada_model::plan::{Settings, Step};
+use levada_model::advice::{MemoryNeed, Priority};
+use levada_model::plan::{Binding, Mode, Producer, Settings, Step, Stream};
 use levada_model::record::{Attempt, Outputs};
+use levada_model::{Activation, StreamId};
 
 pub fn job(step: u32) -> Job {
     let at = Address { step: StepId(step), round: 0, frame: FrameId::ROOT };
@@ -77,4 +78,38 @@ fn a_retry_waits_for_its_alarm() {
     assert_eq!(scheduler.next_alarm(), Some(Duration::from_secs(3)));
     scheduler.set_time(Duration::from_secs(3));
     assert_eq!(steps_started(&mut scheduler), [0]);
+}
+
+/// Step 1 reads step 0, and step 2 stands alone.
+fn prioritised(levels: [u64; 3], jobs: &[u32]) -> Scheduler {
+    let mut scheduler = scheduler(2, &[(1, 0); 3], jobs);
+    let mut plan = Plan { steps: vec![Step::default(); 3], ..Plan::default() };
+    let producer = Producer::Step { step: StepId(0), port: String::new() };
+    plan.streams.push(Stream { name: String::new(), producer });
+    let (name, mode, streams) = (String::new(), Mode::Each, vec![StreamId(0)]);
+    let binding = Binding { name, mode, streams, feedback: None, placed_as: None, optional: false };
+    plan.steps[1].bindings.push(binding);
+    scheduler.prioritise(&plan, &levels.map(|level| Priority { level, largest_first: false }));
+    scheduler
+}
+
+#[test]
+fn priority_comes_before_depth_until_documents_would_pile_up() {
+    let first_two = |levels, jobs: &[u32]| steps_started(&mut prioritised(levels, jobs));
+    assert_eq!(first_two([9, 5, 1], &[0, 1, 2]), [0, 1]);
+    assert_eq!(first_two([9, 1, 5], &[0, 0, 0, 0, 1, 2]), [1, 0]);
+    assert_eq!(first_two([9, 1, 5], &[0, 1, 1, 1, 2]), [1, 0]);
+    assert_eq!(first_two([9, 1, 5], &[1, 1, 1, 2]), [2, 1]);
+}
+
+#[test]
+fn learned_memory_packs_but_is_not_passed_on_and_never_blocks() {
+    for (mebibytes, at_once) in [(10.0, 4), (400.0, 2), (5000.0, 1)] {
+        let mut scheduler = scheduler(4, &[(1, 0)], &[0; 6]);
+        scheduler.learn(StepId(0), MemoryNeed { base: mebibytes * 1048576.0, per_byte: 0.0 });
+        let tasks = Vec::from_iter(std::iter::from_fn(|| start(&mut scheduler)));
+        assert_eq!(Vec::from_iter(tasks.iter().map(|task| task.memory)), vec![None; at_once]);
+        tasks.into_iter().for_each(|task| _ = scheduler.finish(&report(task, 1 << 30)));
+        assert_eq!(scheduler.roster[WorkerId(0)].free_memory, 1 << 30);
+    }
 }

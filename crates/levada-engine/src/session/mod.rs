@@ -4,6 +4,7 @@ mod opening;
 
 use crate::desk::Desk;
 use crate::driver::{Driver, Harvest, Message, Unsent};
+use crate::foresight::Foresight;
 use crate::hands::Hands;
 use crate::home::Lock;
 use crate::preparation::{Purpose, machines, prepare, warnings};
@@ -39,6 +40,7 @@ pub fn run(
     let Opened { journal, past, run, taken_over, store, scratch } =
         session.open(past).map_err(Error::Fault)?;
 
+    let mut foresight = Foresight::new(plan, home, past.as_ref(), &listings);
     let (outbox, inbox) = channel();
     let sources = Sources::start(plan, listings, past.as_ref(), home, options, &outbox)
         .map_err(Error::Fault)?;
@@ -55,7 +57,7 @@ pub fn run(
     };
     warnings(plan, &worker, memory).iter().for_each(|warning| observer.warn(warning));
     let identities = worker.identities().to_vec();
-    let core = Core::new(Setup {
+    let mut core = Core::new(Setup {
         run,
         plan: plan.clone(),
         identities: identities.clone(),
@@ -66,6 +68,7 @@ pub fn run(
         dry_run: options.dry_run,
         fail_fast: options.fail_fast,
     });
+    foresight.advise(&mut core, &identities, machines);
     let mut progress = Progress::new(core.tallies(), options.force.clone());
     let earlier = session.earlier_progress(past.as_ref(), run).map_err(Error::Fault)?;
     let earlier_seconds = taken_over.and(earlier.as_ref()).map_or(0.0, |earlier| earlier.seconds);
@@ -111,6 +114,7 @@ pub fn run(
         interrupted,
         hand_over: &options.hand_over,
         progress,
+        foresight: &mut foresight,
         harvest: Harvest { delivered: vec![Vec::new(); plan.outputs.len()], ..Harvest::default() },
         unsent: Unsent::new(taken_over.is_some()),
     };
@@ -132,6 +136,7 @@ pub fn run(
         _ if core.has_failed() || !(core.is_complete() || options.dry_run) => RunStatus::Failed,
         _ => RunStatus::Done,
     };
+    harvest.lessons = foresight.conclude(&mut progress);
     let results = match scribe {
         Some(scribe) => session.conclude(run, scribe, &store, &core, &mut progress, &mut harvest),
         None => ResultChanges { folder: results::folder(plan), ..ResultChanges::default() },
@@ -236,6 +241,10 @@ impl Session<'_> {
                 if self.options.tenure.is_some() {
                     (progress.status, progress.error) = (RunStatus::Running, None);
                 }
+            }
+            if let Some(lessons) = &harvest.lessons {
+                // They only advise, and if the journal is at fault the commit says so.
+                let _ = journal.set_lessons(&self.home.name_of(&self.plan.file), lessons);
             }
             progress.seconds = self.started.elapsed().as_secs_f64();
             journal.commit(run, &Group::default(), progress).context("cannot write the journal")

@@ -134,6 +134,12 @@ impl Listing {
         self.count_up_to(u64::MAX)
     }
 
+    /// `None` where counting would take a while.
+    pub fn known_count(&self) -> Option<u64> {
+        let is_unread = matches!(self, Listing::Lines(_) | Listing::RemoteLines(..));
+        if is_unread { None } else { self.count().ok() }
+    }
+
     /// May stop counting at `enough`.
     pub fn count_up_to(&self, enough: u64) -> Result<u64> {
         match self {

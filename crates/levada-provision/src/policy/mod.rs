@@ -104,7 +104,7 @@ impl Rest<'_> {
         if !self.is_short() && standing != Standing::Joined || is_a_detour || !size.covers(needs) {
             return;
         }
-        let mut slots = self.slots.min(room(bin.free, needs));
+        let mut slots = self.slots.min(bin.free.room_for(needs));
         // What already runs will not move to a new worker.
         if standing != Standing::Joined {
             slots = slots.min(self.queued);
@@ -117,14 +117,6 @@ impl Rest<'_> {
         self.slots -= slots;
         self.is_served = true;
     }
-}
-
-/// How many activations fit.
-fn room(free: Capacity, needs: Capacity) -> u64 {
-    let by_cpus = free.cpus.checked_div(needs.cpus).map(u64::from);
-    let by_gpus = free.gpus.checked_div(needs.gpus).map(u64::from);
-    let each = [by_cpus, by_gpus, free.memory.checked_div(needs.memory)];
-    each.into_iter().flatten().min().unwrap_or(0)
 }
 
 impl Limits {
@@ -142,7 +134,7 @@ impl Limits {
         let Some(&shape) = self.shapes.iter().find(|shape| shape.covers(needs)) else {
             return needs;
         };
-        let slots = slots.min(room(shape, needs));
+        let slots = slots.min(shape.room_for(needs));
         let cpus = slots as u32 * needs.cpus;
         let share = u64::from(cpus) * self.memory_per_cpu;
         let memory = (slots * needs.memory + OVERHEAD).max(share).max(self.least_memory);

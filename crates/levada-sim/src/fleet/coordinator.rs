@@ -131,6 +131,7 @@ impl Coordinator {
             self.take_news(1, world);
         } else if !self.is_over {
             self.core.handle(Event::Time(now));
+            crate::advice::at_times(&mut self.core, world.workflow, now);
             self.take_news(1, world);
             self.advance(world)?;
         }

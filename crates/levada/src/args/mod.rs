@@ -78,6 +78,8 @@ pub enum Command {
     Answer(AnswerArgs),
     /// Send an event to the `wait` steps that await it
     Signal(SignalArgs),
+    /// Measure this machine and the store, for predictions
+    Calibrate(crate::calibrate::CalibrateArgs),
     /// Free space; a rerun still executes nothing, and what a step needs again is rebuilt
     Gc(GcArgs),
     /// Check the store against the journal, so that the next run rebuilds what is damaged
@@ -144,6 +146,7 @@ impl Command {
             | Self::Tasks(TasksArgs { format, .. })
             | Self::Answer(AnswerArgs { format, .. })
             | Self::Signal(SignalArgs { format, .. })
+            | Self::Calibrate(crate::calibrate::CalibrateArgs { format, .. })
             | Self::Gc(GcArgs { format, .. })
             | Self::Worker(WorkerArgs { format, .. })
             | Self::Submit(SubmitArgs { format, .. })

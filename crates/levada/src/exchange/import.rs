@@ -55,7 +55,7 @@ impl Importer {
     fn add(&mut self, file: &Path, past: &PastRun) -> Result<Value> {
         let journal = match &mut self.journal {
             Some(journal) => journal,
-            None => self.journal.insert(open(&self.home)?),
+            None => self.journal.insert(journal_to_write(&self.home)?),
         };
         let _turn = self.home.upkeep_turn()?;
         let name = self.home.name_of(&std::path::absolute(file)?);
@@ -82,9 +82,9 @@ impl Importer {
 }
 
 /// Only a new home is held, and only while it is made: a live run does not stand in the way.
-fn open(home: &Home) -> Result<Journal> {
+pub fn journal_to_write(home: &Home) -> Result<Journal> {
     let refused = |error: anyhow::Error| invalid(format!("{error:#}"));
     let is_new = home.journal().map_err(refused)?.is_none();
-    let _hold = is_new.then(|| home.hold("importing")).transpose().map_err(refused)?;
+    let _hold = is_new.then(|| home.hold("making it")).transpose().map_err(refused)?;
     home.journal_to_write()
 }

@@ -5,4 +5,4 @@ mod export;
 mod import;
 
 pub use export::export;
-pub use import::import;
+pub use import::{import, journal_to_write};

@@ -14,6 +14,9 @@ use std::time::{Duration, UNIX_EPOCH};
 fn bring_up_to_date(run: &mut RunSummary) {
     let elapsed = (UNIX_EPOCH + Duration::from_micros(run.started)).elapsed();
     if let (RunStatus::Running, Ok(elapsed)) = (run.progress.status, elapsed) {
+        let since = elapsed.as_secs_f64() - run.progress.seconds;
+        let left = &mut run.progress.forecast.seconds_left;
+        *left = left.map(|left| (left - since.max(0.0)).max(0.0));
         run.progress.seconds = elapsed.as_secs_f64();
     }
 }
@@ -68,6 +71,7 @@ fn describe(view: &View) -> Result<String> {
         report += &format!("imported from {}\n", text::line(&origin));
     }
     report += &standing::table(plan, &progress.tallies, paint);
+    report += &crate::run::forecast::describe(plan, progress, paint);
     if let Some(server) = view.summary.holder.as_ref().filter(|name| !name.is_empty()) {
         report += &format!("server: {}\n", text::line(server));
     }

@@ -1,6 +1,7 @@
 //! `levada run`.
 
 mod dry;
+pub mod forecast;
 pub mod progress;
 pub mod signals;
 pub mod summary;

@@ -20,6 +20,7 @@ pub struct Display<'a> {
     started: Instant,
     style: Style,
     warnings: Vec<String>,
+    time_left: Option<String>,
 }
 
 enum Style {
@@ -44,7 +45,15 @@ impl<'a> Display<'a> {
         } else {
             Style::Plain { announced: vec![false; plan.steps.len()], last_line: started }
         };
-        Self { plan, pointer, paint: Paint::stderr(), started, style, warnings: Vec::new() }
+        Self {
+            plan,
+            pointer,
+            paint: Paint::stderr(),
+            started,
+            style,
+            warnings: Vec::new(),
+            time_left: None,
+        }
     }
 
     pub fn warnings(&self) -> &[String] {
@@ -66,8 +75,14 @@ impl Observer for Display<'_> {
         }
     }
 
+    fn forecast(&mut self, forecast: &levada_journal::Forecast) {
+        self.time_left = super::forecast::time_left(forecast);
+    }
+
     fn progress(&mut self, tallies: &[Tally]) {
-        let elapsed = text::seconds(self.started.elapsed().as_secs_f64());
+        let mut elapsed = text::seconds(self.started.elapsed().as_secs_f64());
+        let is_over = tallies.iter().all(|tally| tally.complete);
+        elapsed.extend(self.time_left.iter().filter(|_| !is_over).map(|left| format!(", {left}")));
         match &mut self.style {
             Style::Quiet => {}
             Style::Live { drawn } => {

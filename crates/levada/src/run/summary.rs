@@ -16,6 +16,7 @@ pub fn describe(plan: &Plan, outcome: &Outcome, pointer: &Pointer, quiet: bool) 
     let mut report = String::new();
     if !quiet {
         report += &standing::table(plan, &progress.tallies, paint);
+        report += &super::forecast::describe(plan, progress, paint);
         report += &written(&outcome.results);
     }
     for warning in warnings(plan, outcome) {

@@ -1,0 +1,34 @@
+//! Which steps a step depends on, seen through inner workflows.
+
+use crate::plan::{Action, Mode, Producer};
+use crate::{Plan, StepId, StreamId};
+
+impl Plan {
+    /// The steps whose documents this one reads, loops' feedback aside. All come before it.
+    pub fn feeders(&self, step: StepId) -> Vec<StepId> {
+        let streams = self[step].bindings.iter().flat_map(|binding| &binding.streams);
+        let makers = streams.filter_map(|&stream| self.maker_of(stream));
+        let mut feeders = Vec::from_iter(makers.chain(self[step].caller));
+        feeders.sort_unstable();
+        feeders.dedup();
+        feeders
+    }
+
+    /// Whether a step needs a collection, or one document for all, from this feeder.
+    pub fn awaits_all_of(&self, step: StepId, feeder: StepId) -> bool {
+        let bindings = self[step].bindings.iter();
+        let awaited = bindings.filter(|it| it.mode.is_collection() || it.mode == Mode::With);
+        awaited.flat_map(|it| &it.streams).any(|&stream| self.maker_of(stream) == Some(feeder))
+    }
+
+    /// Like [`Plan::producer_of`], but for an inner workflow's output the step within it.
+    pub fn maker_of(&self, stream: StreamId) -> Option<StepId> {
+        if let Producer::Step { step, .. } = self[stream].producer
+            && let Action::Workflow { exports } = &self[step].action
+            && let Some(&(inner, _)) = exports.iter().find(|(_, outer)| *outer == stream)
+        {
+            return self.maker_of(inner);
+        }
+        self.producer_of(stream)
+    }
+}
