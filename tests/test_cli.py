@@ -225,7 +225,8 @@ def test_the_format_follows_the_extension(tangled):
 def test_completions(project, shell):
     script = project.levada("completions", shell).stdout
     assert "fail-fast" in script
-    assert shell != "bash" or subprocess.run([shutil.which(shell), "-nc", script]).returncode == 0
+    if shell == "bash":
+        subprocess.run([shutil.which(shell), "-n"], input=script, text=True, check=True)
 
 
 def due(project, step, *args):
