@@ -1,8 +1,8 @@
 //! The values that all parts of Levada share: keys, documents, plans and records.
 
 mod activation;
-pub mod checkpoint;
 pub mod advice;
+pub mod checkpoint;
 mod content;
 mod digest;
 mod document;
