@@ -28,4 +28,3 @@ pub use results::write_table;
 pub use session::run;
 pub use sources::{Arrived, Lookout, Survey};
 pub use upkeep::{Collected, Copied, Damage, GcOptions, Verified, backup, gc, restore, verify};
-pub use upkeep::{Collected, Damage, GcOptions, Verified, gc, verify};
