@@ -48,6 +48,7 @@ use token::{Hole, Signal, Token};
 use wiring::{Consumer, Wiring};
 
 pub use levada_model::fleet::Capacity;
+pub use retrying::retries;
 pub use scheduler::Machines;
 
 pub struct Setup {

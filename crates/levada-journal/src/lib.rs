@@ -8,6 +8,7 @@ mod db;
 mod elements;
 #[doc(hidden)]
 pub mod encoding;
+mod failures;
 mod files;
 mod finder;
 mod forecasts;

@@ -12,7 +12,7 @@ fn readers(reads: &[Vec<usize>]) -> Vec<Vec<usize>> {
 }
 
 /// All that `start` leads to and that was not yet `seen`, each after those that it leads to.
-fn explore(edges: &[Vec<usize>], start: usize, seen: &mut [bool]) -> Vec<usize> {
+pub fn explore(edges: &[Vec<usize>], start: usize, seen: &mut [bool]) -> Vec<usize> {
     let (mut finished, mut path) = (Vec::new(), Vec::new());
     if !std::mem::replace(&mut seen[start], true) {
         path.push((start, edges[start].iter()));

@@ -12,7 +12,7 @@ mod cwl;
 mod diagnostics;
 mod environments;
 mod errors;
-mod graph;
+pub mod graph;
 mod inner;
 mod input;
 mod keys;

@@ -40,7 +40,9 @@ impl<'a> Checker<'a> {
             Formula::Tokens(place, test, tokens) => {
                 each(&|at| Truth::of(test.accepts(space.tokens(at, *place).cmp(tokens))))
             }
-            Formula::Not(inner) => self.holds(inner, count).into_iter().map(Truth::negated).collect(),
+            Formula::Not(inner) => {
+                self.holds(inner, count).into_iter().map(Truth::negated).collect()
+            }
             Formula::And(parts) => fold(parts, Truth::Yes, Truth::min),
             Formula::Or(parts) => fold(parts, Truth::No, Truth::max),
             Formula::Possible(path) => {
@@ -159,7 +161,8 @@ impl<'a> Checker<'a> {
             if at >= self.space.expanded() {
                 continue;
             } else if goal[at] == Truth::Yes && self.is_exhausted(at, &path.course) {
-                let back = std::iter::successors(origins[at], |&(from, _): &(usize, _)| origins[from]);
+                let back =
+                    std::iter::successors(origins[at], |&(from, _): &(usize, _)| origins[from]);
                 let mut sequence: Sequence = back.map(|(_, transition)| transition).collect();
                 sequence.reverse();
                 return Some(sequence);

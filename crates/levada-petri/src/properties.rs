@@ -26,11 +26,18 @@ impl Verdict {
 /// The most tokens that any place gets.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Bound {
-    Exactly { tokens: u64, witness: Sequence },
+    Exactly {
+        tokens: u64,
+        witness: Sequence,
+    },
     /// The search was stopped by the limit.
     AtLeast(u64),
     /// After `stem`, `cycle` can be repeated for ever, and adds tokens each time.
-    Unbounded { places: Vec<usize>, stem: Sequence, cycle: Sequence },
+    Unbounded {
+        places: Vec<usize>,
+        stem: Sequence,
+        cycle: Sequence,
+    },
 }
 
 /// `None` stands for what is infinite or not known. Transitions of rate 0 count nowhere.

@@ -131,7 +131,9 @@ impl<'a> Prover<'a> {
                 // No finite part bounds a time from above. It is taken once it has stopped growing,
                 // and the rest of the net is all but out of reach.
                 let has_settled = space.pump.is_some()
-                    && smaller.and_then(|it| it.interval).is_some_and(|it| low <= it.0 * (1.0 + TIGHT))
+                    && smaller
+                        .and_then(|it| it.interval)
+                        .is_some_and(|it| low <= it.0 * (1.0 + TIGHT))
                     && checker.chance_of_escape(goal) < NEGLIGIBLE_ESCAPE;
                 Answer::between(low, if has_settled { low } else { high }, method)
             }
@@ -148,7 +150,8 @@ impl<'a> Prover<'a> {
                 return Answer::of_truth(truth, Method::Simulated);
             }
         };
-        let (Some(Estimate { value, low, high }), Some((least, most))) = (estimate, bounded.interval)
+        let (Some(Estimate { value, low, high }), Some((least, most))) =
+            (estimate, bounded.interval)
         else {
             return bounded;
         };

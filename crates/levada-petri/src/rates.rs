@@ -25,7 +25,10 @@ impl Net {
             };
             let at = self.transition_named(&name).map_err(|mistake| here(mistake.message))?;
             let checked = check_rate(rate.as_f64().unwrap_or(f64::NAN));
-            named.push((at, checked.map_err(|why| here(format!("`{name}` has {rate}, but {why}")))?));
+            named.push((
+                at,
+                checked.map_err(|why| here(format!("`{name}` has {rate}, but {why}")))?,
+            ));
         }
         named.iter().for_each(|&(at, rate)| self.transitions[at].rate = rate);
         Ok(named.into_iter().map(|(at, _)| at).collect())

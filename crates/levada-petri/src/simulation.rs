@@ -61,13 +61,15 @@ impl<'a> Simulation<'a> {
     pub fn new(net: &'a Net) -> Self {
         let mut readers = vec![Vec::new(); net.places.len()];
         let positions = vec![None; net.transitions.len()];
-        let mut start = State { marking: net.initial_marking(), ready: Default::default(), positions };
+        let mut start =
+            State { marking: net.initial_marking(), ready: Default::default(), positions };
         for (at, transition) in net.present() {
             transition.inputs.iter().for_each(|&(place, _)| readers[place].push(at));
             start.review(net, at);
         }
         let affected = |transition: &crate::Transition| {
-            let mut all: Vec<_> = transition.changes().flat_map(|at| &readers[at]).copied().collect();
+            let mut all: Vec<_> =
+                transition.changes().flat_map(|at| &readers[at]).copied().collect();
             all.sort_unstable();
             all.dedup();
             all
@@ -86,8 +88,12 @@ impl<'a> Simulation<'a> {
             let holds = || goal.holds_in(&state.marking, enabled.is_empty());
             match course {
                 Course::Next(_) if has_fired => return (holds(), time),
-                Course::Exhaust(set) if !enabled.iter().any(|&at| set[at]) => return (holds(), time),
-                Course::Eventually | Course::Within(_) if holds() != Truth::No => return (holds(), time),
+                Course::Exhaust(set) if !enabled.iter().any(|&at| set[at]) => {
+                    return (holds(), time);
+                }
+                Course::Eventually | Course::Within(_) if holds() != Truth::No => {
+                    return (holds(), time);
+                }
                 _ => {}
             }
             let rate = |&at: &usize| self.net.transitions[at].rate;
@@ -108,8 +114,14 @@ impl<'a> Simulation<'a> {
                 return (Truth::No, time);
             }
             self.work += enabled.len() + self.affects[winner].len() + 8;
-            transition.inputs.iter().for_each(|&(at, weight)| state.marking[at] -= u64::from(weight));
-            transition.outputs.iter().for_each(|&(at, weight)| state.marking[at] += u64::from(weight));
+            transition
+                .inputs
+                .iter()
+                .for_each(|&(at, weight)| state.marking[at] -= u64::from(weight));
+            transition
+                .outputs
+                .iter()
+                .for_each(|&(at, weight)| state.marking[at] += u64::from(weight));
             self.affects[winner].iter().for_each(|&at| state.review(self.net, at));
             has_fired = true;
         }
@@ -145,11 +157,14 @@ impl<'a> Simulation<'a> {
         let runs = self.runs(&Course::Eventually, goal);
         let (count, times) = (runs.len() as f64, runs.iter().map(|(_, time)| time));
         match runs.iter().map(|(truth, _)| *truth).min()? {
-            Truth::No => Some(Estimate { value: f64::INFINITY, low: f64::INFINITY, high: f64::INFINITY }),
+            Truth::No => {
+                Some(Estimate { value: f64::INFINITY, low: f64::INFINITY, high: f64::INFINITY })
+            }
             Truth::Unknown => None,
             Truth::Yes => {
                 let value = times.clone().sum::<f64>() / count;
-                let variance = times.map(|time| (time - value).powi(2)).sum::<f64>() / (count - 1.0);
+                let variance =
+                    times.map(|time| (time - value).powi(2)).sum::<f64>() / (count - 1.0);
                 let margin = Z * (variance / count).sqrt();
                 Some(Estimate { value, low: (value - margin).max(0.0), high: value + margin })
             }

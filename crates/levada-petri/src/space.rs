@@ -142,7 +142,9 @@ impl Space {
 
     /// Whether it is left at once, by an immediate transition.
     pub fn is_vanishing(&self, net: &Net, at: usize) -> bool {
-        self.firings(at).first().is_some_and(|it| net.transitions[it.transition as usize].is_immediate)
+        self.firings(at)
+            .first()
+            .is_some_and(|it| net.transitions[it.transition as usize].is_immediate)
     }
 
     fn marking(&self, at: usize) -> &[u64] {
@@ -191,7 +193,8 @@ impl Index {
 
     fn find_or_add(&mut self, space: &mut Space, marking: &[u64], origin: Firing) -> u32 {
         // Word by word, as a call of `memcmp` costs more than comparing one or two.
-        let slot = self.probe(marking, |at| space.marking(at).iter().zip(marking).all(|(a, b)| a == b));
+        let slot =
+            self.probe(marking, |at| space.marking(at).iter().zip(marking).all(|(a, b)| a == b));
         if self.slots[slot] != EMPTY {
             return self.slots[slot];
         }

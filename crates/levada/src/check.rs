@@ -2,14 +2,18 @@
 
 use crate::args::{CheckArgs, HomeArg};
 use crate::output::{self, Paint, Tone};
+use crate::prove::findings::Analysis;
 use crate::{exit, text, workflow};
 use anyhow::Result;
-use levada_model::{InputId, Plan};
+use levada_model::{InputId, Plan, StepId};
 use serde_json::{Map, json};
 
 pub fn check(args: &CheckArgs, home: &HomeArg) -> Result<()> {
     let plan = workflow::compile(&args.workflow)?;
-    let checked = levada_engine::check(plan.clone(), &home.locate()?).map_err(exit::from_engine)?;
+    let mut checked =
+        levada_engine::check(plan.clone(), &home.locate()?).map_err(exit::from_engine)?;
+    let is_stateful = |step: StepId| checked.identities[step.index()].stateful;
+    checked.warnings.extend(Analysis::of(&plan, &is_stateful).findings);
     checked.warnings.iter().for_each(|warning| output::warn(warning));
     if !args.format.json {
         output::tell(&describe(&plan, &checked.documents));

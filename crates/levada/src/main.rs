@@ -15,6 +15,7 @@ mod init;
 mod inspect;
 mod names;
 mod output;
+mod prove;
 mod run;
 mod standing;
 mod tasks;
@@ -57,6 +58,7 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Run(args) => return run::run(args, home),
         Command::Cwl(args) => return cwl::cwl(args, home),
         Command::Check(args) => check::check(args, home)?,
+        Command::Prove(args) => prove::prove(args, home)?,
         Command::Graph(args) => graph::graph(args, home)?,
         Command::Import(args) => return exchange::import(args, home),
         Command::Export(args) => exchange::export(args, home)?,

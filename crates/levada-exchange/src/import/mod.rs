@@ -8,6 +8,7 @@ mod trace;
 mod unpack;
 mod wfformat;
 
+pub use links::{Links, link};
 pub use past_run::PastRun;
 pub use trace::{File, Task, Trace};
 pub use unpack::MOST_BYTES;

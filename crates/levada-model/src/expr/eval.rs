@@ -37,7 +37,7 @@ impl<'a> Evaluator<'a, '_> {
         terms.iter().try_fold(false, |found, term| Ok(found || self.truth(term)? == wanted))
     }
 
-    fn json(&self, term: &'a Term) -> Result<Value, String> {
+    pub fn json(&self, term: &'a Term) -> Result<Value, String> {
         let value = self.value(term)?;
         value
             .json()
@@ -104,7 +104,7 @@ impl<'a> Evaluator<'a, '_> {
     }
 }
 
-fn compare<'a>(
+pub fn compare<'a>(
     left: &Operand<'a>,
     comparison: Comparison,
     right: &Operand<'a>,

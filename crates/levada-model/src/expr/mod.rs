@@ -3,12 +3,15 @@
 //! They read like Python, but nothing is converted silently: a sheet's cell `"10"` is not compared
 //! with the number 9, and only a Boolean is true or false.
 
+mod claims;
 mod eval;
 mod lex;
 mod operand;
 mod parse;
 #[cfg(test)]
 mod tests;
+
+pub use claims::{About, Claim};
 
 use crate::plan::Params;
 use crate::{Key, Meta};

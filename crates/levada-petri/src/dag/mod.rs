@@ -160,7 +160,8 @@ impl Dag {
         let mut walk = Walk { seen_by: vec![u32::MAX; self.len()], stack: Vec::new() };
         let mut estimates = None;
         for node in self.nodes() {
-            let through = self.parents(node).iter().map(|&up| above[up as usize] + own[up as usize]);
+            let through =
+                self.parents(node).iter().map(|&up| above[up as usize] + own[up as usize]);
             let (least, most) = through.fold((0.0, 0.0), |(max, sum), it| (it.max(max), sum + it));
             above[node as usize] = if least == most {
                 most

@@ -39,7 +39,10 @@ pub fn add(
         let mut add = |what: &str, rate, gives: &[usize]| {
             let label = (step.attempts.len() == 1).then(|| format!("{what}_{name}"));
             let name = format!("{what}{number}_{name}");
-            net.add_transition(Transition { label, ..Transition::timed(name, rate, single(&takes), single(gives)) })
+            net.add_transition(Transition {
+                label,
+                ..Transition::timed(name, rate, single(&takes), single(gives))
+            })
         };
         races.push(Race {
             succeeds: add("ok", attempt.succeeds, if_done),
@@ -58,7 +61,11 @@ pub fn reachable<'a>(net: &Net, races: &'a [Race]) -> &'a [Race] {
 }
 
 /// The firings from the first attempt up to one in which a wanted transition is enabled, and then it.
-pub fn leading_to(net: &Net, races: &[Race], wanted: impl Fn(&Race) -> Option<usize>) -> Option<Sequence> {
+pub fn leading_to(
+    net: &Net,
+    races: &[Race],
+    wanted: impl Fn(&Race) -> Option<usize>,
+) -> Option<Sequence> {
     let present = |race| wanted(race).filter(|&at| net.transitions[at].is_present());
     let mut races_tried = reachable(net, races).iter().enumerate();
     let (number, last) = races_tried.find_map(|(number, race)| Some((number, present(race)?)))?;
@@ -70,7 +77,8 @@ pub fn chance_of_failure(net: &Net, races: &[Race]) -> f64 {
     let rate = |at: usize| net.transitions[at].rate;
     let races = reachable(net, races);
     let chance = races.iter().rev().fold(1.0, |later, race| {
-        (rate(race.fails) * later + race.quits.map_or(0.0, rate)) / race.transitions().map(rate).sum::<f64>()
+        (rate(race.fails) * later + race.quits.map_or(0.0, rate))
+            / race.transitions().map(rate).sum::<f64>()
     });
     let can_quit = races.iter().any(|race| race.quits.is_some_and(|at| rate(at) > 0.0));
     let can_fail = can_quit || races.last().is_some_and(|race| rate(race.fails) > 0.0);

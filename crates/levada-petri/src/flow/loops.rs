@@ -17,13 +17,18 @@ impl Router<'_> {
                 .map(|(what, tokens)| self.net.add_place(format!("{what}_{name}"), tokens));
 
         for (ending, place) in self.places_of(closer, Some(cycle)) {
-            let (what, weight) =
-                if ending == Ending::Done { ("leave".into(), ends) } else { (format!("leave_{}", ending.word()), 1.0) };
+            let (what, weight) = if ending == Ending::Done {
+                ("leave".into(), ends)
+            } else {
+                (format!("leave_{}", ending.word()), 1.0)
+            };
             let (takes, gives) = (vec![all_ended, (place, 1)], vec![(place, 1), (leaving, 1)]);
             self.weighted(format!("{what}_{name}"), weight, takes, gives);
         }
-        let [done, failed] = [Ending::Done, Ending::Failed].map(|it| self.place(closer, Some(cycle), it));
-        let (takes, gives) = (vec![all_ended, (done, 1), (left, 1)], vec![(done, 1), (spent, 1), (again, 1)]);
+        let [done, failed] =
+            [Ending::Done, Ending::Failed].map(|it| self.place(closer, Some(cycle), it));
+        let (takes, gives) =
+            (vec![all_ended, (done, 1), (left, 1)], vec![(done, 1), (spent, 1), (again, 1)]);
         self.weighted(format!("repeat_{name}"), 1.0 - ends, takes, gives);
         let takes = vec![all_ended, (done, 1), (spent, more)];
         let gives = vec![(failed, 1), (spent, more), (leaving, 1)];
@@ -54,7 +59,13 @@ impl Router<'_> {
             for (ending, place) in self.places_of(step, Some(cycle)) {
                 let outer = hands_on.then(|| self.place(step, within, ending));
                 let gives: Vec<_> = outer.into_iter().chain([to]).collect();
-                self.route(format!("{what}_{}_{name}", ending.word()), 1.0, &[from, place], &[], &gives);
+                self.route(
+                    format!("{what}_{}_{name}", ending.word()),
+                    1.0,
+                    &[from, place],
+                    &[],
+                    &gives,
+                );
             }
             to
         })

@@ -118,8 +118,9 @@ impl Flow {
         let (mut is_plain, mut is_excusable) = (Vec::<bool>::new(), Vec::<bool>::new());
         for step in &self.steps {
             dag.add(step.needs.iter().map(|need| need.step as u32));
-            let is_strict =
-                |need: &Need| is_plain[need.step] && !(need.takes_failure && is_excusable[need.step]);
+            let is_strict = |need: &Need| {
+                is_plain[need.step] && !(need.takes_failure && is_excusable[need.step])
+            };
             is_plain.push(
                 !step.attempts.is_empty()
                     && (step.condition, step.in_loop) == (Condition::Always, None)
@@ -129,7 +130,11 @@ impl Flow {
         }
         let (net, (races, endings, roles)) = (Net::new(&self.name), Default::default());
         let mut built = FlowNet { net, dag, races, endings, roles, is_plain };
-        if built.is_dag() { built.add_dag(self) } else { routed::add(&mut built, self) }
+        if built.is_dag() {
+            built.add_dag(self)
+        } else {
+            routed::add(&mut built, self)
+        }
         built
     }
 }
@@ -150,7 +155,8 @@ impl FlowNet {
         let named = net.set_rates(json)?;
         let is_absent = |at: usize| !net.transitions[at].is_present();
         let mut races = self.races.iter().flatten();
-        let endless = races.find(|race| race.transitions().all(is_absent)).map(|race| race.succeeds);
+        let endless =
+            races.find(|race| race.transitions().all(is_absent)).map(|race| race.succeeds);
         let routing = named.iter().find(|&&at| net.transitions[at].is_immediate && is_absent(at));
         if let Some(at) = endless.or(routing.copied()) {
             let name = &net.transitions[at].name;
@@ -176,10 +182,16 @@ impl FlowNet {
             };
             inputs.push(parents.into_iter().map(edge).collect::<Vec<_>>());
         }
-        for (((step, at), inputs), mut outputs) in flow.steps.iter().zip(0..).zip(inputs).zip(outputs) {
+        for (((step, at), inputs), mut outputs) in
+            flow.steps.iter().zip(0..).zip(inputs).zip(outputs)
+        {
             let [first, done, failed] = [("try0", 1), ("done", 0), ("failed", 0)]
                 .map(|(what, tokens)| self.net.add_place(format!("{what}_{}", step.name), tokens));
-            self.roles.extend([(first, Role::Waiting(at)), (done, Role::Done(at)), (failed, Role::Failed(at))]);
+            self.roles.extend([
+                (first, Role::Waiting(at)),
+                (done, Role::Done(at)),
+                (failed, Role::Failed(at)),
+            ]);
             outputs.push(done);
             let retries = self.net.places.len();
             let races = attempts::add(&mut self.net, step, first, &inputs, &outputs, &[failed]);

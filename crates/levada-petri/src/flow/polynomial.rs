@@ -55,7 +55,8 @@ impl Event {
             let hazard: f64 = steps.iter().map(|&step| hazards[step as usize]).sum();
             // A term near 1 is kept as its distance from 1, which has all its digits.
             let is_near_one = hazard < 1.0;
-            let term = coefficient as f64 * if is_near_one { (-hazard).exp_m1() } else { (-hazard).exp() };
+            let term =
+                coefficient as f64 * if is_near_one { (-hazard).exp_m1() } else { (-hazard).exp() };
             whole += if is_near_one { coefficient } else { 0 };
             (sum, size) = (sum + term, size + term.abs());
         }

@@ -36,7 +36,8 @@ impl FlowNet {
         let own = Closed::of(self).own;
         let count = |counts_attempts: bool| {
             let ways = |(races, &own): (&Vec<_>, &f64)| {
-                let attempts = attempts::reachable(&self.net, races).len() * usize::from(counts_attempts);
+                let attempts =
+                    attempts::reachable(&self.net, races).len() * usize::from(counts_attempts);
                 Ways { done: (own < 1.0).into(), otherwise: attempts as u64 + u64::from(own > 0.0) }
             };
             counting::count(&self.dag, &self.races.iter().zip(&own).map(ways).collect::<Vec<_>>())
@@ -67,7 +68,11 @@ impl FlowNet {
         Closed::of(self).answer(&query.0).unwrap_or_else(|| {
             let places = match &query.0 {
                 Question::Time(goal)
-                | Question::Probability(Path { course: Course::Eventually | Course::Within(_), goal, .. }) => goal.places(),
+                | Question::Probability(Path {
+                    course: Course::Eventually | Course::Within(_),
+                    goal,
+                    ..
+                }) => goal.places(),
                 _ => None,
             };
             let part = places.map(|places| self.net.bearing_on(places));
@@ -99,7 +104,9 @@ impl FlowNet {
             self.races.iter().position(has_it).filter(|_| self.is_dag()).map(|it| (it, transition))
         };
         match step_of(one).zip(step_of(other)) {
-            Some(pair) => self.way_to_both(pair.into()).map_or(Verdict::bare(Some(false)), |way| Verdict::shown(true, way)),
+            Some(pair) => self
+                .way_to_both(pair.into())
+                .map_or(Verdict::bare(Some(false)), |way| Verdict::shown(true, way)),
             None => Prover::new(&self.net, self.worthwhile(&self.net, limit)).parallel(one, other),
         }
     }

@@ -68,7 +68,14 @@ impl Router<'_> {
         self.net.add_transition(Transition { is_immediate: true, ..timed });
     }
 
-    pub fn route(&mut self, name: String, weight: f64, takes: &[usize], reads: &[usize], gives: &[usize]) {
+    pub fn route(
+        &mut self,
+        name: String,
+        weight: f64,
+        takes: &[usize],
+        reads: &[usize],
+        gives: &[usize],
+    ) {
         let with_read = |places| single(places).chain(single(reads)).collect();
         self.weighted(name, weight, with_read(takes), with_read(gives));
     }
@@ -95,7 +102,10 @@ impl Router<'_> {
     fn end(&mut self, step: usize, ending: Ending) -> Vec<usize> {
         self.endings[step].insert(ending);
         let cycle = self.flow.steps[step].in_loop;
-        [self.place(step, cycle, ending)].into_iter().chain(cycle.map(|it| self.ended[it])).collect()
+        [self.place(step, cycle, ending)]
+            .into_iter()
+            .chain(cycle.map(|it| self.ended[it]))
+            .collect()
     }
 
     /// The places from which `step` learns of a need, each with what it means to the step.
@@ -171,8 +181,11 @@ impl Router<'_> {
             }
         };
         for (holds, weight, read) in ways {
-            let (what, gives) =
-                if holds { ("start", begun.to_vec()) } else { ("skip", self.end(at, Ending::Skipped)) };
+            let (what, gives) = if holds {
+                ("start", begun.to_vec())
+            } else {
+                ("skip", self.end(at, Ending::Skipped))
+            };
             self.route(format!("{what}_{name}"), weight, &[from], read.as_slice(), &gives);
         }
     }

@@ -24,7 +24,8 @@ pub fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, Mistake> {
     let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
     while let Some(first) = rest.chars().next() {
         let at = text.len() - rest.len();
-        let (token, length) = if let Some(sign) = SIGNS.iter().find(|&sign| rest.starts_with(sign)) {
+        let (token, length) = if let Some(sign) = SIGNS.iter().find(|&sign| rest.starts_with(sign))
+        {
             (Token::Sign(sign), sign.len())
         } else if first == '"' {
             let unclosed = || Mistake::at(text, at..text.len(), "this quote is never closed");
@@ -34,7 +35,8 @@ pub fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, Mistake> {
             let length = number_length(rest);
             (Token::Number(&rest[..length]), length)
         } else if first.is_alphabetic() || first == '_' {
-            let length = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+            let length =
+                rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
             (Token::Word(&rest[..length]), length)
         } else {
             let message = format!("unexpected {first:?}; a name that has it goes in double quotes");

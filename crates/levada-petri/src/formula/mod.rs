@@ -160,7 +160,9 @@ impl Formula {
     pub fn combine(&self, of_part: &mut impl FnMut(&Formula) -> Truth) -> Truth {
         match self {
             Self::Not(inner) => inner.combine(of_part).negated(),
-            Self::And(parts) => parts.iter().fold(Truth::Yes, |all, it| all.min(it.combine(of_part))),
+            Self::And(parts) => {
+                parts.iter().fold(Truth::Yes, |all, it| all.min(it.combine(of_part)))
+            }
             Self::Or(parts) => parts.iter().fold(Truth::No, |any, it| any.max(it.combine(of_part))),
             part => of_part(part),
         }

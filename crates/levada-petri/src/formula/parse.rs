@@ -86,7 +86,8 @@ impl<'a> Parser<'a> {
     }
 
     fn formula(&mut self) -> Parsed<Formula> {
-        let conjunction = |parser: &mut Self| Ok(joined(parser.list("&", Self::operand)?, Formula::And));
+        let conjunction =
+            |parser: &mut Self| Ok(joined(parser.list("&", Self::operand)?, Formula::And));
         let premise = joined(self.list("|", conjunction)?, Formula::Or);
         Ok(match self.take("->") {
             true => Formula::Or(vec![premise.negated(), self.nested(Self::formula)?]),
@@ -115,7 +116,8 @@ impl<'a> Parser<'a> {
             Ok(Formula::Possible(Path { goal: path.goal.negated(), ..path }.into()).negated())
         } else if self.take_call("P") {
             let path = self.path()?;
-            let test = self.comparison().ok_or_else(|| self.expected("a comparison, like `> 0.5`"))?;
+            let test =
+                self.comparison().ok_or_else(|| self.expected("a comparison, like `> 0.5`"))?;
             let is_chance = |number: &f64| *number <= 1.0;
             Ok(Formula::Chance(path.into(), test, self.number("a number from 0 to 1", is_chance)?))
         } else if (self.peek(0), self.peek(1)) == (Token::Word("T"), Token::Sign("(")) {
@@ -127,7 +129,9 @@ impl<'a> Parser<'a> {
 
     fn atom(&mut self) -> Parsed<Formula> {
         use Formula::{Constant, Dead};
-        for (word, formula) in [("true", Constant(true)), ("false", Constant(false)), ("dead", Dead)] {
+        for (word, formula) in
+            [("true", Constant(true)), ("false", Constant(false)), ("dead", Dead)]
+        {
             if self.take_token(Token::Word(word)) {
                 return Ok(formula);
             }
@@ -194,8 +198,14 @@ impl<'a> Parser<'a> {
 
     fn comparison(&mut self) -> Option<Comparison> {
         use Comparison::*;
-        let all =
-            [("<", Less), ("<=", AtMost), ("=", Equal), ("!=", Unequal), (">=", AtLeast), (">", Greater)];
+        let all = [
+            ("<", Less),
+            ("<=", AtMost),
+            ("=", Equal),
+            ("!=", Unequal),
+            (">=", AtLeast),
+            (">", Greater),
+        ];
         all.into_iter().find(|(sign, _)| self.take(sign)).map(|(_, comparison)| comparison)
     }
 

@@ -28,7 +28,8 @@ pub fn read(bytes: &[u8]) -> Read<Net> {
     check_depth(text)?;
     let document = Document::parse(text).map_err(|error| {
         let (position, said) = (error.pos(), error.to_string());
-        let message = format!("this is not valid XML: {}", said.replace(&format!(" at {position}"), ""));
+        let message =
+            format!("this is not valid XML: {}", said.replace(&format!(" at {position}"), ""));
         match error {
             roxmltree::Error::UnclosedRootNode | roxmltree::Error::UnexpectedEndOfStream => {
                 Mistake::at(text, text.trim_end().len()..text.len(), "the file is cut short")
@@ -42,7 +43,9 @@ pub fn read(bytes: &[u8]) -> Read<Net> {
     let root = document.root_element();
     let mut nets = root.children().filter(|node| tag(node) == "net");
     match (nets.next(), nets.next()) {
-        _ if tag(&root) != "pnml" => Err(at(root, format!("expected <pnml>, not <{}>", tag(&root)))),
+        _ if tag(&root) != "pnml" => {
+            Err(at(root, format!("expected <pnml>, not <{}>", tag(&root))))
+        }
         (Some(net), None) => read_net(net),
         (_, Some(second)) => Err(at(second, "this is a second net; keep one to a file")),
         (None, _) => Err(at(root, "there is no <net> in it")),
@@ -177,8 +180,12 @@ fn read_net(element: Node) -> Read<Net> {
         let weight = count(arc, "inscription", 1)?;
         match (end(arc, "source", &ends)?, end(arc, "target", &ends)?) {
             _ if weight == 0 => return Err(at(arc, "an arc's weight is at least 1")),
-            (End::Place(place), End::Transition(to)) => transitions[to].inputs.push((place, weight)),
-            (End::Transition(from), End::Place(place)) => transitions[from].outputs.push((place, weight)),
+            (End::Place(place), End::Transition(to)) => {
+                transitions[to].inputs.push((place, weight))
+            }
+            (End::Transition(from), End::Place(place)) => {
+                transitions[from].outputs.push((place, weight))
+            }
             (End::Place(_), _) => return Err(at(arc, "this arc joins two places")),
             _ => return Err(at(arc, "this arc joins two transitions")),
         }
@@ -229,7 +236,10 @@ fn end<'a>(arc: Node<'a, '_>, side: &str, ends: &HashMap<&'a str, End<'a>>) -> R
             None => {
                 let mut known: Vec<_> = ends.keys().copied().collect();
                 known.sort_unstable();
-                return Err(at(arc, mistake::unknown("place or transition", id, known.into_iter())));
+                return Err(at(
+                    arc,
+                    mistake::unknown("place or transition", id, known.into_iter()),
+                ));
             }
         }
     }

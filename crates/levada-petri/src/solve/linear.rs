@@ -56,7 +56,8 @@ impl System {
         }
         let reach = |row: usize| self.row(row).map(move |(column, _)| column.abs_diff(row));
         let band = (0..count).flat_map(reach).max().unwrap_or(0);
-        let (cells, cost) = (count as f64 * 2.0 * band as f64, count as f64 * (band as f64).powi(2));
+        let (cells, cost) =
+            (count as f64 * 2.0 * band as f64, count as f64 * (band as f64).powi(2));
         let can_eliminate = cells <= MOST_CELLS && cost <= 4.0 * work;
         // Iteration is mostly far quicker, so it gets as long as the elimination would take.
         let trial = if cost <= CHEAP { 0.0 } else { cost / 4.0 };
@@ -85,7 +86,10 @@ impl System {
             if total < f64::MIN_POSITIVE {
                 return None;
             }
-            onward.iter_mut().chain([&mut exits[pivot], &mut values[pivot]]).for_each(|it| *it /= total);
+            onward
+                .iter_mut()
+                .chain([&mut exits[pivot], &mut values[pivot]])
+                .for_each(|it| *it /= total);
             for row in pivot + 1..=pivot + later(pivot) {
                 let own = &mut below[cell(row, pivot) - (pivot + 1) * width..];
                 let rate = own[0];

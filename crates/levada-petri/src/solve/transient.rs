@@ -45,13 +45,16 @@ impl Chain {
 impl Solver<'_> {
     /// Like [`solve`](Self::solve), for values of 0 and 1 that count only up to `time`.
     pub fn within(&self, given: Vec<f64>, roots: usize, time: f64, side: Side) -> Vec<f64> {
-        let solve = |measure, side| self.solve(given.clone(), roots, &Course::Eventually, measure, side);
+        let solve =
+            |measure, side| self.solve(given.clone(), roots, &Course::Eventually, measure, side);
         let mut values = solve(Measure::Possibility, side);
         let chain = self.chain(&given, &values);
-        let tick_rate = chain.timed.iter().map(|&row| chain.rates[row as usize].1).fold(0.0, f64::max);
+        let tick_rate =
+            chain.timed.iter().map(|&row| chain.rates[row as usize].1).fold(0.0, f64::max);
         let mean = tick_rate * time;
         let ceiling = (mean > MANY_TICKS).then(|| solve(Measure::Probability, Side::High));
-        let ceiling = |row: usize| ceiling.as_ref().map_or(1.0, |all| all[chain.markings[row] as usize]);
+        let ceiling =
+            |row: usize| ceiling.as_ref().map_or(1.0, |all| all[chain.markings[row] as usize]);
         let wanted = chain.markings.partition_point(|&at| (at as usize) < roots);
         let (first, weights) = poisson(mean, self.work);
         let mut tails = weights.clone();
@@ -69,14 +72,22 @@ impl Solver<'_> {
             };
             sums.iter_mut().zip(&reached).for_each(|(sum, reached)| *sum += weight * reached);
             let bounds = |row: usize| [reached[row], ceiling(row)].map(|it| sums[row] + tail * it);
-            let is_exact = (0..wanted).map(bounds).all(|[low, high]| high <= low * (1.0 + PRECISION));
+            let is_exact =
+                (0..wanted).map(bounds).all(|[low, high]| high <= low * (1.0 + PRECISION));
             work -= (sweeps * (chain.links.len() + reached.len()) + 16) as f64;
             let is_stuck = sweeps == MOST_IMMEDIATE_SWEEPS;
             if is_exact || is_stuck || work < 0.0 {
                 self.is_loose.set(self.is_loose.get() || !is_exact || is_stuck);
-                for (row, at) in chain.markings[..wanted].iter().map(|&at| at as usize).enumerate() {
+                for (row, at) in chain.markings[..wanted].iter().map(|&at| at as usize).enumerate()
+                {
                     let [low, high] = bounds(row);
-                    let value = if side == Side::Low { low } else if is_stuck { 1.0 } else { high };
+                    let value = if side == Side::Low {
+                        low
+                    } else if is_stuck {
+                        1.0
+                    } else {
+                        high
+                    };
                     let is_evident = at_once[at] == 1.0 || (at_once[at] == 0.0 && time == 0.0);
                     values[at] = if is_evident { at_once[at] } else { uncertain(value) };
                 }

@@ -16,6 +16,9 @@ pub struct ImportArgs {
 #[derive(Args)]
 pub struct ExportArgs {
     pub format: ExportFormat,
+    /// For `pnml`, a workflow, DAX or PNML file in place of a run
+    #[arg(conflicts_with = "id", value_hint = ValueHint::AnyPath)]
+    pub file: Option<PathBuf>,
     #[command(flatten)]
     pub run: RunChoice,
     /// Write here in place of standard output, gzipped if it ends in .gz; a crate needs a new
@@ -39,4 +42,6 @@ pub enum ExportFormat {
     RoCrate,
     /// A timeline that Perfetto opens
     Trace,
+    /// The workflow as a Petri net, with rates from its runs
+    Pnml,
 }

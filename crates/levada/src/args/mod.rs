@@ -6,6 +6,7 @@ mod cluster;
 mod cwl;
 mod exchange;
 mod home;
+mod prove;
 mod registry;
 mod tasks;
 mod web;
@@ -16,6 +17,7 @@ pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
 pub use home::{HomeArg, Served};
+pub use prove::ProveArgs;
 pub use registry::{PublishArgs, RunsArgs, StartArgs, WorkflowsArgs};
 pub use tasks::{AnswerArgs, OpenArgs, SignalArgs, TaskChoice, TaskCommand, TasksArgs};
 pub use web::WebArgs;
@@ -46,6 +48,8 @@ pub enum Command {
     Cwl(CwlArgs),
     /// Check a workflow and its inputs without running it
     Check(CheckArgs),
+    /// Prove properties of a workflow or a Petri net, with probabilities and expected times
+    Prove(ProveArgs),
     /// Draw a workflow
     Graph(GraphArgs),
     /// Start a small project that runs at once
@@ -137,6 +141,7 @@ impl Command {
         match self {
             Self::Run(RunArgs { format, .. })
             | Self::Check(CheckArgs { format, .. })
+            | Self::Prove(ProveArgs { format, .. })
             | Self::Status { format, .. }
             | Self::Runs(RunsArgs { format, .. })
             | Self::Logs(ReportArgs { format, .. })
@@ -176,7 +181,7 @@ impl Command {
 
     /// Whether it only needs a home, so that a server can carry it out.
     pub fn is_about_the_home(&self) -> bool {
-        if let Self::Export(ExportArgs { output, .. })
+        if let Self::Export(ExportArgs { output, file: None, .. })
         | Self::Graph(GraphArgs { run: Some(_), output, .. }) = self
         {
             return output.is_none();
@@ -202,7 +207,7 @@ pub struct Format {
     pub json: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct WorkflowArgs {
     /// The workflow file, or its folder [default: levada.yaml]
     #[arg(value_hint = ValueHint::AnyPath)]

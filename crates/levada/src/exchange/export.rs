@@ -3,8 +3,8 @@
 use super::destination;
 use crate::args::{ExportArgs, ExportFormat, HomeArg};
 use crate::exit::invalid;
-use crate::inspect::View;
-use crate::{output, text};
+use crate::inspect::{View, journal_of};
+use crate::{output, prove, text};
 use anyhow::{Result, ensure};
 use flate2::write::GzEncoder;
 use levada_exchange::export::ro_crate::{self, Package, Sources};
@@ -14,12 +14,24 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 pub fn export(args: &ExportArgs, home: &HomeArg) -> Result<()> {
-    let remote = "a server exports only `wfformat` and `trace`, to standard output; leave out -o";
+    let remote =
+        "a server exports only `wfformat`, `trace` and `pnml`, to standard output; leave out -o";
     ensure!(!home.is_remote(), invalid(remote));
     ensure!(
         !args.no_data || args.format == ExportFormat::RoCrate,
         invalid("--no-data is for `ro-crate`")
     );
+    let is_pnml = args.format == ExportFormat::Pnml;
+    ensure!(
+        args.file.is_none() || is_pnml,
+        invalid("only `pnml` takes a file; name a run with --run")
+    );
+    let has_no_journal = || anyhow::Ok(journal_of(&home.locate()?)?.is_none());
+    if is_pnml && (args.file.is_some() || (args.run.id.is_none() && has_no_journal()?)) {
+        let notes = write_net(args, &prove::Subject::read(args.file.as_deref(), &[], home)?)?;
+        notes.iter().for_each(|note| output::warn(note));
+        return Ok(());
+    }
     let view = View::open(home, &args.run)?;
     let notes = write(args, &view).map_err(|error| match error.downcast::<Unfit>() {
         Ok(unfit) => invalid(unfit.to_string()),
@@ -41,6 +53,12 @@ fn write(args: &ExportArgs, view: &View) -> Result<Vec<String>> {
     let subject = Subject { journal: &view.journal, run: &view.run, summary: &view.summary };
     match (args.format, &args.output) {
         (ExportFormat::Trace, _) => stream(args, |out| timeline::write(subject, out)),
+        (ExportFormat::Pnml, _) => {
+            let imported = "this run was imported; name its trace, as in `levada export pnml FILE`";
+            ensure!(view.summary.import.is_none(), invalid(imported));
+            let (plan, file) = (&view.run.plan, &view.summary.file);
+            write_net(args, &prove::Subject::of_plan(plan, Some(&view.journal), file)?)
+        }
         (ExportFormat::Wfformat, _) => {
             stream(args, |out| wfformat::write(subject, out).map(|()| Vec::new()))
         }
@@ -56,6 +74,11 @@ fn write(args: &ExportArgs, view: &View) -> Result<Vec<String>> {
             }
         }
     }
+}
+
+fn write_net(args: &ExportArgs, subject: &prove::Subject) -> Result<Vec<String>> {
+    stream(args, |out| Ok(out.write_all(levada_petri::pnml::write(subject.net()).as_bytes())?))?;
+    Ok(subject.warnings())
 }
 
 fn stream<T: Default>(

@@ -19,14 +19,18 @@ pub fn graph(args: &GraphArgs, home: &HomeArg) -> Result<()> {
         Some(run) => of_run(run, home)?,
         None => Diagram::of(&workflow::outline(&args.workflow)?),
     };
-    let drawing = match format {
-        GraphFormat::Svg => svg::draw(&diagram),
-        GraphFormat::Dot => notation::dot(&diagram),
-        GraphFormat::Mermaid => notation::mermaid(&diagram),
-    };
+    let drawing = render(&diagram, format);
     match &args.output {
         Some(file) => Ok(fs_err::write(file, drawing)?),
         None => output::print(&drawing),
+    }
+}
+
+pub fn render(diagram: &Diagram, format: GraphFormat) -> String {
+    match format {
+        GraphFormat::Svg => svg::draw(diagram),
+        GraphFormat::Dot => notation::dot(diagram),
+        GraphFormat::Mermaid => notation::mermaid(diagram),
     }
 }
 
@@ -42,7 +46,7 @@ fn of_run(run: u32, home: &HomeArg) -> Result<Diagram> {
     })
 }
 
-fn format_of(file: &Path) -> Result<GraphFormat> {
+pub fn format_of(file: &Path) -> Result<GraphFormat> {
     match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("svg") => Ok(GraphFormat::Svg),
         Some("dot" | "gv") => Ok(GraphFormat::Dot),
