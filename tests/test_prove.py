@@ -175,7 +175,7 @@ def test_inner_workflows_are_part_of_the_net(project):
           last: {each: {x: call}, run: cat $x}
     """)
     project.write("rates.json", '\ufeff{"ok0_call/trim": 3, "fail0_call/trim": 1}\r\n')
-    report = prove(project, ".", "P(F done_last)", 'T(done_seed)', "--rates", "rates.json")
+    report = prove(project, ".", "P(F done_last)", "T(done_seed)", "--rates", "rates.json")
     assert values(report) == [near(0.75), near(1)]
     project.write("net.pnml", project.levada("export", "pnml").stdout)
     assert prove(project, "net.pnml", 'T("done_call/trim")')["value"] == near(2)

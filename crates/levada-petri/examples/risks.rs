@@ -4,7 +4,7 @@ use levada_petri::dag::Dag;
 use std::time::Instant;
 
 fn main() {
-    let size = std::env::args().nth(1).and_then(|n| n.parse().ok()).unwrap_or(1_000_000);
+    let size: u32 = std::env::args().nth(1).and_then(|n| n.parse().ok()).unwrap_or(1_000_000);
     let mut random = fastrand::Rng::with_seed(1);
     let (mut diamonds, mut tangle) = (Dag::default(), Dag::default());
     let diamond = |_| {

@@ -59,8 +59,14 @@ impl System {
         let (cells, cost) =
             (count as f64 * 2.0 * band as f64, count as f64 * (band as f64).powi(2));
         let can_eliminate = cells <= MOST_CELLS && cost <= 4.0 * work;
+        if cost <= CHEAP
+            && let Some(values) = self.eliminate(band)
+        {
+            self.values = values;
+            return (&self.values, true);
+        }
         // Iteration is mostly far quicker, so it gets as long as the elimination would take.
-        let trial = if cost <= CHEAP { 0.0 } else { cost / 4.0 };
+        let trial = cost / 4.0;
         let (bounds, is_exact) = self.iterate(side, if can_eliminate { trial } else { work });
         let eliminated = (can_eliminate && !is_exact).then(|| self.eliminate(band)).flatten();
         let is_exact = is_exact || eliminated.is_some();
@@ -107,40 +113,48 @@ impl System {
         values.iter().all(|value| value.is_finite()).then_some(values)
     }
 
-    /// Sound value iteration, in Gauss-Seidel sweeps. Each row has what was gained so far, and the
-    /// chances of having left and of having stayed. What is still to gain lies between the least
-    /// and the greatest ratio of gained to left.
+    /// Value iteration with sure bounds, in Gauss-Seidel sweeps. What a row has still to gain is
+    /// its chance of having stayed, times a number between the least and the greatest ratio of gain
+    /// to exit in the last sweep. These ratios agree as soon as the chain has mixed, however rarely
+    /// it is left.
     fn iterate(&self, side: Side, mut work: f64) -> (Vec<f64>, bool) {
         let count = self.ends.len();
         let total = |row: usize| self.exits[row] + self.row(row).map(|(_, rate)| rate).sum::<f64>();
         let shares: Vec<_> = (0..count).map(|row| 1.0 / total(row)).collect();
-        let mut states = vec![[0.0, 0.0, 1.0_f64]; count];
+        // For each row, the last sweep's gain and exit, and the chance of having stayed.
+        let mut latest = vec![[0.0, 0.0, 1.0_f64]; count];
+        let (mut gained, mut is_first) = (vec![0.0; count], true);
         loop {
-            let ratios = states.iter().map(|[gained, left, _]| match *left > 0.0 {
-                true => (gained / left, gained / left),
-                false => (0.0, f64::INFINITY),
-            });
-            let (least, most) =
-                ratios.fold((f64::INFINITY, 0.0_f64), |all, it| (all.0.min(it.0), all.1.max(it.1)));
-            let bound = |&[gained, _, stays]: &[f64; 3], rest: f64| match stays > 0.0 {
-                true => gained + stays * rest,
-                false => gained,
-            };
-            let is_tight = |state| bound(state, most) <= bound(state, least) * (1.0 + PRECISION);
-            let is_exact = states.iter().all(is_tight);
-            if is_exact || work <= 0.0 {
-                let rest = if side == Side::Low { least } else { most };
-                return (states.iter().map(|state| bound(state, rest)).collect(), is_exact);
-            }
-            for row in (0..SWEEPS).flat_map(|_| (0..count).rev()) {
-                let mut sums = [self.gains[row], self.exits[row], 0.0];
-                for (column, rate) in self.row(row) {
-                    let other = states[column];
-                    sums = std::array::from_fn(|part| sums[part] + rate * other[part]);
+            for _ in 0..SWEEPS {
+                for row in (0..count).rev() {
+                    let mut sums =
+                        if is_first { [self.gains[row], self.exits[row], 0.0] } else { [0.0; 3] };
+                    for (column, rate) in self.row(row) {
+                        let [gain, exit, stays] = latest[column];
+                        sums =
+                            [sums[0] + rate * gain, sums[1] + rate * exit, sums[2] + rate * stays];
+                    }
+                    let share = shares[row];
+                    latest[row] = [sums[0] * share, sums[1] * share, sums[2] * share];
+                    gained[row] += latest[row][0];
                 }
-                states[row] = sums.map(|sum| sum * shares[row]);
+                is_first = false;
             }
             work -= (SWEEPS * (self.columns.len() + count)) as f64;
+            // A row with neither gain nor exit sets no bound.
+            let ratios = || latest.iter().map(|[gain, exit, _]| gain / exit);
+            let least = ratios().filter(|it| it.is_finite()).reduce(f64::min).unwrap_or(0.0);
+            let most = ratios().filter(|it| !it.is_nan()).reduce(f64::max).unwrap_or(f64::INFINITY);
+            let bound = |row: usize, rest: f64| match latest[row][2] {
+                0.0 => gained[row],
+                stays => gained[row] + stays * rest,
+            };
+            let is_tight = |row| bound(row, most) <= bound(row, least) * (1.0 + PRECISION);
+            let is_exact = (0..count).all(is_tight);
+            if is_exact || work <= 0.0 {
+                let rest = if side == Side::Low { least } else { most };
+                return ((0..count).map(|row| bound(row, rest)).collect(), is_exact);
+            }
         }
     }
 }

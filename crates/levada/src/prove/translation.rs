@@ -91,8 +91,11 @@ impl Translator<'_> {
         };
         for (steps, is_exhaustive) in self.analysis.choices(plan.step_ids().filter(is_open)) {
             let even = 1.0 / (steps.len() + usize::from(!is_exhaustive)) as f64;
+            // A branch that loses to another is withdrawn before its condition is looked at.
+            let pasts = steps.iter().map(|id| &self.past[id.index()]);
+            let keys = pasts.clone().map(|it| it.admitted + it.declined).max().unwrap_or(0);
             let chances: Vec<_> =
-                steps.iter().map(|&id| self.admitted(id).unwrap_or(even)).collect();
+                pasts.map(|it| share(it.admitted, keys).unwrap_or(even)).collect();
             let sum: f64 = chances.iter().sum();
             let whole = if is_exhaustive && sum > 0.0 { sum } else { sum.max(1.0) };
             let choice = self.flow.choices.len();
