@@ -1,4 +1,4 @@
-"""A Petri net, built and queried by `levada prove` and by Storm. Needs `stormpy`."""
+"""A Petri net, built and queried by `levada prove` and by Storm. Needs `stormpy` 2."""
 
 import argparse
 import json
@@ -31,8 +31,8 @@ QUERIES = {
 def storm(net: Path, rates: Path, queries: list[str], bound: int) -> list[float]:
     """Storm has its default precision, and is told the bound so that it can pack its markings."""
     tree, rate_of = ElementTree.parse(net), json.loads(rates.read_text())
-    builder = stormpy.gspn.GSPNBuilder()
-    builder.set_name("net")
+    builder = stormpy.gspn.GspnBuilder()
+    builder.set_gspn_name("net")
     for place in tree.iterfind(".//{*}place"):
         tokens = int(place.findtext("{*}initialMarking/{*}text", "0"))
         builder.add_place(bound, tokens, place.attrib["id"])
@@ -41,13 +41,11 @@ def storm(net: Path, rates: Path, queries: list[str], bound: int) -> list[float]
     for arc in tree.iterfind(".//{*}arc"):
         weight = int(arc.findtext("{*}inscription/{*}text", "1"))
         builder.add_normal_arc(arc.attrib["source"], arc.attrib["target"], weight)
-    gspn = builder.build_gspn()
-    translator = stormpy.gspn.GSPNToJaniBuilder(gspn)
-    program = translator.build()
-    properties = stormpy.parse_properties_for_jani_model(";".join(queries), program)
+    program, _ = stormpy.gspn.build_jani_model(builder.build_gspn())
+    properties = stormpy.parse_properties(";".join(queries), program)
     model = stormpy.build_model(program, properties)
     results = [stormpy.model_checking(model, it, only_initial_states=True) for it in properties]
-    return [model.nr_states, *(result.at(model.initial_states[0]) for result in results)]
+    return [model.nr_states, *(result[model.initial_states[0]] for result in results)]
 
 
 def levada(binary: Path, net: Path, rates: Path, queries: list[str]) -> list[float]:

@@ -1,7 +1,8 @@
 //! Answers queries by the cheapest means that is sure, and says which that was.
 
 use crate::checker::Checker;
-use crate::formula::{Formula, Question, Truth};
+use crate::cover::Cover;
+use crate::formula::{Course, Formula, Path, Question, Truth};
 use crate::properties::{self, Properties, Verdict};
 use crate::simulation::{Estimate, Simulation};
 use crate::solve::Measure;
@@ -110,7 +111,42 @@ impl<'a> Prover<'a> {
             Some(answer) if self.space().pump.is_some() && self.limit > IF_UNBOUNDED => answer,
             _ => self.check(question, self.space(), latest.as_ref()),
         };
-        if answer.value == Value::Unknown { self.simulate(question, answer) } else { answer }
+        if answer.value != Value::Unknown {
+            return answer;
+        }
+        self.by_dead_markings(question).unwrap_or_else(|| self.simulate(question, answer))
+    }
+
+    /// An unbounded net may have just a few dead markings, which rules out all other endings.
+    fn by_dead_markings(&self, question: &Question) -> Option<Answer> {
+        let space = self.space();
+        space.pump?;
+        (Cover::of(self.net)?.most_dead()? == space.dead().count()).then_some(())?;
+        let checker = Checker::new(self.net, space);
+        let ends_in = |goal: &Formula| {
+            let holds = checker.holds(goal, space.len());
+            space.dead().map(|at| holds[at]).max().unwrap_or(Truth::No)
+        };
+        let is_ruled_out = |path: &Path| {
+            let is_an_ending = match &path.course {
+                Course::Exhaust(allowed) => !allowed.contains(&false),
+                _ => path.goal == Formula::Dead,
+            };
+            is_an_ending && ends_in(&path.goal) == Truth::No
+        };
+        let number = |number| Answer::new(Value::Number(number), Method::Truncated);
+        match question {
+            Question::Probability(path) => is_ruled_out(path).then(|| number(0.0)),
+            Question::Time(goal) => (*goal == Formula::Dead && ends_in(goal) == Truth::No)
+                .then(|| number(f64::INFINITY)),
+            Question::Whether(formula) => {
+                let truth = formula.combine(&mut |part| match part {
+                    Formula::Possible(path) if is_ruled_out(path) => Truth::No,
+                    _ => checker.holds(part, 1)[0],
+                });
+                (truth != Truth::Unknown).then(|| Answer::of_truth(truth, Method::Truncated))
+            }
+        }
     }
 
     /// `smaller` is the answer from fewer markings.

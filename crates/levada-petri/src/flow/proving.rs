@@ -29,7 +29,12 @@ impl FlowNet {
             None => Verdict::bare(Some(false)),
         };
         let (live, live_transitions) = (Verdict::bare(Some(false)), Some(Vec::new()));
-        Properties { deadlock, live, live_transitions, ..prover.properties() }
+        let mut found = Properties { deadlock, live, live_transitions, ..prover.properties() };
+        // Most routes are for failures that may have no rate, and say nothing of the steps.
+        if let Some(never) = &mut found.never_enabled {
+            never.retain(|&at| !self.net.transitions[at].is_immediate);
+        }
+        found
     }
 
     fn properties_of_dag(&self) -> Properties {

@@ -67,6 +67,9 @@ fn an_endless_queue_is_live_and_has_exact_answers() {
         (None, Some(false), Some(true))
     );
     assert_near(ask(&queue, "T(!p0)", LIMIT).value, 1.0, "the busy period");
+    assert_eq!(ask(&queue, "[*] false", 2000).value, Value::Truth(true));
+    assert_eq!(ask(&queue, "P(F dead)", 2000).value, Value::Number(0.0));
+    assert_eq!(ask(&queue, "T(dead)", 2000).value, Value::Number(f64::INFINITY));
 }
 
 #[test]
