@@ -1,5 +1,7 @@
 //! Seeded comparisons with plain reference computations, and cases with known answers.
 
+#![allow(clippy::unwrap_used)]
+
 mod dags;
 mod flows;
 mod limits;
