@@ -290,3 +290,48 @@ def test_a_machine_without_a_runtime_says_so(project):
 def test_mistakes(project, settings, complaint):
     project.workflow(ONE, step=f"{{{settings}, run: 'true'}}")
     project.levada("check", code=2).says(complaint)
+
+
+@slow
+def test_commands_and_filters_go_on_from_their_checkpoints(each):
+    each.project.write(
+        "f.py",
+        """
+        import time
+
+        class Sum:
+            total, is_resumed = 0, False
+
+            def __setstate__(self, state):
+                vars(self).update(state, is_resumed=True)
+
+            def __call__(self, n: int):
+                time.sleep(0.002)
+                if n == 3 and not self.is_resumed:
+                    raise OSError("try again")
+                self.total += n
+
+            def finish(self):
+                return self.total
+        """,
+    )
+    each.workflow("""
+        container: <full>
+        inputs: {n: {values: [1, 2, 3]}}
+        steps:
+          sum: {each: {n: n}, python: 'f.py:Sum', checkpoint: 1ms, retries: 1}
+          wait:
+            with: {sum: sum}
+            checkpoint: 1h
+            run: |
+              [ -e "$checkpoint/state" ] && exec cat "$checkpoint/state"
+              trap 'echo asked > "$checkpoint/state"; : > "$checkpoint.saved"' USR1
+              echo ready >&2
+              while :; do sleep 0.05; done
+    """)
+    run = each.project.start(**each.where)
+    wait_until(lambda: "ready" in each.project.levada("logs", "wait", code=None).stdout, "it runs")
+    os.kill(only_child(run.process.pid), signal.SIGINT)
+    run.wait(code=None)
+    each.run()
+    assert (each.project.cat("sum"), each.project.cat("wait")) == ("6", "asked\n")

@@ -64,3 +64,26 @@ def test_a_program_that_does_not_speak_the_protocol_is_an_error(records):
     records.edit("levada.yaml", "./records parse", "./records nonsense")
     assert records.run(code=None).says("parse", "usage: records").code in (1, 2)
     records.assert_no_process_is_left()
+
+
+def test_a_stateful_filter_goes_on_from_its_checkpoint(records):
+    records.write("n.txt", "".join(f"{n}\n" for n in range(1, 31)))
+    # With a `timeout` the calls go one by one, and this period ends with each. The first check
+    # holds the instance's result back until the run is killed.
+    records.workflow("""
+        inputs: {numbers: {lines: n.txt}}
+        steps:
+          running:
+            each: {x: numbers}
+            filter: ./records running-total
+            checkpoint: 0.001ms
+            timeout: 1h
+            check: if mkdir <outside>/checked; then note checking; sleep 600; fi
+        outputs: {last: running.last}
+    """)
+    run = records.start()
+    records.await_note("checking")
+    run.close()
+    records.run().says("resumes from a checkpoint")
+    assert records.lines("running") == [str(n * (n + 1) // 2) for n in range(1, 31)]
+    assert records.results() == {"last.json": "465"}

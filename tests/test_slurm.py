@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from test_command_checkpoints import WAITS_TO_BE_ASKED
 from test_examples import MOSAIC_SHA256, copy_example
 from testbed import DOUBLES, ONE, UNTIL_GO, Box, Cluster, doubles, said
 
@@ -260,6 +261,15 @@ def test_the_time_limit_is_named(slurm, project):
     slurm.profile(time="10s")
     project.workflow(ONE, step="{run: 'sleep 600'}")
     slurm.run(code=1).says("Slurm job", "time limit of 10 s")
+
+
+def test_a_command_saves_before_the_time_limit_and_ends_in_the_next_job(slurm, project):
+    slurm.profile(time="10s", cpus=1, max_workers=1)
+    slurm.hide_project()
+    project.workflow(WAITS_TO_BE_ASKED)
+    slurm.run().says("resumes from a checkpoint")
+    assert project.cat("wait") == "saved\n"
+    assert len(slurm.jobs()) >= 2
 
 
 def test_a_worker_drains_before_its_time_limit(slurm, project):

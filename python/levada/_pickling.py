@@ -51,7 +51,7 @@ class Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """Is not asked about numbers, strings and the built-in containers."""
         kind = type(value)
-        if id(value) in self._constants and not isinstance(value, type):
+        if id(value) in self._constants and not issubclass(kind, type):
             return _constant, self._constants[id(value)]
         if kind is ModuleType:
             return import_module, (value.__name__,)

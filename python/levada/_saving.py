@@ -29,7 +29,7 @@ def _variables(modules: list[str]) -> Iterator[tuple[Variable, Any]]:
     for module in modules:
         owners = {"": sys.modules[module]}
         for name, value in list(vars(owners[""]).items()):
-            if isinstance(value, type) and value.__module__ == module:
+            if issubclass(type(value), type) and value.__module__ == module:
                 owners[name] = value
         for label, owner in owners.items():
             for name, value in list(vars(owner).items()):

@@ -2,14 +2,14 @@
 
 use crate::driver::Message;
 use crate::{Home, Observer, Options};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use levada_core::{Core, Event};
 use levada_model::checkpoint::{Happened, Manifest, Name, Notice, Schedule};
 use levada_model::record::{Cause, RunId};
 use levada_model::{Activation, Content, Identity, Plan, Report, StepId, Task};
 use levada_store::{Damaged, Draft, Vault};
 use levada_worker::checkpoint::{Keeper, Periods, unpack};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
@@ -17,6 +17,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
+/// How long an interrupted run waits for them.
+pub const LAST_CHECKPOINTS: Duration = Duration::from_secs(10);
 /// A step says no more than so many different things about its checkpoints.
 const TROUBLES_TOLD: usize = 5;
 
@@ -27,6 +29,9 @@ pub struct Checkpoints {
     outbox: Sender<Message>,
     periods: Periods,
     state: Mutex<State>,
+    save_ended: Condvar,
+    /// Whether any step takes them.
+    is_in_use: bool,
 }
 
 #[derive(Default)]
@@ -37,6 +42,9 @@ struct State {
     /// has been given.
     spent: Vec<Name>,
     submitted: Vec<Name>,
+    /// A worker that was taken for lost may still be saving when the next one starts.
+    being_saved: BTreeSet<Name>,
+    has_told_of_wait: bool,
     troubles: BTreeSet<(String, String)>,
 }
 
@@ -51,12 +59,21 @@ impl Checkpoints {
     ) -> Result<Arc<Self>> {
         let (vault, mut state) = (home.vault(), State::default());
         let mut steps = plan.steps.iter().zip(identities);
-        if !options.dry_run && steps.any(|(step, identity)| Schedule::of(step, identity).is_some())
-        {
+        let is_in_use = steps.any(|(step, identity)| Schedule::of(step, identity).is_some());
+        if is_in_use && !options.dry_run {
             state.stored = vault.sizes()?.into_keys().collect();
         }
         let (plan, periods, state) = (plan.clone(), Periods::default(), Mutex::new(state));
-        let checkpoints = Self { vault, run, plan, outbox, periods, state };
+        let checkpoints = Self {
+            vault,
+            run,
+            plan,
+            outbox,
+            periods,
+            state,
+            save_ended: Condvar::new(),
+            is_in_use,
+        };
         let forced = Vec::from_iter(options.force.iter().map(|&id| &checkpoints.plan[id].name));
         if !forced.is_empty() {
             let stored = checkpoints.state.lock().stored.clone();
@@ -89,7 +106,12 @@ impl Checkpoints {
 
     /// One of a checkpoint's files.
     pub fn open_file(&self, name: Name, content: &Content) -> Result<File> {
-        self.unless_damaged(name, self.vault.open(name, content))
+        let opened = self.vault.open(name, content);
+        let has_it = |manifest: Manifest| manifest.files().any(|it| it.1.digest == content.digest);
+        if opened.is_err() && !self.find(name)?.is_some_and(has_it) {
+            bail!("it was replaced while it was being read");
+        }
+        self.unless_damaged(name, opened)
     }
 
     /// `fill` adds the files that the draft lacks.
@@ -99,10 +121,17 @@ impl Checkpoints {
         fill: impl FnOnce(&mut Draft) -> Result<()>,
     ) -> Result<()> {
         manifest.run = self.run;
-        let mut draft = self.vault.draft(&manifest)?;
-        self.state.lock().stored.insert(manifest.name);
-        fill(&mut draft)?;
-        draft.commit()
+        let (name, mut state) = (manifest.name, self.state.lock());
+        self.save_ended.wait_while(&mut state, |state| !state.being_saved.insert(name));
+        state.stored.insert(name);
+        drop(state);
+        let stored = self.vault.draft(&manifest).and_then(|mut draft| {
+            fill(&mut draft)?;
+            draft.commit()
+        });
+        self.state.lock().being_saved.remove(&name);
+        self.save_ended.notify_all();
+        stored
     }
 
     /// A damaged file would pass for the same file of the next checkpoint, so it has to go.
@@ -144,6 +173,14 @@ impl Checkpoints {
         }
     }
 
+    /// The run is interrupted, and something still runs.
+    pub(crate) fn tell_of_wait(&self, observer: &mut dyn Observer) {
+        if self.is_in_use && !std::mem::replace(&mut self.state.lock().has_told_of_wait, true) {
+            let seconds = LAST_CHECKPOINTS.as_secs();
+            observer.note(&format!("waiting up to {seconds} s for last checkpoints"));
+        }
+    }
+
     /// What led to outputs that `check:` refused would lead to them again.
     pub(crate) fn note_report(&self, Report { task, attempts, .. }: &Report) {
         for (at, name) in self.names_in(task).filter(|(at, _)| *at < attempts.len()) {
@@ -170,6 +207,7 @@ impl Checkpoints {
 
 impl Keeper for Checkpoints {
     fn find(&self, name: Name) -> Result<Option<Manifest>> {
+        self.save_ended.wait_while(&mut self.state.lock(), |it| it.being_saved.contains(&name));
         if self.has(name) { self.unless_damaged(name, self.vault.manifest(name)) } else { Ok(None) }
     }
 

@@ -374,6 +374,9 @@ impl Driver<'_> {
         self.observer.progress(&self.progress.tallies);
         self.unsent.is_news |=
             before.0 != self.progress.tallies || before.1 != self.progress.running;
+        if self.interrupted.load(Ordering::Relaxed) && !self.progress.running.is_empty() {
+            self.hands.checkpoints.tell_of_wait(self.observer);
+        }
         if self.scribe.is_some_and(Scribe::is_busy) {
             return;
         }

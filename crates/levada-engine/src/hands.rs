@@ -1,6 +1,6 @@
 //! Who executes a run's tasks: this process's worker, or else a crew.
 
-use crate::Checkpoints;
+use crate::checkpoints::{Checkpoints, LAST_CHECKPOINTS};
 use crate::fleet::{Crew, FOREIGN};
 use levada_model::fleet::WorkerId;
 use levada_model::{Fact, Report, StepId, Task, TaskId};
@@ -12,8 +12,6 @@ use std::time::Duration;
 
 /// So many verdicts on facts are remembered.
 const REMEMBERED: usize = 1 << 16;
-/// How long an interrupted run waits for last checkpoints.
-const LAST_CHECKPOINTS: Duration = Duration::from_secs(10);
 
 /// Dropping it ends all that still runs, unless that was handed over.
 pub struct Hands {

@@ -1,7 +1,7 @@
 //! `levada gc`: dropping bytes while keeping their records, so that a rerun still executes nothing.
 
 use super::usage::{ByRecord, datasets, each_use};
-use super::{contents, revise_records, takes_space};
+use super::{checkpoints, contents, names, revise_records, takes_space};
 use crate::{Error, Home};
 use anyhow::{Result, anyhow};
 use levada_journal::{BatchHead, Journal, Run, RunSummary, UpkeepTurn};
@@ -29,6 +29,7 @@ pub struct GcOptions {
 pub struct Collected {
     /// Documents and logs.
     pub dropped: u64,
+    pub checkpoints_dropped: u64,
     pub swept: Swept,
     /// The earliest of the runs that were under way, all of whose needs were left alone.
     pub live_run: Option<RunId>,
@@ -59,7 +60,11 @@ pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
         )));
     }
     let survey = Survey::take(&journal, &runs, options).map_err(Error::Fault)?;
-    if let Some(unknown) = options.steps.iter().find(|step| !survey.steps_found.contains(*step)) {
+    let saved_steps = checkpoints::steps(home).map_err(Error::Fault)?;
+    let is_known = |chosen: &String| {
+        survey.steps_found.contains(chosen) || saved_steps.iter().any(|step| names(chosen, step))
+    };
+    if let Some(unknown) = options.steps.iter().find(|chosen| !is_known(chosen)) {
         return Err(Error::Invalid(anyhow!(
             "no run has a step `{unknown}`; `levada status` lists the steps"
         )));
@@ -71,7 +76,13 @@ pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
     if survey.live.is_none() && !home.is_held() && !options.dry_run {
         home.clear_scratch();
     }
-    collect(home, &mut journal, &turn, &survey).map_err(Error::Fault)
+    let mut collected = collect(home, &mut journal, &turn, &survey).map_err(Error::Fault)?;
+    let swept = checkpoints::sweep(home, &journal, &runs, &survey.live_signatures, options)
+        .map_err(Error::Fault)?;
+    collected.checkpoints_dropped = swept.dropped;
+    collected.swept.bytes_before += swept.bytes_before;
+    collected.swept.bytes_after += swept.bytes_after;
+    Ok(collected)
 }
 
 struct Survey<'a> {
@@ -107,14 +118,10 @@ impl<'a> Survey<'a> {
             (ByRecord::<Standing>::default(), FxHashSet::default());
         each_use(journal, runs, |usage, record, _| {
             let (standing, name) = (standings.get_mut(record), &usage.plan[usage.step].name);
-            let is_named = |chosen: &&String| {
-                name.strip_prefix(*chosen)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            };
             standing.last_run.get_or_insert(usage.run.id);
             standing.is_current |= usage.is_current;
             standing.is_precious |= usage.is_precious || borrowed.contains(&usage.plan.name);
-            for chosen in options.steps.iter().filter(is_named) {
+            for chosen in options.steps.iter().filter(|chosen| names(chosen, name)) {
                 standing.of_chosen_step = true;
                 if !steps_found.contains(chosen) {
                     steps_found.insert(chosen.clone());
@@ -186,7 +193,7 @@ fn collect(
     })?;
     turn.confirm()?;
     let swept = home.store().sweep(wanted, survey.live, survey.options.dry_run)?;
-    Ok(Collected { dropped, swept, live_run: survey.first_live_run })
+    Ok(Collected { dropped, checkpoints_dropped: 0, swept, live_run: survey.first_live_run })
 }
 
 /// For each run, how many bytes may stay of the candidates that it used last.

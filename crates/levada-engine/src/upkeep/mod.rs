@@ -1,6 +1,7 @@
 //! Looking after a home between and beside runs: freeing space, and checking the store.
 
 mod backup;
+mod checkpoints;
 mod gc;
 mod usage;
 mod verify;
@@ -38,6 +39,11 @@ fn revise_records(
         }
     }
     Ok(())
+}
+
+/// Whether a choice of `--step` is this step, or the inner workflow that it is in.
+fn names(chosen: &str, step: &str) -> bool {
+    step.strip_prefix(chosen).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// A record's outputs, then its log.

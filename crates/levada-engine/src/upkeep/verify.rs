@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub struct Verified {
     pub documents: u64,
+    pub checkpoints: u64,
     pub bytes: u64,
     /// Found now, or found earlier and still lacking in a workflow's latest run.
     pub damage: Vec<Damage>,
@@ -24,6 +25,8 @@ pub struct Damage {
     pub condition: Condition,
     /// Logs are not rebuilt.
     pub is_log: bool,
+    /// It has been removed, so its activation starts afresh.
+    pub is_checkpoint: bool,
 }
 
 pub fn verify(home: &Home) -> Result<Verified, Error> {
@@ -55,10 +58,10 @@ fn examine(home: &Home, journal: &mut Journal) -> Result<Verified> {
             verified.bytes += if is_stored { content.size } else { 0 };
             let condition = reader.examine(content)?;
             if condition != Condition::Intact {
-                found
-                    .entry(id)
-                    .or_default()
-                    .push((Damage { owner: None, condition, is_log }, is_stored));
+                found.entry(id).or_default().push((
+                    Damage { owner: None, condition, is_log, is_checkpoint: false },
+                    is_stored,
+                ));
                 content.place = if is_log { Place::Dropped(Hold::default()) } else { Place::Lost };
                 is_changed |= is_stored;
             }
@@ -79,5 +82,6 @@ fn examine(home: &Home, journal: &mut Journal) -> Result<Verified> {
     verified.damage.extend(
         found.into_values().flatten().filter_map(|(damage, is_new)| is_new.then_some(damage)),
     );
+    super::checkpoints::examine(home, &mut verified)?;
     Ok(verified)
 }

@@ -70,7 +70,11 @@ impl<'a> Saver<'a> {
                 break;
             }
             std::thread::sleep(FETCH_PAUSE);
-            fetched = self.try_to_fetch(folder);
+            match self.try_to_fetch(folder) {
+                // The first error says why it is gone.
+                Ok(None) => break,
+                again => fetched = again,
+            }
         }
         let manifest = fetched.unwrap_or_else(|error| {
             self.cannot_resume(&format!("{error:#}"));
