@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -54,11 +55,11 @@ WORKFLOWS = {
 
 def timed(levada: Path, folder: Path, count: int) -> float:
     shutil.rmtree(folder / ".levada", ignore_errors=True)
-    options = {"cwd": folder, "env": ENVIRONMENT, "check": True, "capture_output": True}
+    call = partial(subprocess.run, cwd=folder, env=ENVIRONMENT, check=True, capture_output=True)
     began = time.perf_counter()
-    subprocess.run([levada, "run"], **options)
+    call([str(levada), "run"])
     seconds = time.perf_counter() - began
-    total = subprocess.run([levada, "cat", "sum"], **options).stdout.split()[0]
+    total = call([str(levada), "cat", "sum"]).stdout.split()[0]
     assert int(total) == count * (count - 1) // 2
     return seconds
 
@@ -66,7 +67,7 @@ def timed(levada: Path, folder: Path, count: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
-    parser.add_argument("--n", type=int, default=50_000, help="documents, or a command's rounds")
+    parser.add_argument("--n", type=int, default=40_000, help="documents, or a command's rounds")
     parser.add_argument("--work", type=int, default=3000, help="additions for each of them")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
@@ -86,8 +87,13 @@ def main() -> None:
                     times[period].append(timed(args.levada.resolve(), folder, args.n))
                 medians = {period: statistics.median(own) for period, own in times.items()}
                 for period, median in medians.items():
-                    state, ratio = f"{mebibytes} MiB" if mebibytes else "small", median / medians["off"]
-                    print(f"| {kind} | {state} | {period} | {median:.2f} | {ratio:.2f}x |", flush=True)
+                    state, ratio = (
+                        f"{mebibytes} MiB" if mebibytes else "small",
+                        median / medians["off"],
+                    )
+                    print(
+                        f"| {kind} | {state} | {period} | {median:.2f} | {ratio:.2f}x |", flush=True
+                    )
 
 
 if __name__ == "__main__":

@@ -180,7 +180,8 @@ class Step:
     def __init__(self):
         random.seed(1)
         numpy.random.seed(1)
-        self.counts, self.mark, self.array = collections.defaultdict(lambda: 5), NOTHING, numpy.zeros(3)
+        self.counts = collections.defaultdict(lambda: 5)
+        self.mark, self.array = NOTHING, numpy.zeros(3)
         self.double = lambda: 2 * self.array
 
     def __call__(self, n: int):

@@ -213,3 +213,18 @@ def test_a_workflow_keeps_its_own_use_of_the_name(project):
     """)
     project.run()
     assert project.cat("show") == "model.pt\n"
+
+
+def test_a_checkpoint_outlasts_its_server_and_its_worker(project, several):
+    prepare(project, [4])
+    several.start("a")
+    several.submit("a")
+    worker = several.worker("a")
+    await_stop(project, 4)
+    several.start("b")
+    kill(several.running["a"])
+    kill(worker)
+    several.worker("b")
+    several.await_status("b", status="done")
+    assert several.ask("b", "cat", "count").stdout.split() == ALL
+    assert project.ledger().count("round 1") == 1

@@ -44,16 +44,22 @@ fn parent_of(pid: Pid) -> Option<Pid> {
     String::from_utf8_lossy(&stat).rsplit(')').next()?.split_whitespace().nth(1)?.parse().ok()
 }
 
-fn is_ready(pid: Pid) -> bool {
+fn caught_signals(pid: Pid) -> Option<u64> {
     let status = read(pid, "status");
     let status = String::from_utf8_lossy(&status);
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"));
-    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"))?;
+    u64::from_str_radix(mask.trim(), 16).ok()
+}
+
+fn is_ready(pid: Pid) -> bool {
+    let Some(mask) = caught_signals(pid) else { return false };
     let catches = |signal: i32| mask >> (signal - 1) & 1 == 1;
     let is_bash =
         || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| path.ends_with("bash"));
     // With a trap on EXIT, bash catches every fatal signal, only to clear up and die of it.
-    catches(libc::SIGUSR1) && (!(catches(libc::SIGVTALRM) && is_bash()) || names_the_signal(pid))
+    let only_dies = || catches(libc::SIGVTALRM) && is_bash() && !names_the_signal(pid);
+    // A shell's child may have become another program meanwhile.
+    catches(libc::SIGUSR1) && !only_dies() && caught_signals(pid) == Some(mask)
 }
 
 /// Bash has its text as an argument, or its script open as descriptor 255.
