@@ -1,7 +1,7 @@
 //! Users, their roles and rights, and the tokens that sign them in.
 
 use crate::Journal;
-use crate::db::{Db, Durability, Row, values};
+use crate::db::{Db, Durability, Row, Turn, values};
 use anyhow::Result;
 use levada_model::Digest;
 use serde::{Deserialize, Serialize};
@@ -130,6 +130,7 @@ impl Journal {
             for table in ["tokens", "members", "users"] {
                 db.execute(&format!("DELETE FROM {table} WHERE name = ?1"), &values![name])?;
             }
+            release_tasks(db, name)?;
             Ok(is_known)
         })
     }
@@ -191,6 +192,14 @@ fn lock_user(db: &Db, name: &str) -> Result<bool> {
     db.finds_and_locks("SELECT 1 FROM users WHERE name = ?1", &values![name])
 }
 
+/// Leaves to the others the open tasks of roles that a user no longer has.
+fn release_tasks(db: &Db, name: &str) -> Result<()> {
+    let sql = "UPDATE tasks SET assignee = NULL WHERE state = 0 AND assignee = ?1
+        AND role NOT IN (SELECT role FROM members WHERE name = ?1)";
+    db.await_turn(Turn::Tasks)?;
+    db.execute(sql, &values![name]).map(drop)
+}
+
 fn change_user(db: &Db, name: &str, change: &UserChange) -> Result<bool> {
     if !lock_user(db, name)? {
         return Ok(false);
@@ -199,6 +208,7 @@ fn change_user(db: &Db, name: &str, change: &UserChange) -> Result<bool> {
         db.execute("DELETE FROM members WHERE name = ?1", &values![name])?;
         let rows = roles.iter().map(|role| values![role, name]);
         db.insert("INSERT INTO members VALUES (?1, ?2)", rows)?;
+        release_tasks(db, name)?;
     }
     if let Some(rights) = &change.rights {
         let rights = serde_json::to_string(rights)?;

@@ -34,6 +34,8 @@ impl RunSummary {
 pub struct RunQuery<'a> {
     pub before: Option<RunId>,
     pub workflow: Option<&'a str>,
+    /// Only the runs in which this user has a task, as for [`Journal::has_task_in`].
+    pub reviewer: Option<&'a str>,
     /// Whether imported runs are listed too.
     pub imports: bool,
     pub limit: u32,
@@ -41,7 +43,7 @@ pub struct RunQuery<'a> {
 
 impl Default for RunQuery<'_> {
     fn default() -> Self {
-        Self { before: None, workflow: None, imports: false, limit: u32::MAX }
+        Self { before: None, workflow: None, reviewer: None, imports: false, limit: u32::MAX }
     }
 }
 
@@ -49,6 +51,12 @@ const SUMMARIES: &str = "SELECT id, workflow, file, started, progress,
         CASE WHEN is_open = 1 THEN coalesce(holder, '') END, coalesce(version, 0), import
     FROM runs JOIN progress ON progress.run = id LEFT JOIN submissions ON submissions.run = id
         LEFT JOIN imports ON imports.run = id";
+
+const HAS_TASK: &str = "id IN (
+    WITH theirs AS (SELECT id, run FROM tasks WHERE state = 0 AND role IS NOT NULL AND deadline > ?6
+        AND (assignee = ?5 OR assignee IS NULL AND role IN (SELECT role FROM members WHERE name = ?5)))
+    SELECT run FROM theirs UNION SELECT awaits.run FROM theirs JOIN awaits ON task = theirs.id
+    UNION SELECT run FROM tasks WHERE answered_by = ?5 AND role IS NOT NULL)";
 
 const PAGE: u32 = 256;
 
@@ -73,12 +81,16 @@ impl Journal {
     /// Newest first.
     pub fn latest_runs(&self, query: &RunQuery) -> Result<Vec<RunSummary>> {
         let of_workflow = if query.workflow.is_some() { "workflow = ?4" } else { "?4 IS NULL" };
+        let of_reviewer = if query.reviewer.is_some() { HAS_TASK } else { "?5 IS NULL AND ?6 > 0" };
         let sql = format!(
             "{SUMMARIES} WHERE id < ?1 AND (?2 = 1 OR import IS NULL) AND {of_workflow}
+                AND {of_reviewer}
             ORDER BY id DESC LIMIT ?3"
         );
         let before = query.before.unwrap_or(RunId(u32::MAX));
-        self.db.all(&sql, &values![before, query.imports, query.limit, query.workflow], summary)
+        let RunQuery { imports, limit, workflow, reviewer, .. } = *query;
+        let now = crate::tasks::now();
+        self.db.all(&sql, &values![before, imports, limit, workflow, reviewer, now], summary)
     }
 
     /// The same, read only as far as they are asked for.

@@ -5,6 +5,7 @@ use crate::{Address, Error, Hooks, Result};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
+use levada_cluster::Desk;
 use levada_engine::Home;
 use levada_journal::Journal;
 use parking_lot::Mutex;
@@ -14,6 +15,9 @@ use tokio::sync::Semaphore;
 
 /// The most connections to the journal.
 const CONNECTIONS: usize = 8;
+
+/// The most processes for reporting commands.
+const COMMANDS: usize = 16;
 
 #[derive(Clone)]
 pub struct App(Arc<Shared>);
@@ -25,6 +29,8 @@ pub struct Shared {
     pub(crate) attempts: Attempts,
     /// How many have been sent, by status.
     pub(crate) responses: Mutex<BTreeMap<u16, u64>>,
+    pub(crate) commands: Arc<Semaphore>,
+    desk: Desk,
     idle: Mutex<Vec<Journal>>,
     turns: Arc<Semaphore>,
 }
@@ -40,6 +46,8 @@ impl std::ops::Deref for App {
 impl App {
     pub(crate) fn new(home: Home, address: Address, hooks: Hooks) -> Self {
         Self(Arc::new(Shared {
+            desk: Desk::new(home.clone()),
+            commands: Arc::new(Semaphore::new(COMMANDS)),
             home,
             address,
             hooks,
@@ -66,6 +74,20 @@ impl App {
             result
         })
         .await
+    }
+
+    /// The same, for what the servers are asked to do.
+    pub(crate) async fn desk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Desk) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (turn, app) = (self.turns.clone().acquire_owned().await?, self.clone());
+        blocking(move || Ok((work(&app.desk), turn).0?)).await
+    }
+
+    /// Makes the server look at the journal now.
+    pub(crate) fn nudge(&self) {
+        (self.hooks.nudge)();
     }
 }
 

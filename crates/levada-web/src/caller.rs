@@ -15,6 +15,7 @@ use levada_model::record::RunId;
 pub struct Caller {
     pub user: User,
     pub(crate) token: Token,
+    digest: Digest,
 }
 
 impl Caller {
@@ -29,9 +30,26 @@ impl Caller {
         self.may(right).then_some(()).ok_or_else(refusal)
     }
 
+    /// Their name, if they may read only the runs in which they have a task.
+    pub fn as_reviewer(&self) -> Option<&str> {
+        (!self.may(Right::Read)).then_some(&self.user.name)
+    }
+
     /// A run that is hidden from the caller looks the same as one that does not exist.
-    pub fn may_read(&self, _journal: &Journal, run: RunId) -> Result<()> {
-        self.may(Right::Read).then_some(()).ok_or_else(|| no_such_run(run))
+    pub fn may_read(&self, journal: &Journal, run: RunId) -> Result<()> {
+        let may = self.as_reviewer().map_or(Ok(true), |name| journal.has_task_in(run, name))?;
+        may.then_some(()).ok_or_else(|| no_such_run(run))
+    }
+
+    pub(crate) fn as_of_now(&self, journal: &Journal) -> Result<Self> {
+        Self::with(self.digest, journal)
+    }
+
+    fn with(digest: Digest, journal: &Journal) -> Result<Self> {
+        let unknown = || Error::unauthorised("the token is wrong, has expired or was revoked");
+        let token = journal.token(&digest)?.filter(|token| token.kind != TokenKind::Link);
+        let token = token.ok_or_else(unknown)?;
+        Ok(Self { user: journal.user(&token.user)?.ok_or_else(unknown)?, token, digest })
     }
 }
 
@@ -62,17 +80,8 @@ impl FromRequestParts<App> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let digest = presented(parts, app)?;
-        app.journal(move |journal, _| {
-            let token = journal.token(&digest)?.filter(|token| token.kind != TokenKind::Link);
-            let token = token.ok_or_else(unknown_token)?;
-            Ok(Self { user: journal.user(&token.user)?.ok_or_else(unknown_token)?, token })
-        })
-        .await
+        app.journal(move |journal, _| Self::with(digest, journal)).await
     }
-}
-
-fn unknown_token() -> Error {
-    Error::unauthorised("the token is wrong, has expired or was revoked")
 }
 
 /// A browser sends a cookie unasked, and to every port of the host, so one is good only for reading.

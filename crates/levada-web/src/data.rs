@@ -60,6 +60,17 @@ pub fn streamed(
     Body::from_stream(futures_util::stream::poll_fn(move |context| taken.poll_recv(context)))
 }
 
+/// A tar archive of a folder within `scratch`, which is removed afterwards.
+pub fn archive(scratch: tempfile::TempDir, folder: std::path::PathBuf) -> Body {
+    streamed(move |out| {
+        let mut archive = tar::Builder::new(out);
+        archive.sparse(false);
+        archive.append_dir_all("", folder)?;
+        archive.finish()?;
+        Ok(scratch.close()?)
+    })
+}
+
 #[derive(Clone)]
 pub struct Outlet(mpsc::Sender<io::Result<Bytes>>);
 

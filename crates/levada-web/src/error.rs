@@ -3,6 +3,7 @@
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use levada_cluster::Refused;
+use levada_journal::tasks::Refusal;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -48,9 +49,12 @@ impl Error {
 impl<E: Into<anyhow::Error>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = error.into();
-        let status = match error.is::<Refused>() {
-            true => StatusCode::BAD_REQUEST,
-            false => StatusCode::INTERNAL_SERVER_ERROR,
+        let status = match error.downcast_ref() {
+            Some(Refusal::Unknown(_)) => StatusCode::NOT_FOUND,
+            Some(Refusal::Invalid(_)) => StatusCode::BAD_REQUEST,
+            Some(Refusal::TooLate(_)) => StatusCode::CONFLICT,
+            None if error.is::<Refused>() => StatusCode::BAD_REQUEST,
+            None => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, format!("{error:#}"))
     }

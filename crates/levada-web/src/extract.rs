@@ -1,8 +1,9 @@
 //! The extractors of axum, refusing in the API's own format.
 
 use crate::Error;
+use crate::api::BODY_BYTES;
+use crate::api::uploads::whole_body;
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
@@ -15,16 +16,12 @@ pub struct Query<T>(pub T);
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Error> {
-        let read = axum::Json::from_request(request, state);
-        let late = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
-        match tokio::time::timeout(crate::api::BODY_TIME, read).await.map_err(late)? {
-            Ok(axum::Json(value)) => Ok(Self(value)),
-            Err(why) if why.status() == StatusCode::UNPROCESSABLE_ENTITY => {
-                Err(Error::invalid(why.body_text()))
-            }
-            Err(why) => Err(Error::new(why.status(), why.body_text())),
-        }
+    /// Whatever its `Content-Type`, which programs often get wrong. No body is `{}`.
+    async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
+        let body = whole_body(request.into_body(), BODY_BYTES).await?;
+        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+        let read = axum::Json::from_bytes(if text.is_empty() { b"{}" } else { text });
+        read.map(|json| Self(json.0)).map_err(|why| Error::invalid(why.body_text()))
     }
 }
 

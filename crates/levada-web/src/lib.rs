@@ -16,11 +16,12 @@ mod pages;
 mod transport;
 
 pub use app::App;
-pub use caller::Caller;
+pub use caller::{Caller, no_such_run};
 pub use error::{Error, Result};
 pub use extract::{Json, Path, Query};
 pub use transport::{Address, DEFAULT_PORT, Place};
 
+use axum::http::StatusCode;
 use levada_engine::Home;
 use std::sync::Arc;
 
@@ -28,8 +29,12 @@ use std::sync::Arc;
 pub struct Hooks {
     /// Makes the server look at the journal now.
     pub nudge: levada_cluster::Nudge,
+    /// The process for the words of a reporting command, if the caller may give it.
+    pub command: Box<CommandMaker>,
     pub log: Box<dyn Fn(&str) + Send + Sync>,
 }
+
+type CommandMaker = dyn Fn(&[String], &Caller) -> Result<std::process::Command> + Send + Sync;
 
 /// Serves on threads of its own until the process ends.
 pub fn start(home: Home, place: &Place, hooks: Hooks) -> anyhow::Result<Address> {
@@ -39,7 +44,9 @@ pub fn start(home: Home, place: &Place, hooks: Hooks) -> anyhow::Result<Address>
     let router = api::router()
         .merge(pages::assets())
         .fallback(async || Error::not_found("there is no such page; see /openapi.json"))
-        .layer(axum::extract::DefaultBodyLimit::max(api::BODY_BYTES))
+        .method_not_allowed_fallback(async || {
+            Error::new(StatusCode::METHOD_NOT_ALLOWED, "it takes another method; see /openapi.json")
+        })
         .layer(axum::middleware::from_fn_with_state(Arc::new(door.names.clone()), guard::guard))
         .layer(axum::middleware::from_fn_with_state(app.clone(), app::observe));
     door.serve(router.with_state(app))?;

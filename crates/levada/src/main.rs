@@ -37,7 +37,9 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
-    if command.is_about_the_home() && home.is_remote() && home.url().is_none() {
+    let has_endpoints =
+        matches!(command, Command::Tasks(_) | Command::Users(_) | Command::Tokens(_));
+    if command.is_about_the_home() && home.is_remote() && !(has_endpoints && home.url().is_some()) {
         return asking::forward(home);
     }
     anyhow::ensure!(

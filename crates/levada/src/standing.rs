@@ -8,7 +8,7 @@ use levada_model::Plan;
 use levada_model::record::{Problem, RunId, RunStatus, Tally};
 use serde_json::{Map, Value, json};
 
-pub use levada_inspect::fate::ended;
+pub use levada_inspect::fate::{ended, total};
 
 /// A tally's numbers under their names. Every report has the first four.
 pub fn counts(tally: &Tally) -> [(&'static str, u64); 8] {
@@ -22,21 +22,6 @@ pub fn counts(tally: &Tally) -> [(&'static str, u64); 8] {
         ("running", tally.running),
         ("queued", tally.queued),
     ]
-}
-
-pub fn total(tallies: &[Tally]) -> Tally {
-    let sum = |field: fn(&Tally) -> u64| tallies.iter().map(field).sum();
-    Tally {
-        executed: sum(|tally| tally.executed),
-        reused: sum(|tally| tally.reused),
-        skipped: sum(|tally| tally.skipped),
-        failed: sum(|tally| tally.failed),
-        blocked: sum(|tally| tally.blocked),
-        queued: sum(|tally| tally.queued),
-        running: sum(|tally| tally.running),
-        waiting: sum(|tally| tally.waiting),
-        complete: tallies.iter().all(|tally| tally.complete),
-    }
 }
 
 /// `3 executed, 40 reused`.

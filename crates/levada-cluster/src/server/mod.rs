@@ -4,6 +4,7 @@ mod holding;
 mod leases;
 mod presence;
 mod requests;
+mod state;
 mod webhook;
 
 use crate::desk::Desk;

@@ -3,13 +3,13 @@
 use super::Server;
 use super::holding::settle;
 use super::leases::LEASE;
-use crate::client::{Reply, Request, ServerState, Standing, Submitted};
+use crate::client::{Reply, Request, Submitted};
 use crate::desk::{ask_of_open_run, no_such};
 use crate::link::Link;
 use crate::registry::Package;
 use anyhow::{Context, Result, anyhow, ensure};
 use levada_engine::Error;
-use levada_journal::{Journal, NewSubmission, Progress};
+use levada_journal::{NewSubmission, Progress};
 use levada_model::record::{RunId, Tally};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
@@ -66,22 +66,8 @@ impl Server {
                 );
                 self.nudged(ask_of_open_run(&journal, run, |it| it.request_move(run, &to, true))?)
             }
-            Request::Servers => json!(servers(&*journal()?)?),
-            Request::Standing(run) => {
-                let journal = journal()?;
-                let open = journal.submission(run)?;
-                let is_unloaded = journal.is_unloaded(run)?;
-                let progress = journal.progress(run)?.with_context(|| no_such(run))?;
-                let is_moving = open.as_ref().is_some_and(|it| {
-                    it.wanted_by.as_ref().is_some_and(|to| Some(to) != it.holder.as_ref())
-                });
-                json!(Standing {
-                    progress,
-                    is_moving,
-                    is_unloaded,
-                    holder: open.map(|it| it.holder.unwrap_or_default())
-                })
-            }
+            Request::Servers => json!(self.desk.servers()?),
+            Request::Standing(run) => json!(self.desk.standing(run)?),
             Request::Command(words) => json!(self.command(&words, replies)?),
             Request::Results(run) => json!(self.results(run, replies)?),
         })
@@ -152,22 +138,6 @@ impl Server {
         }
         Ok(changes.written)
     }
-}
-
-fn servers(journal: &Journal) -> Result<Vec<ServerState>> {
-    let submissions = journal.submissions()?;
-    let state = |server: levada_journal::ServerEntry| {
-        let held = submissions.iter().filter(|it| it.holder.as_ref() == Some(&server.name));
-        let (runs, is_alive) = (held.map(|it| it.run).collect(), server.silent_for < LEASE);
-        ServerState {
-            name: server.name,
-            site: server.site,
-            addresses: server.addresses,
-            is_alive,
-            runs,
-        }
-    };
-    Ok(journal.servers()?.into_iter().map(state).collect())
 }
 
 fn forward(mut source: impl Read, wrap: fn(ByteBuf) -> Reply, replies: &Replies) -> Result<()> {

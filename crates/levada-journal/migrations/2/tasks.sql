@@ -31,6 +31,7 @@ CREATE INDEX tasks_by_run ON tasks (run, step, key);
 CREATE INDEX tasks_by_role ON tasks (role, id) WHERE role IS NOT NULL;
 CREATE INDEX open_tasks ON tasks (id) WHERE state = 0 AND role IS NOT NULL;
 CREATE INDEX open_tasks_by_assignee ON tasks (assignee) WHERE state = 0 AND assignee IS NOT NULL;
+CREATE INDEX tasks_by_answerer ON tasks (answered_by, run) WHERE answered_by IS NOT NULL;
 CREATE INDEX open_waits ON tasks (event_name, event_key) WHERE state = 0 AND event_name IS NOT NULL;
 CREATE INDEX open_waits_by_scope ON tasks (scope, event_name, event_key) WHERE state = 0 AND event_name IS NOT NULL;
 CREATE INDEX tasks_by_event ON tasks (event, step, key) WHERE event > 0;

@@ -97,7 +97,7 @@ impl std::error::Error for Refusal {}
 const COLUMNS: &str = "id, fingerprint, tasks.run, step, key, role, assignee, matter, opened, \
     deadline, state, settled, answer, answered_by, record";
 
-fn now() -> i64 {
+pub(crate) fn now() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
 }
 

@@ -81,7 +81,7 @@ pub fn remove_user(journal: &Journal, name: &str) -> Result<()> {
 
 /// The user of this process, made an administrator: who can write to the journal is one anyway.
 pub fn owner(journal: &Journal) -> Result<String> {
-    let name = whoami::username().ok().filter(|name| check_name("user", name).is_ok());
+    let name = Some(levada_sys::user_name()).filter(|name| check_name("user", name).is_ok());
     let name = name.unwrap_or("owner".into());
     if !journal.user(&name)?.is_some_and(|user| user.may(Right::Admin)) {
         let change = UserChange { rights: Some([Right::Admin].into()), ..Default::default() };

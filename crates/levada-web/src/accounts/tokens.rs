@@ -5,7 +5,7 @@ use crate::{Error, Result};
 use levada_journal::{Journal, Token, TokenKind};
 use levada_model::Digest;
 use serde::{Deserialize, Serialize};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 use utoipa::ToSchema;
 
 pub const SESSION_TIME: Duration = Duration::from_secs(14 * 24 * 3600);
@@ -77,10 +77,7 @@ pub struct SignInLink {
 
 impl From<Token> for TokenInfo {
     fn from(Token { id, user, kind, label, created, expires }: Token) -> Self {
-        let time = |milliseconds| {
-            let time = UNIX_EPOCH + Duration::from_millis(milliseconds);
-            humantime::format_rfc3339_seconds(time).to_string()
-        };
+        let time = |milliseconds: u64| levada_inspect::text::time(milliseconds * 1000);
         Self { id, user, kind, label, created: time(created), expires: expires.map(time) }
     }
 }

@@ -7,6 +7,7 @@ use levada_engine::Home;
 use levada_settings::Settings;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// A server sets this for the commands that it carries out for its clients.
 const SERVED: &str = "LEVADA_SERVED";
@@ -50,6 +51,15 @@ impl Served {
 }
 
 impl HomeArg {
+    /// A server sets this for the command of a user who may read only the runs of their tasks.
+    pub const REVIEWER: &str = "LEVADA_SERVED_REVIEWER";
+
+    pub fn reviewer() -> Option<&'static str> {
+        static NAME: LazyLock<Option<String>> =
+            LazyLock::new(|| std::env::var(HomeArg::REVIEWER).ok());
+        NAME.as_deref()
+    }
+
     pub fn root(&self) -> &Path {
         self.given.as_deref().unwrap_or(Path::new(Home::DEFAULT_NAME))
     }

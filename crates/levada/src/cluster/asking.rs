@@ -1,12 +1,13 @@
 //! `levada cancel`, `move`, `servers` and `results`, and commands that a server carries out.
 
+use super::contact::Contact;
 use crate::args::{Format, HomeArg};
 use crate::exit::invalid;
 use crate::output::{self, Paint};
 use crate::standing::status_name;
 use crate::text;
 use anyhow::{Result, bail};
-use levada_cluster::client::{Client, ServerState, Standing};
+use levada_cluster::client::{ServerState, Standing};
 use levada_model::record::RunId;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -16,11 +17,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn forward(home: &HomeArg) -> Result<u8> {
     let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    Client::new(&home.join_file()).command(words.collect())
+    Contact::new(home)?.command(words.collect())
 }
 
 pub fn cancel(run: u32, home: &HomeArg) -> Result<()> {
-    let (client, run) = (Client::new(&home.join_file()), RunId(run));
+    let (client, run) = (Contact::new(home)?, RunId(run));
     client.cancel(run)?;
     let Standing { progress, .. } = await_standing(&client, run, |it| it.holder.is_none())?;
     output::tell(&format!("run {} is {}\n", run.0, status_name(progress.status)));
@@ -28,8 +29,9 @@ pub fn cancel(run: u32, home: &HomeArg) -> Result<()> {
 }
 
 pub fn move_run(run: u32, to: &str, home: &HomeArg) -> Result<()> {
-    let (client, run) = (Client::new(&home.join_file()), RunId(run));
+    let (client, run) = (Contact::link(home, "")?, RunId(run));
     client.move_to(run, to)?;
+    let client = Contact::Link(client);
     let has_landed =
         |it: &Standing| it.holder.as_ref().is_none_or(|holder| !holder.is_empty() && !it.is_moving);
     await_standing(&client, run, has_landed)?;
@@ -49,7 +51,7 @@ pub fn move_run(run: u32, to: &str, home: &HomeArg) -> Result<()> {
 }
 
 fn await_standing(
-    client: &Client,
+    client: &Contact,
     run: RunId,
     is_due: impl Fn(&Standing) -> bool,
 ) -> Result<Standing> {
@@ -65,7 +67,7 @@ fn await_standing(
 }
 
 pub fn servers(format: &Format, home: &HomeArg) -> Result<()> {
-    let servers = Client::new(&home.join_file()).servers()?;
+    let servers = Contact::new(home)?.servers()?;
     if format.json {
         return output::print_json(&serde_json::to_value(servers)?);
     }
@@ -93,7 +95,7 @@ pub fn results(run: u32, dir: &Path, home: &HomeArg) -> Result<()> {
     if std::fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(invalid(format!("{} is not empty; name another folder", text::path(dir))));
     }
-    let count = Client::new(&home.join_file()).results(RunId(run), dir)?;
+    let count = Contact::new(home)?.results(RunId(run), dir)?;
     output::tell(&format!("{}/: {} written\n", text::path(dir), text::number(count)));
     Ok(())
 }

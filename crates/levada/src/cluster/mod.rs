@@ -1,6 +1,7 @@
 //! The commands for work on several machines.
 
 pub mod asking;
+mod contact;
 pub mod registry;
 pub mod serve;
 pub mod submit;

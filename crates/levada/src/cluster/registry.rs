@@ -1,5 +1,6 @@
 //! `levada publish`, `workflows` and `start`.
 
+use super::contact::Contact;
 use super::submit;
 use crate::args::{HomeArg, PublishArgs, StartArgs, WorkflowsArgs};
 use crate::exit::{self, invalid};
@@ -7,7 +8,6 @@ use crate::failure::Pointer;
 use crate::output::{self, Paint};
 use crate::{text, workflow};
 use anyhow::{Context, Result};
-use levada_cluster::client::Client;
 use levada_cluster::{Desk, Package, Start};
 use levada_journal::Version;
 use serde_json::json;
@@ -16,7 +16,7 @@ pub fn publish(args: &PublishArgs, home: &HomeArg) -> Result<()> {
     let file = workflow::locate(args.file.as_deref())?;
     let package = Package::of(&file, args.name.as_deref(), &home.locate()?)?;
     let by = std::env::var("USER").unwrap_or_default();
-    let published = Client::new(&home.join_file()).publish(&package, &by)?;
+    let published = Contact::new(home)?.publish(&package, &by)?;
     let name = format!("{}@{}", published.name, published.version);
     let options = Pointer::new(home, None).options();
     output::tell(&format!("published {name}; `levada start {name}{options}` starts it\n"));
@@ -27,7 +27,7 @@ pub fn publish(args: &PublishArgs, home: &HomeArg) -> Result<()> {
 }
 
 pub fn workflows(args: &WorkflowsArgs, home: &HomeArg) -> Result<()> {
-    let versions = Client::new(&home.join_file()).workflows(args.name.as_deref())?;
+    let versions = Contact::new(home)?.workflows(args.name.as_deref())?;
     if args.format.json {
         return output::print_json(&json!(versions));
     } else if versions.is_empty() {
@@ -50,7 +50,7 @@ pub fn workflows(args: &WorkflowsArgs, home: &HomeArg) -> Result<()> {
 }
 
 pub fn start(args: &StartArgs, home: &HomeArg) -> Result<u8> {
-    let (client, (name, version)) = (Client::new(&home.join_file()), args.workflow.clone());
+    let (client, (name, version)) = (Contact::new(home)?, args.workflow.clone());
     let inputs = args.input.iter().map(|(name, path)| Ok((name.clone(), absolute(path)?)));
     let inputs = inputs.collect::<Result<_>>()?;
     let start =
@@ -70,7 +70,7 @@ pub fn start(args: &StartArgs, home: &HomeArg) -> Result<u8> {
 }
 
 fn start_each(
-    client: &Client,
+    client: &Contact,
     mut start: Start,
     param: &str,
     file: &str,

@@ -42,9 +42,9 @@ pub fn serve(args: &ServeArgs, home: &HomeArg) -> Result<()> {
         s3_store,
         webhook: settings.server.webhook,
         memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
-        command: Box::new(command),
+        command: Box::new(command.clone()),
         log: Box::new(super::log),
-        on_start: Box::new(super::web::starter(&args.web, served.home()?)),
+        on_start: Box::new(super::web::starter(&args.web, served.home()?, command)),
     };
     let ended = levada_cluster::serve(served.home()?, options, signals.interrupted);
     ended.map_err(|error| invalid(format!("{error:#}")))

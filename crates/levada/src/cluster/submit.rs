@@ -1,11 +1,12 @@
 //! `levada submit`.
 
+use super::contact::Contact;
 use crate::args::{Format, HomeArg, SubmitArgs};
 use crate::failure::Pointer;
 use crate::run::{self, progress::Display, signals};
 use crate::{exit, names, output, standing};
 use anyhow::Result;
-use levada_cluster::client::{Choices, Client};
+use levada_cluster::client::Choices;
 use levada_engine::Observer;
 use levada_journal::Progress;
 use levada_model::Plan;
@@ -25,7 +26,8 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
         force: names::steps(&plan, &args.steps.force)?,
         fail_fast: args.steps.fail_fast,
     };
-    let (own_home, client) = (home.locate()?, Client::new(&home.join_file()));
+    let (own_home, client) =
+        (home.locate()?, Contact::link(home, "; with a URL, use `levada publish` and `start`")?);
     let (identities, warnings) =
         levada_engine::identify(plan.clone(), &own_home).map_err(exit::from_engine)?;
     let pointer = Pointer::new(home, None);
@@ -40,7 +42,7 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
         return Ok(exit::DONE);
     }
     let unseen = (!is_seen).then_some("the servers do not see this folder");
-    follow(&client, run, &plan, unseen, &args.format, home)
+    follow(&Contact::Link(client), run, &plan, unseen, &args.format, home)
 }
 
 pub fn print_number(run: RunId, format: &Format) -> Result<()> {
@@ -53,7 +55,7 @@ pub fn print_number(run: RunId, format: &Format) -> Result<()> {
 /// Shows a run until it ends or only waits, and returns the exit status of `levada run`. If its
 /// results have to be fetched, `why_fetch` says why.
 pub fn follow(
-    client: &Client,
+    client: &Contact,
     run: RunId,
     plan: &Plan,
     why_fetch: Option<&str>,
@@ -90,7 +92,7 @@ pub fn follow(
 }
 
 /// `None` if the user stops waiting.
-fn wait(client: &Client, run: RunId, display: &mut Display) -> Result<Option<Progress>> {
+fn wait(client: &Contact, run: RunId, display: &mut Display) -> Result<Option<Progress>> {
     let (signals, mut answered) = (signals::watch()?, Instant::now());
     let mut waits = Vec::new();
     while !signals.interrupted.load(Ordering::Relaxed) {

@@ -2,8 +2,10 @@
 
 use super::View;
 use super::lineage::Origin;
+use crate::args::HomeArg;
 use crate::{standing, text};
 use anyhow::Result;
+use levada_journal::RunQuery;
 use levada_model::plan::Producer;
 use levada_model::record::{DocumentId, RunStatus, Tally};
 use levada_model::{Document, Plan, StepId};
@@ -24,7 +26,8 @@ fn was_reached(tally: &Tally) -> bool {
 impl View {
     /// Points to the latest other run that has a step or an input.
     pub(super) fn other_run_with(&self, name: &str) -> Result<Option<String>> {
-        for summary in self.home.latest_runs(&self.journal, &super::SEARCHED)? {
+        let query = RunQuery { reviewer: HomeArg::reviewer(), ..super::SEARCHED };
+        for summary in self.home.latest_runs(&self.journal, &query)? {
             let run = self.journal.run(summary.id)?.filter(|run| run.id != self.run.id);
             let Some(run) = run else { continue };
             let Some(step) = step_of(&run.plan, name) else { continue };

@@ -22,7 +22,8 @@ use levada_model::record::{RunId, RunStatus, Tally};
 use levada_model::{Digest, Key, Plan, StepId, StreamId};
 
 /// Advice that compares runs looks no further back than this.
-const SEARCHED: RunQuery = RunQuery { before: None, workflow: None, imports: false, limit: 1000 };
+const SEARCHED: RunQuery =
+    RunQuery { before: None, workflow: None, reviewer: None, imports: false, limit: 1000 };
 
 /// The run that the user asked about.
 pub struct View {
@@ -45,18 +46,30 @@ impl View {
     pub fn open(home_arg: &HomeArg, choice: &RunChoice) -> Result<Self> {
         let home = home_arg.locate()?;
         let no_runs = || {
+            if HomeArg::reviewer().is_some() {
+                return invalid("you have no task in any run");
+            }
             let home = text::path(home.root());
             invalid(format!("{home} has no runs; start one with `levada run`, or give --home"))
         };
         let journal = journal_of(&home)?.ok_or_else(no_runs)?;
         let latest = |imports| {
-            let query = RunQuery { imports, limit: 1, ..RunQuery::default() };
+            let query = RunQuery {
+                imports,
+                limit: 1,
+                reviewer: HomeArg::reviewer(),
+                ..RunQuery::default()
+            };
             anyhow::Ok(journal.latest_runs(&query)?.pop().map(|run| run.id))
         };
         let (own, highest) = (latest(false)?, latest(true)?.ok_or_else(no_runs)?);
         // An import is the default only where nothing was ever run.
         let wanted = choice.id.map(RunId).or(own).unwrap_or(highest);
         let no_such = || invalid(format!("no run {}; the latest is {}", wanted.0, highest.0));
+        if let Some(reviewer) = HomeArg::reviewer() {
+            let hidden = || levada_web::no_such_run(wanted).into_anyhow();
+            anyhow::ensure!(journal.has_task_in(wanted, reviewer)?, hidden());
+        }
         let summary = home.summary(&journal, wanted)?.ok_or_else(no_such)?;
         let run = journal.run(wanted)?.ok_or_else(no_such)?;
         let is_latest = own == Some(wanted);

@@ -6,19 +6,15 @@ use crate::output::{self, Paint, Tone};
 use crate::{failure, standing, text};
 use anyhow::Result;
 use levada_journal::{RunQuery, RunSummary};
-use levada_model::record::{Problem, RunId, RunStatus};
+use levada_model::record::{Problem, RunId};
 use serde_json::{Value, json};
-use std::time::{Duration, UNIX_EPOCH};
 
-/// The journal's time for a live run is that of its latest commit.
 fn bring_up_to_date(run: &mut RunSummary) {
-    let elapsed = (UNIX_EPOCH + Duration::from_micros(run.started)).elapsed();
-    if let (RunStatus::Running, Ok(elapsed)) = (run.progress.status, elapsed) {
-        let since = elapsed.as_secs_f64() - run.progress.seconds;
-        let left = &mut run.progress.forecast.seconds_left;
-        *left = left.map(|left| (left - since.max(0.0)).max(0.0));
-        run.progress.seconds = elapsed.as_secs_f64();
-    }
+    let seconds = levada_inspect::fate::seconds_so_far(run);
+    let since = (seconds - run.progress.seconds).max(0.0);
+    let left = &mut run.progress.forecast.seconds_left;
+    *left = left.map(|left| (left - since).max(0.0));
+    run.progress.seconds = seconds;
 }
 
 /// A trace need not say.
@@ -107,7 +103,9 @@ fn describe(view: &View) -> Result<String> {
 pub fn runs(RunsArgs { limit, before, workflow, format }: &RunsArgs, home: &HomeArg) -> Result<()> {
     let home = home.locate()?;
     let (before, workflow) = (before.map(RunId), workflow.as_deref());
-    let query = RunQuery { before, workflow, imports: true, limit: limit.saturating_add(1) };
+    let reviewer = HomeArg::reviewer();
+    let query =
+        RunQuery { before, workflow, reviewer, imports: true, limit: limit.saturating_add(1) };
     let mut runs = match super::journal_of(&home)? {
         Some(journal) => home.latest_runs(&journal, &query)?,
         None => Vec::new(),

@@ -2,6 +2,7 @@
 
 mod local;
 mod open;
+mod remote;
 mod report;
 pub mod signal;
 
@@ -27,6 +28,9 @@ pub trait Office {
 }
 
 fn office(home: &HomeArg) -> Result<Box<dyn Office>> {
+    if let Some(url) = home.url() {
+        return Ok(Box::new(remote::RemoteOffice::open(url)?));
+    }
     let elsewhere =
         "this home's tasks are on its servers; give --server the address of their web page";
     ensure!(!home.is_remote(), invalid(elsewhere));

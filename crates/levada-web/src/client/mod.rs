@@ -1,5 +1,10 @@
 //! Asking a server over HTTP, with no runtime.
 
+mod calls;
+
+pub use crate::api::signals::Addressee;
+pub use crate::api::tasks::TaskChoice;
+
 use crate::data::RESERVED;
 use crate::error::Failure;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -55,6 +60,7 @@ impl Remote {
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIME))
+            .timeout_await_100(Some(CONNECT_TIME))
             .timeout_recv_response(Some(ANSWER_TIME));
         if has_tls {
             let tls = TlsConfig::builder().root_certs(trusted()?);
@@ -72,11 +78,11 @@ impl Remote {
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.parse(self.send(Method::GET, path, None, ())?)
+        self.parse(self.send(Method::GET, path, &[], ())?)
     }
 
     pub fn download(&self, path: &str) -> Result<impl Read + use<>> {
-        Ok(self.send(Method::GET, path, None, ())?.into_reader())
+        Ok(self.send(Method::GET, path, &[], ())?.into_reader())
     }
 
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
@@ -88,30 +94,35 @@ impl Remote {
     }
 
     pub fn delete(&self, path: &str) -> Result<()> {
-        self.send(Method::DELETE, path, None, ()).map(drop)
+        self.send(Method::DELETE, path, &[], ()).map(drop)
     }
 
-    pub(crate) fn send_json(
+    /// The server may refuse before any of the body is sent.
+    fn upload<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        media_type: &str,
+        body: impl AsSendBody,
+    ) -> Result<T> {
+        let headers = [("content-type", media_type), ("expect", "100-continue")];
+        self.parse(self.send(Method::POST, path, &headers, body)?)
+    }
+
+    fn send_json(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Body> {
+        self.send(method, path, &[("content-type", "application/json")], serde_json::to_vec(body)?)
+    }
+
+    fn send(
         &self,
         method: Method,
         path: &str,
-        body: &impl Serialize,
-    ) -> Result<Body> {
-        self.send(method, path, Some("application/json"), serde_json::to_vec(body)?)
-    }
-
-    pub(crate) fn send(
-        &self,
-        method: Method,
-        path: &str,
-        media_type: Option<&str>,
+        headers: &[(&str, &str)],
         body: impl AsSendBody,
     ) -> Result<Body> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         request = request.header(header::AUTHORIZATION, &self.authorization);
-        if let Some(media_type) = media_type {
-            request = request.header(header::CONTENT_TYPE, media_type);
-        }
+        request =
+            headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let response = self.agent.run(request.body(body)?).map_err(|error| {
             let is_untrusted = error.to_string().contains("certificate");
             let advice = format!("; to trust a self-signed one, set {CERTIFICATE} to its file");
@@ -128,7 +139,7 @@ impl Remote {
         }
     }
 
-    pub(crate) fn parse<T: DeserializeOwned>(&self, body: Body) -> Result<T> {
+    fn parse<T: DeserializeOwned>(&self, body: Body) -> Result<T> {
         serde_json::from_reader(std::io::BufReader::new(body.into_reader()))
             .with_context(|| format!("{} did not answer as this version of Levada does", self.url))
     }

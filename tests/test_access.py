@@ -1,0 +1,259 @@
+"""Who may do what over HTTP, and what the server refuses from anybody."""
+
+import getpass
+import json
+import re
+import socket
+import stat
+import subprocess
+
+import pytest
+
+from api import PASSWORD, Server, User, form_data, path_of, review
+from harness import files_under, wait_until
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def server(project):
+    return Server(project)
+
+
+def operations(server):
+    """Each described method and path, with 1 for all that is to be filled in."""
+    for path, methods in server.nobody.get("/openapi.json")["paths"].items():
+        yield from ((method.upper(), re.sub(r"{\w+}", "1", path)) for method in methods)
+
+
+def sign_in(server, name, password, status=200):
+    return server.nobody.call("POST", "/api/session", {"name": name, "password": password}, status)
+
+
+def cookie_of(response):
+    return response.headers["Set-Cookie"].split(";")[0]
+
+
+def test_every_endpoint_needs_a_sign_in_and_each_run_a_task_in_it(project, server):
+    review(project)
+    project.run(code=3)
+    stranger = server.user("sam", ["chemist"])
+    for method, path in set(operations(server)) - {("POST", "/api/session")}:
+        server.nobody.call(method, path, status=401)
+        User(server, "levada_wrong").call(method, path, status=401)
+        if re.match("/api/(runs/1|tasks/1|workflows|workers|servers|users/1|signals)|/metrics", path):
+            body = [] if path.endswith("batches") else {} if method != "GET" else None
+            refused = stranger.call(method, path, body, None)
+            # A query that lacks what it needs is refused first.
+            assert refused.status in (403, 404) or "query" in refused.json["error"], path
+    assert (stranger.get("/api/runs")["runs"], stranger.tasks("all=true&waits=true")) == ([], {})
+
+
+def test_the_link_that_serve_prints_signs_its_owner_in_once(server):
+    server.running.outputs[1].seek(0)
+    [link] = re.findall(r"http://127\.0\.0\.1:\S+", server.running.outputs[1].read().decode())
+    User(server, link.split("=")[1]).get("/api/session", 401)
+    server.nobody.call("HEAD", path_of(link))
+    page = server.nobody.call("GET", path_of(link))
+    assert "HttpOnly; SameSite=Strict" in page.headers["Set-Cookie"]
+    session = server.nobody.call("GET", "/api/session", Cookie=f"a=é; {cookie_of(page)}").json
+    assert (session["name"], session["rights"]) == (getpass.getuser(), ["admin"])
+    server.nobody.call("GET", path_of(link), status=401)
+    server.nobody.call("GET", f"/sign-in?code={server.owner.token}", status=401)
+
+
+def test_a_cookie_reads_but_changes_nothing(server):
+    server.user("ann", rights=["admin"], password=PASSWORD)
+    session = sign_in(server, "ann", PASSWORD)
+    cookie = cookie_of(session)
+    server.nobody.call("GET", "/api/users", Cookie=cookie)
+    server.nobody.call("POST", "/api/tokens", {}, 401, Cookie=cookie)
+    User(server, cookie.split("=")[1]).post("/api/tokens", {}, 401)
+    User(server, session.json["token"]).call("DELETE", "/api/session", status=204)
+    server.nobody.call("GET", "/api/users", status=401, Cookie=cookie)
+
+
+def test_a_reviewer_gets_their_tasks_and_those_runs_alone(project, server):
+    review(project)
+    project.run(code=3)
+    project.write("other.yaml", "steps: {private: {run: echo private}}")
+    project.run("other.yaml")
+    ann, bob = (server.user(name, ["pathologist"]) for name in ("ann", "bob"))
+    assert [run["run"] for run in ann.get("/api/runs")["runs"]] == [1]
+    assert ann.get("/api/runs/2", 404)["error"] == ann.get("/api/runs/3", 404)["error"].replace("3", "2")
+    assert [run["run"] for run in ann.levada("runs", "--json").json] == [1]
+    assert ann.levada("status", "--json").json["run"] == 1
+    ann.levada("cat", "private", "--run", 2, code=2).says("no task in it")
+    assert "run 2" not in ann.levada("cat", "private", code=2).stderr
+    for words in (["why", "mask"], ["export", "trace"], ["gc"], ["publish"], ["start", "review"]):
+        ann.levada(*words, code=2).says("which ann lacks")
+    ann.levada("signal", "go", code=2), ann.levada("cancel", 1, code=2)
+    ann.levada("users", "set", "ann", "--right", "admin", code=2).says("admin")
+    ann.post("/api/tokens", {"user": "bob"}, 403), ann.post("/api/users/bob/link", status=403)
+    for words in (["run"], ["users"], ["tasks"], ["export", "trace", "-o", "x"], ["ls", "\0"]):
+        server.owner.post("/api/commands", {"words": words}, 400)
+
+    a, b = (f"/api/tasks/{task}" for _, task in sorted(ann.tasks().items()))
+    ann.post(f"{a}/claim")
+    assert (list(bob.tasks()), bob.get(a)["documents"]) == (["b"], [])
+    bob.get(f"{a}/documents/0", 404)
+    for action, body in [("answer", {"accept": True}), ("claim", None), ("assign", {"user": "bob"})]:
+        assert "assigned to ann" in bob.post(f"{a}/{action}", body, 409)["error"]
+    server.user("rita", rights=["read"]).post(f"{b}/answer", {"accept": True}, 403)
+    ann.post(f"{b}/assign", {"user": "rita"}, 400)
+    ann.post(f"{b}/answer", {"accept": True})
+    bob.get("/api/runs/1", 404)
+    assert bob.get("/api/runs")["runs"] == []
+    ann.levada("tasks", "assign", a.rsplit("/")[-1], "bob")
+    bob.get("/api/runs/1"), ann.get("/api/runs/1")
+
+    server.manage("users", "set", "bob", "--role")
+    bob.post(f"{a}/answer", {"accept": True}, 404)
+    assert list(ann.tasks()) == ["a"]
+
+
+def test_users_and_tokens_from_the_command_line(project, server):
+    adding = project.spawn("users", "add", "ann", "--role", "a,b", "--right", "Read", "--password")
+    adding.process.communicate(f"{PASSWORD}\r\n".encode())
+    adding.wait()
+    assert sign_in(server, "ann", PASSWORD).json["roles"] == ["a", "b"]
+    for name, why in [("ann", "already"), ("a b", "letters"), ("..", "letters")]:
+        project.levada("users", "add", name, code=2).says(why)
+    project.levada("users", "set", "nobody", code=2).says("no user `nobody`")
+    server.owner.levada("users", "set", "ann", "--right", "start", "--role", "c")
+    assert re.search(r"ann +c +start +yes", server.owner.levada("users").stdout)
+    server.nobody.call("GET", path_of(server.owner.levada("users", "link", "ann").stdout))
+
+    issued = project.levada("tokens", "add", "ann", "--label", "laptop", "--json").json
+    ann = User(server, issued["token"])
+    assert ann.get("/api/session")["may"] == ["read", "signal", "start"]
+    stored = b"".join(files_under(project.home).values())
+    assert [it for it in (PASSWORD, issued["token"][7:]) if it.encode() in stored] == []
+    assert b"$argon2id$" in stored
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in project.home.glob("journal.db*")}
+    assert modes == {0o600}
+
+    [owners] = [it for it in server.owner.get("/api/tokens") if it["kind"] == "token" and it["user"] != "ann"]
+    ann.levada("tokens", "revoke", owners["id"], code=2)
+    ann.levada("tokens", "revoke", issued["id"])
+    ann.levada("runs", code=2).says("revoked")
+    server.nobody.levada("runs", code=2).says("LEVADA_TOKEN")
+    brief = User(server, project.levada("tokens", "add", "--expires", "1s").stdout.strip())
+    wait_until(lambda: brief.call("GET", "/api/session", status=None).status == 401, "it expires")
+
+
+def test_a_new_password_needs_the_old_and_ends_sessions(server):
+    ann = server.user("ann", password=PASSWORD)
+    session = User(server, sign_in(server, "ann", PASSWORD).json["token"])
+    ann.call("PUT", "/api/session/password", {"new": "another password"}, 403)
+    ann.call("PUT", "/api/session/password", {"old": PASSWORD, "new": "short"}, 400)
+    ann.call("PUT", "/api/session/password", {"old": PASSWORD, "new": "another password"})
+    session.get("/api/session", 401), ann.get("/api/session")
+    sign_in(server, "ann", PASSWORD, 401), sign_in(server, "ann", "another password")
+
+
+def test_wrong_passwords_are_limited_alike_for_any_name(server):
+    ann = server.user("ann", password=PASSWORD)
+    server.user("bob", password=PASSWORD)
+    for name in ("ann", "unknown"):
+        refusals = {sign_in(server, name, "wrong", 401).json["error"] for _ in range(5)}
+        assert refusals == {"the name or the password is wrong"}
+        sign_in(server, name, PASSWORD, 429)
+    sign_in(server, "bob", PASSWORD), ann.get("/api/session")
+    sign_in(server, getpass.getuser(), "", 401)
+
+
+def test_other_sites_and_other_names_are_refused(project):
+    server = Server(project, "--web-url", "https://levada.example")
+    for headers, status in [
+        ({"Origin": f"http://127.0.0.1:{server.port}", "Sec_Fetch_Site": "same-origin"}, 200),
+        ({"Origin": "https://levada.example"}, 200),
+        ({"Host": "Levada.example"}, 200),
+        ({"Host": f"localhost:{server.port}"}, 200),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec_Fetch_Site": "same-site"}, 403),
+        ({"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "document"}, 403),
+        ({"Host": f"other.example:{server.port}"}, 421),
+        ({"Host": "localhost.other.example"}, 421),
+    ]:
+        server.owner.call("GET", "/api/session", status=status, **headers)
+    link = server.manage("users", "link").stdout
+    assert link.startswith("https://levada.example/sign-in?")
+    from_mail = {"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "document"}
+    page = server.nobody.call("GET", path_of(link), **from_mail)
+    assert page.headers["Set-Cookie"].endswith("; Secure")
+    assert "script-src 'self';" in page.headers["Content-Security-Policy"]
+
+
+def test_documents_are_sent_as_data(project, server):
+    types = {"html": "text/plain", "js": "text/plain", "svg": "image/svg+xml"}
+    types |= dict.fromkeys(["xhtml", "pdf", "wasm"], "application/octet-stream")
+    project.files({f'in/"é\r{kind}.{kind}': "<script>1</script>" for kind in types})
+    project.workflow("""
+        inputs: {files: in/*}
+        steps: {look: {each: {x: files}, ask: {role: r, form: {ok: boolean}}}}
+    """)
+    project.run(code=3)
+    tasks = server.owner.tasks()
+    assert len(tasks) == len(types)
+    for key, task in tasks.items():
+        sent = server.owner.call("GET", f"/api/tasks/{task}/documents/0")
+        assert (sent.data, sent.headers.get_content_type()) == (b"<script>1</script>", types[key[3:]])
+        assert sent.headers["Content-Security-Policy"].startswith("sandbox; default-src 'none';")
+        assert sent.headers["X-Content-Type-Options"] == "nosniff"
+        assert re.fullmatch(r"\w+; filename\*=UTF-8''[\w%.]+", sent.headers["Content-Disposition"])
+
+
+def test_large_requests_are_refused(project, server):
+    for path, size in [("session", MIB + 1), ("signals/go", MIB + 1), ("workflows", 513 * MIB)]:
+        announced = {"Content_Length": size, "Expect": "100-continue"}
+        assert "larger" in server.owner.call("POST", f"/api/{path}", None, 413, **announced).json["error"]
+    review(project, form="{accept: boolean, note: text}")
+    project.run(code=3)
+    long = form_data(("note", None, bytes(MIB + 1)))
+    server.owner.call("POST", "/api/tasks/1/answer", status=413, **long)
+    server.owner.get("/api/session")
+
+
+def test_beyond_loopback_there_is_tls(project):
+    server = Server(project, "--web", "0.0.0.0")
+    assert server.url.startswith("https://")
+    certificate = project.home / "web.crt"
+    assert stat.S_IMODE((project.home / "web.key").stat().st_mode) == 0o600
+    server.url = f"https://localhost:{server.port}"
+    server.owner.levada("runs", code=1).says("LEVADA_CERTIFICATE")
+    server.owner.levada("runs", env={"LEVADA_CERTIFICATE": str(certificate)})
+    server.url = f"http://127.0.0.1:{server.port}"
+    server.owner.levada("runs", code=1).says("cannot reach")
+
+    made = certificate.read_bytes()
+    server.running.close()
+    assert (Server(project, "--web", "0.0.0.0").url[:6], certificate.read_bytes()) == ("https:", made)
+
+
+def test_a_given_certificate_is_used(project):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out chain -subj /CN=test"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    subprocess.run(f"{make} {extensions}".split(), cwd=project.root, check=True, capture_output=True)
+    project.levada("serve", "--web-certificate", "key", "--web-key", "key", code=2).says("cannot use")
+    server = Server(project, "--web-certificate", "chain", "--web-key", "key")
+    server.owner.levada("runs", env={"LEVADA_CERTIFICATE": "chain"})
+
+
+def test_the_command_sends_no_token_in_clear_unless_told_to(server):
+    # This too is the server above, but not by a name of loopback.
+    server.url = f"http://0.0.0.0:{server.port}"
+    server.owner.levada("runs", code=2).says("in clear")
+    server.owner.levada("runs", env={"LEVADA_PLAIN_HTTP": "1"})
+
+
+def test_a_port_that_is_taken_is_an_error_only_if_it_was_asked_for(project):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        project.levada("serve", "--web", f"127.0.0.1:{port}", code=2).says("cannot listen")
+        project.write(project.home / "web", json.dumps({"url": "", "port": port}))
+        assert Server(project).port != port
+    off = project.outside / "off"
+    project.spawn("serve", "-j", 0, "--web", "off", "--home", off).await_message("its join file")
+    assert not (off / "web").exists()
