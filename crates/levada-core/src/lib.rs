@@ -67,6 +67,14 @@ pub struct Setup {
     pub fail_fast: bool,
 }
 
+impl Setup {
+    /// For a first attempt at all of the plan.
+    pub fn new(run: RunId, plan: Arc<Plan>, identities: Vec<Identity>, machines: Machines) -> Self {
+        let (taken_over, until, force, dry_run, fail_fast) = Default::default();
+        Self { run, plan, identities, machines, taken_over, until, force, dry_run, fail_fast }
+    }
+}
+
 pub enum Event {
     /// The answer to [`Effect::Read`]. `last` says that the input has no more.
     Read {
@@ -148,6 +156,21 @@ pub trait Past {
         fingerprint: Fingerprint,
         key: &Key,
     ) -> Option<(RecordId, Outputs)>;
+}
+
+/// That of a home in which nothing has run.
+pub struct NoPast;
+
+impl Past for NoPast {
+    fn recall(
+        &mut self,
+        _: StepId,
+        _: Digest,
+        _: Fingerprint,
+        _: &Key,
+    ) -> Option<(RecordId, Outputs)> {
+        None
+    }
 }
 
 pub struct Core {

@@ -3,7 +3,7 @@
 use crate::fleet::Fleet;
 use levada_journal::{Forecast, Lease, Progress};
 use levada_model::record::{Problem, RunId, Tally};
-use levada_model::{Fact, Identity, InputId, Key, StepId};
+use levada_model::{Fact, Identity, InputId, Key, Plan, StepId};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -44,8 +44,27 @@ impl Options {
     pub const DEFAULT_MEMORY_TIER: u64 = 256 << 20;
 
     /// Whether the run makes all that the workflow yields, so that the rest is out of date.
-    pub(crate) fn is_whole(&self) -> bool {
-        self.until.is_empty() && self.arrived.as_ref().is_none_or(|arrived| !arrived.is_partial)
+    pub(crate) fn is_whole(&self, plan: &Plan) -> bool {
+        plan.sample.is_none()
+            && self.until.is_empty()
+            && self.arrived.as_ref().is_none_or(|arrived| !arrived.is_partial)
+    }
+
+    /// For all of a plan, on so many cores of this machine.
+    pub fn local(jobs: u32) -> Self {
+        Self {
+            jobs,
+            until: Vec::new(),
+            force: Vec::new(),
+            dry_run: false,
+            fail_fast: false,
+            memory_tier: Self::DEFAULT_MEMORY_TIER,
+            fleet: None,
+            tenure: None,
+            hand_over: Arc::default(),
+            stays: false,
+            arrived: None,
+        }
     }
 }
 

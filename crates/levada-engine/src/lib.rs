@@ -11,6 +11,7 @@ mod hands;
 pub mod history;
 mod home;
 mod preparation;
+mod prospect;
 mod recall;
 mod redelivery;
 mod results;
@@ -23,6 +24,7 @@ pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges, Tenure}
 pub use checkpoints::Checkpoints;
 pub use home::{Home, Lock};
 pub use preparation::{check, check_inputs, identify, stage_by_hand};
+pub use prospect::{foresee, read_inputs};
 pub use redelivery::write_results_again;
 pub use results::write_table;
 pub use session::run;

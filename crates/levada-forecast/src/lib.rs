@@ -4,3 +4,4 @@ pub mod calibration;
 pub mod history;
 pub mod live;
 pub mod period;
+pub mod prediction;

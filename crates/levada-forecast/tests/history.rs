@@ -2,31 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod known;
+
+use known::{assert_near, known, known_json, numbers};
 use levada_forecast::history::arma::Arma;
 use levada_forecast::history::mtbf::{self, Exposure, Spread};
 use levada_forecast::history::{Analysis, exponential_mean, mean, weighted_mean};
 use levada_forecast::period::Costs;
 use levada_model::history::{Observation, Ring, Unit};
 use serde_json::Value;
-
-/// `None` where the outside data is not beside the checkout.
-fn known(name: &str) -> Option<String> {
-    let path = format!("{}/../../../shared/data/known-answers/{name}", env!("CARGO_MANIFEST_DIR"));
-    std::fs::read_to_string(&path).inspect_err(|_| eprintln!("skipped: needs {path}")).ok()
-}
-
-fn known_json(name: &str) -> Option<Value> {
-    known(name).map(|text| serde_json::from_str(&text).unwrap())
-}
-
-fn numbers(list: &Value) -> Vec<f64> {
-    serde_json::from_value(list.clone()).unwrap()
-}
-
-#[track_caller]
-fn assert_near(found: f64, expected: f64) {
-    assert!((found - expected).abs() <= 1e-6 * expected.abs(), "{found} is not {expected}");
-}
 
 #[track_caller]
 fn assert_is(found: impl Into<Option<f64>>, expected: &Value) {

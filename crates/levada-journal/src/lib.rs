@@ -26,6 +26,7 @@ mod submissions;
 mod summaries;
 pub mod tasks;
 mod upkeep;
+mod witnesses;
 mod writing;
 
 pub use access::{Right, Token, TokenKind, User, UserChange};
@@ -45,3 +46,4 @@ pub use servers::ServerEntry;
 pub use submissions::{Lease, NewSubmission, Submission, SubmissionCounts, is_fenced};
 pub use summaries::{RunQuery, RunSummary};
 pub use upkeep::{BatchHead, UpkeepTurn};
+pub use witnesses::Witness;

@@ -38,6 +38,9 @@ id!(LoopId, loops, Loop);
 
 pub type Params = BTreeMap<String, Value>;
 
+/// The keys to take of some inputs, by their names.
+pub type Sample = BTreeMap<String, BTreeSet<crate::Key>>;
+
 /// Stored with each run, as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -66,6 +69,9 @@ pub struct Plan {
     /// repeats the run.
     #[serde(default)]
     pub options: Vec<String>,
+    /// For a run that is only there to learn from. It writes no results, and is no dataset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<Sample>,
 }
 
 impl Plan {

@@ -1,10 +1,10 @@
 //! A chain of steps on workers that never fail, on a virtual clock.
 
-use levada_core::{Capacity, Core, Effect, Event, Item, Machines, Past, Setup};
+use levada_core::{Capacity, Core, Effect, Event, Item, Machines, NoPast, Setup};
 use levada_model::fleet::{Offer, WorkerId};
 use levada_model::plan::{Binding, Input, Mode, Producer, Source, Step, Stream};
-use levada_model::record::{Attempt, Output, Outputs, RecordId, RunId};
-use levada_model::{Activation, Content, Digest, Document, Errand, Fingerprint, Identity, InputId};
+use levada_model::record::{Attempt, Output, RunId};
+use levada_model::{Activation, Content, Digest, Document, Errand, Identity, InputId};
 use levada_model::{Key, Place, Plan, Report, Sight, StepId, StreamId, Task};
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -40,20 +40,6 @@ pub struct Outcome {
     pub fetched_ahead: usize,
     /// The longest time for which a core was free while something was queued.
     pub longest_idling: Duration,
-}
-
-struct NoPast;
-
-impl Past for NoPast {
-    fn recall(
-        &mut self,
-        _: StepId,
-        _: Digest,
-        _: Fingerprint,
-        _: &Key,
-    ) -> Option<(RecordId, Outputs)> {
-        None
-    }
 }
 
 struct Run<'a> {

@@ -50,7 +50,8 @@ impl Delivery<'_> {
     ) -> Result<()> {
         let (folder, workflow) = (folder(self.plan), self.home.name_of(&self.plan.file));
         let before = self.journal.result_files(&workflow)?;
-        if self.plan.leaves_results || (before.is_empty() && self.plan.outputs.is_empty()) {
+        let is_wanted = !self.plan.leaves_results && self.plan.sample.is_none();
+        if !is_wanted || (before.is_empty() && self.plan.outputs.is_empty()) {
             return Ok(());
         }
         let neighbours = self.journal.neighbours_result_files(&workflow)?;

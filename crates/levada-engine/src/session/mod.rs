@@ -145,7 +145,7 @@ pub fn run(
         return Err(error);
     }
     checkpoints.note_durable();
-    let is_done = progress.status == RunStatus::Done && options.is_whole();
+    let is_done = progress.status == RunStatus::Done && options.is_whole(plan);
     let next_deadline = desk.filter(|_| !options.dry_run).map(|desk| desk.close(is_done));
     let next_deadline = next_deadline.transpose().map_err(Error::Fault)?.flatten();
     let empty_streams = core.empty_streams().filter(|_| core.is_complete() && !core.has_failed());
@@ -220,7 +220,8 @@ impl Session<'_> {
                 && harvest.error.is_none()
             {
                 let is_whole = |stream| core.is_closed(stream) && core.is_whole(stream);
-                let is_final = progress.status == RunStatus::Done && self.options.is_whole();
+                let is_final =
+                    progress.status == RunStatus::Done && self.options.is_whole(&self.plan);
                 let (plan, home, journal) = (&*self.plan, self.home, &journal);
                 // A server may have several runs of one workflow.
                 let _turn = self.options.tenure.map(|_| Lock::on_folder(plan.dir()));
@@ -230,7 +231,7 @@ impl Session<'_> {
             }
             if written.is_ok() && !core.is_stopped() {
                 // Only a whole run shows that the tasks of earlier ones are no longer needed.
-                let is_whole = self.options.tenure.is_none() && self.options.is_whole();
+                let is_whole = self.options.tenure.is_none() && self.options.is_whole(&self.plan);
                 let file = is_whole.then(|| self.home.name_of(&self.plan.file));
                 written = journal.keep_awaiting(run, file.as_deref(), |task| core.awaits(task));
             }

@@ -53,7 +53,9 @@ fn latest(home: &Home, workflow: &str, name: &str) -> Result<Option<Vec<Document
         if summary.progress.status != RunStatus::Done {
             continue;
         }
-        let Some(run) = journal.run(summary.id)? else { continue };
+        let Some(run) = journal.run(summary.id)?.filter(|run| run.plan.sample.is_none()) else {
+            continue;
+        };
         let is_complete = |stream: &StreamId| match run.plan[*stream].producer {
             Producer::Step { step, .. } | Producer::Caller { step, .. } => {
                 summary.progress.tallies[step.index()].complete

@@ -14,6 +14,7 @@ use levada_core::Item;
 use levada_inputs::{Match, Row};
 use levada_journal::Bookmark;
 use levada_model::{Content, InputId, Key, Meta, Place, SourceFile, Stamp, StreamId};
+use std::collections::BTreeSet;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -27,6 +28,8 @@ const WORTH_A_BOOKMARK: usize = 20_000;
 pub struct Feed {
     pub input: InputId,
     pub name: String,
+    /// If there is one, other keys are passed over.
+    pub sample: Option<BTreeSet<Key>>,
     pub demanded: Receiver<()>,
     pub outbox: Sender<Message>,
     pub hasher: Hasher,
@@ -84,7 +87,8 @@ impl Feed {
     fn read_files(&mut self, mut files: impl Iterator<Item = FileItem>) -> Result<()> {
         let mut waiting = Vec::new();
         loop {
-            waiting.extend(files.by_ref().take(BATCH_ITEMS - waiting.len()));
+            let wanted = files.by_ref().filter(|file| takes(&self.sample, &file.found.key));
+            waiting.extend(wanted.take(BATCH_ITEMS - waiting.len()));
             if waiting.is_empty() {
                 return Ok(());
             }
@@ -199,11 +203,18 @@ impl Feed {
     }
 
     fn take(&mut self, last: bool) -> Reading {
+        if self.sample.is_some() {
+            self.items.retain(|item| match item {
+                Item::Document(document) => takes(&self.sample, &document.key),
+                Item::Skip { key, .. } => takes(&self.sample, key),
+            });
+        }
         let next = Vec::with_capacity(if last { 0 } else { self.items.len() });
         Reading {
             bookmark: (self.name.clone(), self.bookmark),
             items: std::mem::replace(&mut self.items, next),
-            stamps: self.hasher.news(last),
+            // A sample has not met every file that is still there.
+            stamps: self.hasher.news(last && self.sample.is_none()),
             last,
         }
     }
@@ -212,4 +223,8 @@ impl Feed {
         self.demanded.recv()?;
         self.outbox.send(Message::Read(self.input, reading)).ok().context("the run is over")
     }
+}
+
+fn takes(sample: &Option<BTreeSet<Key>>, key: &Key) -> bool {
+    sample.as_ref().is_none_or(|keys| keys.contains(key))
 }

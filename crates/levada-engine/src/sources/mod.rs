@@ -65,6 +65,7 @@ impl Sources {
             let bookmark = bookmarks.get(&name).copied();
             let feed = Feed {
                 input,
+                sample: plan.sample.as_ref().and_then(|sample| sample.get(&name)).cloned(),
                 name,
                 demanded,
                 outbox: outbox.clone(),

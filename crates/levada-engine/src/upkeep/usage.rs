@@ -19,7 +19,8 @@ pub fn each_use(
         let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
         let workflow = &summary.file;
         // A run that was cut short has not looked up all that the next one will reuse.
-        let is_whole = summary.progress.tallies.iter().all(|tally| tally.complete);
+        let is_whole =
+            plan.sample.is_none() && summary.progress.tallies.iter().all(|tally| tally.complete);
         let is_done = is_whole && summary.progress.status == RunStatus::Done;
         let is_latest =
             !seen_done.contains(&workflow) && (is_done || !seen_whole.contains(&workflow));

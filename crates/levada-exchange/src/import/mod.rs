@@ -9,7 +9,7 @@ mod unpack;
 mod wfformat;
 
 pub use links::{Links, link};
-pub use past_run::PastRun;
+pub use past_run::{PastRun, TaskOutline};
 pub use trace::{File, Task, Trace};
 pub use unpack::MOST_BYTES;
 

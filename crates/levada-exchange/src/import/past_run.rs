@@ -29,6 +29,16 @@ pub struct PastRun {
     inputs: BTreeMap<String, u64>,
 }
 
+pub struct TaskOutline<'a> {
+    pub number: usize,
+    pub step: StepId,
+    /// Each with the number of its maker, unless it came from outside.
+    pub reads: Vec<(Option<usize>, &'a File)>,
+    /// The tasks that it follows without reading their files.
+    pub waits: &'a [usize],
+    pub writes: &'a [File],
+}
+
 impl PastRun {
     pub fn new(trace: Trace) -> Result<Self> {
         let Trace { digest, format, system, mut machines, mut tasks, mut notes, .. } = trace;
@@ -110,6 +120,21 @@ impl PastRun {
         }
         lineage.flush(&mut group);
         Ok(group)
+    }
+
+    /// Each task after its parents, without what was measured of it.
+    pub fn outlines(&self) -> impl Iterator<Item = TaskOutline<'_>> {
+        self.links.order.iter().map(|&at| {
+            let task = &self.tasks[at];
+            let reads = self.links.reads[at].iter();
+            TaskOutline {
+                number: at,
+                step: self.steps[at],
+                reads: reads.map(|&(maker, input)| (maker, &task.inputs[input])).collect(),
+                waits: &self.links.waits[at],
+                writes: &task.outputs,
+            }
+        })
     }
 
     fn key(&self, task: usize) -> Key {

@@ -4,10 +4,10 @@
 //! given a commit at each tick at which it is idle.
 
 use super::Costs;
-use super::workload::{NoPast, item, report, setup};
+use super::workload::{item, report, setup};
 use crate::agenda::Agenda;
 use crate::random::Random;
-use levada_core::{Capacity, Core, Effect, Event};
+use levada_core::{Capacity, Core, Effect, Event, NoPast};
 use levada_model::fleet::{Offer, WorkerId};
 use levada_model::{InputId, Task};
 use std::time::{Duration, Instant};

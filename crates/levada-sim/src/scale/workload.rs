@@ -1,25 +1,11 @@
 //! One step that turns each small document into another, with nothing to reuse.
 
-use levada_core::{Item, Machines, Past, Setup};
+use levada_core::{Item, Machines, Setup};
 use levada_model::plan::{Binding, Input, Mode, Producer, Source, Step, Stream};
-use levada_model::record::{Attempt, Output, Outputs, RecordId, RunId};
-use levada_model::{Content, Digest, Document, Fingerprint, Identity, InputId, Key, Meta, Plan};
+use levada_model::record::{Attempt, Output, RunId};
+use levada_model::{Content, Document, Identity, InputId, Key, Meta, Plan};
 use levada_model::{Report, Sight, StepId, StreamId, Task};
 use std::time::Duration;
-
-pub struct NoPast;
-
-impl Past for NoPast {
-    fn recall(
-        &mut self,
-        _: StepId,
-        _: Digest,
-        _: Fingerprint,
-        _: &Key,
-    ) -> Option<(RecordId, Outputs)> {
-        None
-    }
-}
 
 pub fn setup() -> Setup {
     let (stream, source) = (StreamId(0), Source::Values(Vec::new()));
@@ -38,17 +24,8 @@ pub fn setup() -> Setup {
         ..Plan::default()
     };
     let bindings = vec![Sight { content: true, ..Sight::default() }];
-    Setup {
-        run: RunId(1),
-        plan: plan.into(),
-        identities: vec![Identity { bindings, ..Identity::default() }],
-        machines: Machines::Fleet { largest: None },
-        taken_over: None,
-        until: Vec::new(),
-        force: Vec::new(),
-        dry_run: false,
-        fail_fast: false,
-    }
+    let identities = vec![Identity { bindings, ..Identity::default() }];
+    Setup::new(RunId(1), plan.into(), identities, Machines::Fleet { largest: None })
 }
 
 pub fn item(number: u64) -> Item {

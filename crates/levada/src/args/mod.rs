@@ -6,6 +6,7 @@ mod cluster;
 mod cwl;
 mod exchange;
 mod home;
+mod predict;
 mod prove;
 mod registry;
 mod tasks;
@@ -17,6 +18,7 @@ pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
 pub use home::{HomeArg, Served};
+pub use predict::{PredictArgs, WorkloadArgs};
 pub use prove::ProveArgs;
 pub use registry::{PublishArgs, RunsArgs, StartArgs, WorkflowsArgs};
 pub use tasks::{AnswerArgs, OpenArgs, SignalArgs, TaskChoice, TaskCommand, TasksArgs};
@@ -50,6 +52,8 @@ pub enum Command {
     Check(CheckArgs),
     /// Prove properties of a workflow or a Petri net, with probabilities and expected times
     Prove(ProveArgs),
+    /// Say how long a run will take, from earlier runs or a sample
+    Predict(PredictArgs),
     /// Draw a workflow
     Graph(GraphArgs),
     /// Start a small project that runs at once
@@ -142,6 +146,7 @@ impl Command {
             Self::Run(RunArgs { format, .. })
             | Self::Check(CheckArgs { format, .. })
             | Self::Prove(ProveArgs { format, .. })
+            | Self::Predict(PredictArgs { format, .. })
             | Self::Status { format, .. }
             | Self::Runs(RunsArgs { format, .. })
             | Self::Logs(ReportArgs { format, .. })

@@ -54,14 +54,12 @@ pub fn recorded(home: &Home) -> Result<Vec<Calibration>> {
 }
 
 /// That of this machine and the home's store, or else assumed figures.
-#[allow(dead_code)]
 pub fn current(home: &Home) -> Result<Calibration> {
     let (machine, store) = (levada_sys::host_name(), store_name(home));
     let is_it = |it: &Calibration| it.machine == machine && it.store == store;
     Ok(recorded(home)?.into_iter().find(is_it).unwrap_or_else(assumed))
 }
 
-#[allow(dead_code)]
 pub fn measure_and_keep(home: &Home) -> Result<Calibration> {
     measure(home, None, 1)
 }

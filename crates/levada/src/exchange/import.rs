@@ -17,7 +17,7 @@ pub fn import(args: &ImportArgs, home: &HomeArg) -> Result<u8> {
     let mut importer = Importer { home: home.locate()?, journal: None, json: args.format.json };
     let mut reports = Vec::new();
     for file in &args.files {
-        reports.push(match read(file) {
+        reports.push(match read_trace(file) {
             Ok(past) => importer.add(file, &past)?,
             Err(error) => refuse(file, &error),
         });
@@ -29,16 +29,19 @@ pub fn import(args: &ImportArgs, home: &HomeArg) -> Result<u8> {
     Ok(if is_any_refused { exit::INVALID } else { exit::DONE })
 }
 
+/// The error is ready to be shown.
+pub fn read_trace(path: &Path) -> Result<PastRun, String> {
+    // The parser's own messages quote a value whole.
+    read(path).map_err(|error| text::clip(&text::line(&format!("{error:#}")), 600).into_owned())
+}
+
 fn read(path: &Path) -> Result<PastRun> {
     let file = std::fs::File::open(path)?;
     ensure!(file.metadata()?.len() <= MOST_BYTES as u64, "it is larger than 1 GiB");
     PastRun::new(import::read(file)?)
 }
 
-fn refuse(file: &Path, error: &anyhow::Error) -> Value {
-    // The parser's own messages quote a value whole.
-    let message = format!("{error:#}");
-    let message = text::clip(&text::line(&message), 600).into_owned();
+fn refuse(file: &Path, message: &str) -> Value {
     let label = Paint::stderr().apply(Tone::Bad, "error:");
     output::tell(&format!("{label} cannot import {}: {message}\n", text::path(file)));
     json!({"file": file.to_string_lossy(), "status": "refused", "error": message})

@@ -1,0 +1,117 @@
+//! The fitted models of a workflow's steps.
+
+use super::baseline::Line;
+use super::experience::{self, Basis, Experience, Subject};
+use super::overhead::Overhead;
+use super::ranges::{Caution, Trial};
+use super::speed::Slowness;
+use super::trend::{Series, Trend};
+use anyhow::Result;
+use levada_journal::{Journal, Witness};
+use levada_model::Plan;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Until the observations say otherwise, the share of a step's time that is due to its input's size,
+pub const TIME_GROWTH: f64 = 0.6;
+/// and that of its memory.
+const MEMORY_GROWTH: f64 = 0.3;
+/// The doubt in a time that was measured on other code.
+const OTHER_VERSION: f64 = 0.15;
+/// So many of each step's latest runs are predicted from those before, to see how far off that is.
+const RUNS_TRIED: usize = 4;
+/// The name in the journal of the machine of a local run.
+const HERE: &str = "";
+
+pub struct StepModel {
+    pub basis: Basis,
+    pub observations: usize,
+    /// An activation's wall time, with the I/O that it did when it was observed.
+    pub seconds: Trend,
+    /// `None` if it was never measured.
+    pub memory: Option<Trend>,
+    pub plain_seconds: Line,
+    /// Beyond that of the trend: the observations are of other code or other machines.
+    pub deviation: f64,
+}
+
+#[derive(Default)]
+pub struct Models {
+    /// One for each step.
+    pub steps: Vec<Option<StepModel>>,
+    pub caution: Caution,
+    pub overhead: Overhead,
+    pub(super) experiences: Vec<Option<Experience>>,
+}
+
+impl Models {
+    pub fn fit(journal: Option<&Journal>, plan: &Plan, subject: Subject) -> Result<Self> {
+        let experiences = match journal {
+            Some(journal) => experience::gather(journal, plan, subject)?,
+            None => plan.steps.iter().map(|_| None).collect(),
+        };
+        let overhead = match (journal, subject) {
+            (Some(journal), Subject::Workflow(_)) => Overhead::learn(journal, plan, &experiences)?,
+            _ => Overhead::default(),
+        };
+        let (machines, mut trials) = (compare_machines(&experiences), Vec::new());
+        let mut fit = |step: usize, experience: &Experience| {
+            let slowness = |it: &Witness| machines.get(&*it.machine);
+            let factor = |it: &Witness| slowness(it).map_or(1.0, |it| it.factor(&step));
+            let times = experience.series(|it| Some(seconds(it) * factor(it)));
+            trials.extend(try_out(&times));
+            let carried = experience.witnesses().filter_map(slowness).map(Slowness::deviation);
+            let observations = experience.witnesses().count();
+            let deviation = (carried.sum::<f64>() / observations as f64)
+                .hypot(if experience.basis == Basis::EarlierVersion { OTHER_VERSION } else { 0.0 });
+            let peak = |it: &Witness| Some(it.record.attempt.peak_memory as f64);
+            let peaks = experience.series(|it| peak(it).filter(|&bytes| bytes > 0.0));
+            Some(StepModel {
+                basis: experience.basis,
+                observations,
+                seconds: Trend::fit(&times, TIME_GROWTH)?,
+                memory: Trend::fit(&peaks, MEMORY_GROWTH),
+                plain_seconds: Line::fit(&times.concat())?,
+                deviation,
+            })
+        };
+        let steps = experiences.iter().enumerate().map(|(at, it)| fit(at, it.as_ref()?)).collect();
+        Ok(Self { steps, caution: Caution::learn(&trials), overhead, experiences })
+    }
+}
+
+fn seconds(witness: &Witness) -> f64 {
+    witness.record.attempt.nanos as f64 / 1e9
+}
+
+/// For each other machine that has run a step which this one has too, how this one compares.
+fn compare_machines(experiences: &[Option<Experience>]) -> BTreeMap<String, Slowness<usize>> {
+    let mut pairs = BTreeMap::<&str, Vec<_>>::new();
+    for (step, experience) in experiences.iter().enumerate() {
+        let Some(experience) = experience else { continue };
+        let machines = BTreeSet::from_iter(experience.witnesses().map(|it| &*it.machine));
+        if machines.len() < 2 {
+            continue;
+        }
+        let own = experience.series(|it| (&*it.machine == HERE).then(|| seconds(it)));
+        let Some(here) = Trend::fit(&own, TIME_GROWTH) else { continue };
+        for other in experience.witnesses().filter(|it| &*it.machine != HERE) {
+            let pair = (step, here.at(other.record.input_size as f64), seconds(other));
+            pairs.entry(&other.machine).or_default().push(pair);
+        }
+    }
+    let learn = |(machine, pairs): (&str, _)| Some((machine.to_owned(), Slowness::learn(pairs)?));
+    pairs.into_iter().filter_map(learn).collect()
+}
+
+fn try_out(runs: &[Series]) -> impl Iterator<Item = Trial> {
+    (1..runs.len()).rev().take(RUNS_TRIED).filter_map(|at| {
+        let (run, count) = (&runs[at], runs[at].len());
+        let trend = Trend::fit(&runs[..at], TIME_GROWTH)?.for_run_of(count);
+        let size = run.iter().map(|point| point.0).sum::<f64>() / count as f64;
+        Some(Trial {
+            predicted: run.iter().map(|point| trend.at(point.0)).sum(),
+            deviation: trend.doubt(size).over(count),
+            actual: run.iter().map(|point| point.1).sum(),
+        })
+    })
+}

@@ -1,0 +1,187 @@
+//! A run that is ready to be simulated: its graph, with a time for each job.
+
+use super::baseline::Phase;
+use super::experience::Basis;
+use super::graph::Graph;
+use super::models::{Models, StepModel};
+use super::overhead::Overhead;
+use super::ranges::{Caution, Doubt};
+use crate::calibration::{Calibration, Clients, Io};
+use levada_model::plan::{Action, Keep, Step};
+use levada_model::{Plan, StepId};
+
+/// However slow the calibration says that I/O is, this share of an observed time was computing.
+const LEAST_COMPUTE: f64 = 0.05;
+
+pub struct Workload {
+    pub name: String,
+    /// One for each of the plan's.
+    pub steps: Vec<StepLoad>,
+    pub caution: Caution,
+    pub overhead: Overhead,
+    pub(super) graph: Graph,
+    /// One for each job.
+    pub(super) costs: Vec<Cost>,
+}
+
+/// What is to be said of a step beyond its jobs.
+#[derive(Clone, Default)]
+pub struct Outlook {
+    pub reused: u64,
+    /// Why it cannot be predicted.
+    pub obstacle: Option<String>,
+    /// Not even the number of its activations is known.
+    pub is_uncounted: bool,
+    /// Of the logarithm of that number.
+    pub count_deviation: f64,
+}
+
+/// Sums are over the activations that will be executed.
+#[derive(Clone, Default)]
+pub struct StepLoad {
+    pub name: String,
+    pub outlook: Outlook,
+    pub activations: u64,
+    pub cpus: u32,
+    /// The step's own `memory`.
+    pub stated_memory: Option<u64>,
+    pub basis: Option<Basis>,
+    pub observations: usize,
+    /// As it would be under the conditions of the observations.
+    pub seconds: f64,
+    /// The same by plain least squares.
+    pub plain_seconds: f64,
+    pub doubt: Doubt,
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    /// The upper end of the range, for the activation with the largest input.
+    pub peak_memory: Option<u64>,
+    pub is_kept: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cost {
+    pub compute: f64,
+    /// Its I/O when it was observed, with the inputs in the page cache.
+    pub io: Io,
+    /// The share of the calibration's time for I/O that the observed time has room for. A program
+    /// need not read all that it is given.
+    pub io_share: f64,
+    pub read_bytes: u64,
+}
+
+impl Workload {
+    /// `observed_on` is the calibration of the machine that the models describe.
+    pub fn new(
+        plan: &Plan,
+        graph: Graph,
+        outlooks: Vec<Outlook>,
+        models: &Models,
+        observed_on: &Calibration,
+    ) -> Self {
+        let mut jobs = vec![Vec::new(); plan.steps.len()];
+        graph.jobs.iter().enumerate().for_each(|(at, job)| jobs[job.step.index()].push(at));
+        let costs = vec![Cost::default(); graph.jobs.len()];
+        let Models { caution, overhead, .. } = *models;
+        let name = plan.name.clone();
+        let mut workload = Self { name, steps: Vec::new(), caution, overhead, graph, costs };
+        for (((step, mut outlook), model), jobs) in
+            plan.steps.iter().zip(outlooks).zip(&models.steps).zip(jobs)
+        {
+            if model.is_none() && !jobs.is_empty() {
+                outlook.obstacle.get_or_insert_with(|| NO_HISTORY.to_owned());
+            }
+            let model = model.as_ref().filter(|_| outlook.obstacle.is_none());
+            let mut load = StepLoad::new(step, outlook, jobs.len());
+            if let Some(model) = model {
+                workload.price(&mut load, step, model, &jobs, observed_on);
+            }
+            workload.steps.push(load);
+        }
+        workload
+    }
+
+    fn price(
+        &mut self,
+        load: &mut StepLoad,
+        step: &Step,
+        model: &StepModel,
+        jobs: &[usize],
+        observed_on: &Calibration,
+    ) {
+        (load.basis, load.observations) = (Some(model.basis), model.observations);
+        let (trend, graph) = (model.seconds.for_run_of(jobs.len()), &self.graph);
+        let (mut doubt, mut largest) = (Doubt::default(), 0);
+        for &at in jobs {
+            let job = &graph.jobs[at];
+            let (read, written) =
+                (graph.bytes(job.reads.iter().copied()), graph.bytes(job.writes.clone()));
+            let seconds = trend.at(read as f64);
+            let files = job.reads.iter().map(|&file| graph.files[file].members.len().max(1));
+            // A filter gets its documents through a pipe.
+            let files = match step.action {
+                Action::Python { .. } | Action::Filter { .. } => 0,
+                _ => files.sum::<usize>() + job.writes.len(),
+            };
+            let io = Io {
+                read_bytes: read as f64,
+                cached_share: 1.0,
+                written_bytes: written as f64,
+                flushed_share: 0.0,
+                operations: Io::operations_for(files as f64),
+            };
+            let whole_io = observed_on.io_time(io, Clients::ALONE).total();
+            let io_seconds = whole_io.min(seconds * (1.0 - LEAST_COMPUTE));
+            let io_share = if whole_io > 0.0 { io_seconds / whole_io } else { 0.0 };
+            self.costs[at] = Cost { compute: seconds - io_seconds, io, io_share, read_bytes: read };
+
+            load.seconds += seconds;
+            load.plain_seconds += model.plain_seconds.at(read as f64);
+            load.read_bytes = load.read_bytes.saturating_add(read);
+            load.written_bytes = load.written_bytes.saturating_add(written);
+            let own = trend.doubt(read as f64);
+            (doubt.shared, doubt.own) = (doubt.shared + own.shared * seconds, own.own);
+            largest = largest.max(read);
+        }
+        let shared = doubt.shared / load.seconds.max(f64::MIN_POSITIVE);
+        let shared = shared.hypot(model.deviation).hypot(load.outlook.count_deviation);
+        load.doubt = Doubt { shared, ..doubt };
+        load.peak_memory = model.memory.as_ref().filter(|_| !jobs.is_empty()).map(|memory| {
+            let size = largest as f64;
+            Caution::default().around(memory.at(size), memory.doubt(size).over(1)).high as u64
+        });
+    }
+
+    /// The steps that are left out of a forecast, each with the reason.
+    pub fn unpredicted(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.steps.iter().filter_map(|it| Some((&*it.name, it.outlook.obstacle.as_deref()?)))
+    }
+
+    /// Each step that has work, as a phase of the simple model. The times that were observed include
+    /// their I/O, so no bytes are given.
+    pub fn plain_phases(&self, cores: u32) -> Vec<(StepId, Phase)> {
+        let phase = |step: &StepLoad| Phase {
+            jobs: step.activations * u64::from(step.cpus.min(cores)),
+            compute: step.plain_seconds / step.activations as f64,
+            ..Phase::default()
+        };
+        let steps = (0..).map(StepId).zip(&self.steps).filter(|(_, step)| step.activations > 0);
+        steps.map(|(id, step)| (id, phase(step))).collect()
+    }
+}
+
+pub(super) const NO_HISTORY: &str = "no run in the journal has executed it";
+
+impl StepLoad {
+    fn new(step: &Step, outlook: Outlook, activations: usize) -> Self {
+        Self {
+            name: step.name.clone(),
+            outlook,
+            activations: activations as u64,
+            cpus: step.settings.cpus.max(1),
+            stated_memory: step.settings.memory,
+            is_kept: step.settings.keep == Keep::All,
+            ..Self::default()
+        }
+    }
+}
