@@ -196,3 +196,17 @@ def test_a_step_calls_another_system_and_awaits_its_reply(samples):
 def test_a_missing_ticket_fails_its_key(samples):
     samples.workflow(SCANS.replace("wait: scan", "wait: {event: scan, key: ticket}"))
     samples.run(code=1).says("meta.ticket")
+
+
+def test_a_call_with_other_params_awaits_its_own_reply(project):
+    project.workflow("""
+        params: {case: 1, style: plain}
+        steps:
+          call: {run: note $case}
+          reply: {with: {x: call}, wait: reply}
+          show: {with: {x: reply}, run: echo $style}
+    """)
+    send(project, "reply")
+    project.run()
+    assert project.run("-p", "style=bold").executed == {"show": 1}
+    project.run("-p", "case=2", code=3)

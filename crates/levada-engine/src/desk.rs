@@ -8,7 +8,8 @@ use levada_journal::tasks::{Asker, Matter, Posting, Request, Task, TaskState};
 use levada_model::question::{Asked, Reply, Respondent};
 use levada_model::record::{Attempt, Cause, Failure, Output, Outputs, Record, RecordId, RunId};
 use levada_model::{
-    Content, Digest, Document, Fingerprint, Key, Plan, StepId, split_extension, value_text,
+    Content, Digest, Document, Fingerprint, Identity, Key, Plan, StepId, split_extension,
+    value_text,
 };
 use levada_store::Store;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -34,13 +35,14 @@ impl Desk {
     /// `None` for a plan that asks nothing, and for a dry run with no past.
     pub fn open(
         plan: &Arc<Plan>,
+        identities: &[Identity],
         home: &Home,
         run: RunId,
         options: &Options,
         scratch: &Path,
     ) -> Result<Option<Self>> {
         let signature =
-            |id: StepId| Some((id, plan[id].question()?.identity(&plan[id]).signature()));
+            |id: StepId| plan[id].question().map(|_| (id, identities[id.index()].signature()));
         let signatures: FxHashMap<_, _> = plan.step_ids().filter_map(signature).collect();
         if signatures.is_empty() {
             return Ok(None);

@@ -117,6 +117,24 @@ impl Plan {
         self.steps.iter().any(|step| matches!(step.action, Action::Cwl { .. }) && reads(step))
     }
 
+    /// All the steps whose documents lead to this one's.
+    pub fn steps_before(&self, step: StepId) -> BTreeSet<StepId> {
+        let (mut found, mut open) = (BTreeSet::new(), vec![step]);
+        while let Some(step) = open.pop() {
+            let read =
+                self[step].bindings.iter().flat_map(|it| it.streams.iter().chain(&it.feedback));
+            let exports = match &self[step].action {
+                Action::Workflow { exports } => &exports[..],
+                _ => &[],
+            };
+            let streams = read.chain(exports.iter().map(|(inner, _)| inner));
+            open.extend(
+                streams.filter_map(|&it| self.producer_of(it)).filter(|&it| found.insert(it)),
+            );
+        }
+        found
+    }
+
     /// Whether an `ask` or a `wait` takes it, under this name or another.
     pub fn is_asked_about(&self, stream: StreamId) -> bool {
         let renamed = |other: StreamId| match self[other].producer {

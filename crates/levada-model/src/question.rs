@@ -1,7 +1,7 @@
 //! Steps that a person, an event or the clock answers.
 
 use crate::record::Attempt;
-use crate::{Activation, Digest, Fingerprint, Identity, Sight, StepId, plan::Step, value_text};
+use crate::{Activation, Digest, Fingerprint, Identity, Plan, Sight, StepId, value_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value, json};
 use std::collections::BTreeMap;
@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 pub const MOST_ANSWER_BYTES: usize = 1 << 20;
 /// The most documents that one task shows to a person.
 pub const MOST_SHOWN: usize = 10_000;
+
+const PARAM: &str = "param ";
 
 pub type Fields = Map<String, Value>;
 
@@ -89,31 +91,31 @@ pub struct Reply {
 }
 
 impl Question {
-    /// An answer stands while the question and its documents stay the same. So the role, the
-    /// deadline and the code are no part of it, and params only where there is no document.
-    pub fn identity(&self, step: &Step) -> Identity {
+    /// An answer stands while the question and its documents stay the same, so neither the role nor
+    /// the deadline is part of it. `earlier` has the identities of the steps before this one.
+    pub fn identity(&self, plan: &Plan, id: StepId, earlier: &[Identity]) -> Identity {
+        let step = &plan[id];
         let of = |value: Value| Digest::of(value.to_string().as_bytes());
-        let mut ingredients = BTreeMap::from([("name".to_owned(), of(json!(step.name)))]);
-        let mut sees_meta = crate::MetaSight::Nothing;
-        match &self.to {
+        let own = match &self.to {
             Respondent::Person { prompt, form, .. } => {
-                ingredients.insert("prompt".into(), of(json!(prompt)));
-                ingredients.insert("form".into(), of(json!(form)));
+                vec![("prompt", json!(prompt)), ("form", json!(form))]
             }
-            Respondent::Event { name, key_field } => {
-                ingredients.insert("event".into(), of(json!(name)));
-                sees_meta = crate::MetaSight::Fields(key_field.iter().cloned().collect());
-            }
-            Respondent::Clock => {
-                ingredients
-                    .insert("timer".into(), of(json!([step.settings.timeout, self.default])));
-            }
-        }
+            Respondent::Event { name, key_field } => vec![("event", json!([name, key_field]))],
+            Respondent::Clock => vec![("timer", json!([step.settings.timeout, self.default]))],
+        };
+        let own = own.into_iter().chain([("name", json!(step.name))]);
+        let mut ingredients = BTreeMap::from_iter(own.map(|(name, it)| (name.into(), of(it))));
         for (name, value) in step.params.iter().filter(|_| step.bindings.is_empty()) {
-            ingredients.insert(format!("param {name}"), of(value.clone()));
+            ingredients.insert(format!("{PARAM}{name}"), of(value.clone()));
         }
-        let bindings = vec![Sight { content: true, key: true, meta: false }; step.bindings.len()];
-        Identity { ingredients, sees_key: true, sees_meta, bindings, stateful: false }
+        // A call made with other params is another call, even if it printed the same.
+        let before = plan.steps_before(id).into_iter().filter(|_| self.form().is_none());
+        for identity in before.filter_map(|step| earlier.get(step.index())) {
+            let params = identity.ingredients.iter().filter(|(name, _)| name.starts_with(PARAM));
+            ingredients.extend(params.map(|(name, digest)| (name.clone(), *digest)));
+        }
+        let bindings = vec![Sight { content: true, key: true, meta: true }; step.bindings.len()];
+        Identity { ingredients, sees_key: true, bindings, ..Identity::default() }
     }
 
     pub fn form(&self) -> Option<&Form> {

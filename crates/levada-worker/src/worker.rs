@@ -102,7 +102,7 @@ impl Worker {
                     let step = cwl_steps.entry(id).or_insert(step.with_context(in_step)?);
                     (None, step.identity(&mut programs)?)
                 }
-                Action::Question(question) => (None, question.identity(&plan[id])),
+                Action::Question(question) => (None, question.identity(&plan, id, &identities)),
                 Action::Workflow { .. } => (None, Identity::default()),
             };
             let check = plan[id].settings.check.as_ref().map(|text| {

@@ -93,7 +93,8 @@ pub fn run(
     };
     let scribe = journal.map(begin).transpose().map_err(Error::Fault)?;
     drop(turn);
-    let desk = Desk::open(plan, home, run, options, scratch.path()).map_err(Error::Fault)?;
+    let desk =
+        Desk::open(plan, &identities, home, run, options, scratch.path()).map_err(Error::Fault)?;
 
     let started = session.started - Duration::from_secs_f64(earlier_seconds);
     let session = Session { started, plan: plan.clone(), ..session };
