@@ -64,7 +64,8 @@ pub fn foresee(
     let models = Models::fit(journal.as_ref(), &plan, Subject::Workflow(&identities));
     let models = models.context("cannot read the journal").map_err(Error::Fault)?;
     let (run, options) = (RunId(u32::MAX), looking(1));
-    let desk = Desk::open(&plan, home, run, &options, scratch.path()).map_err(Error::Fault)?;
+    let desk = Desk::open(&plan, &identities, home, run, &options, scratch.path())
+        .map_err(Error::Fault)?;
     let checkpoints =
         Checkpoints::open((&plan, &identities), home, &options, (run, false), channel().0);
     let mut past = Recall {
