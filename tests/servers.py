@@ -1,5 +1,7 @@
 """Servers with homes of their own, alone on SQLite or several on PostgreSQL."""
 
+from urllib.parse import urlsplit
+
 import pytest
 
 from harness import wait_until
@@ -16,6 +18,7 @@ def postgres():
 class Servers:
     def __init__(self, project, fleet, journal):
         self.project, self.fleet, self.running = project, fleet, {}
+        self.token = None
         store = project.outside / "store"
         self.shared = ["--journal", journal, "--store", store] if journal else []
 
@@ -31,6 +34,13 @@ class Servers:
 
     def ask(self, name, *words, **options):
         return self.project.levada(*words, "--server", self.join(name), **options)
+
+    def call(self, name, *words, **options):
+        """Asks over HTTP, which answers and events need."""
+        self.token = self.token or self.ask(name, "tokens", "add").stdout.strip()
+        link = urlsplit(self.ask(name, "users", "link").stdout.strip())
+        url, env = f"{link.scheme}://{link.netloc}", {"LEVADA_TOKEN": self.token}
+        return self.project.levada(*words, "--server", url, env=env, **options)
 
     def submit(self, name, *options):
         return self.ask(name, "submit", "--json", *options).json["run"]
