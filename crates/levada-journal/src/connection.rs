@@ -68,6 +68,15 @@ impl Journal {
         open().with_context(|| format!("cannot read the journal {location}"))
     }
 
+    /// From now on, this process uses connections to this journal again, rather than close them.
+    pub fn keep_connections(location: &Location) -> Result<()> {
+        match location {
+            Location::File(path) => Sqlite::keep_connections(path),
+            Location::Postgres(url) => Postgres::keep_connections(&Address::parse(url)?),
+        }
+        Ok(())
+    }
+
     fn up_to_date(format: usize, db: Db) -> Result<Self> {
         if format == 0 {
             db.lay_out()?;

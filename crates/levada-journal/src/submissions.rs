@@ -179,7 +179,8 @@ impl Journal {
         let swapped = "SELECT 1 FROM submissions
             WHERE run = ?1 AND epoch = ?2 + 1 AND holder = ?3 AND acquirer = ?4";
         let values = values![run, seen_epoch, server, self.token];
-        let has_won = self.db.transaction(Durability::Synced, |db| {
+        // The holder's `new_writer` syncs it, before any worker learns of the lease.
+        let has_won = self.db.transaction(Durability::WithNextSync, |db| {
             Ok(db.execute(swap, &values)? == 1 || db.finds(swapped, &values)?)
         })?;
         Ok(has_won.then(|| Lease { run, epoch: seen_epoch + 1 }))

@@ -86,6 +86,7 @@ pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Resul
     let hold = home.shares_its_journal().then(|| home.hold("serving")).transpose()?;
     let _serving = home.hold_for_workers("serving", hold.is_some())?;
     let journal = home.journal_to_write()?;
+    Journal::keep_connections(home.location())?;
     agree_on_store(&home, &journal, options.s3_store.as_deref())?;
     let proposed = serde_json::to_vec(&Credentials::new()?)?;
     let credentials: Credentials =

@@ -164,6 +164,7 @@ fn load(folder: &Path, manifest: &Manifest, home: &Home) -> Result<()> {
     let scratch = home.new_scratch()?;
     let copy = scratch.path().join(JOURNAL);
     fs_err::copy(folder.join(JOURNAL), &copy)?;
+    fs_err::set_permissions(&copy, PermissionsExt::from_mode(0o600))?;
     match home.location() {
         Location::Postgres(url) => Journal::load(&copy, url),
         Location::File(file) => {

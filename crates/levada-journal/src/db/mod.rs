@@ -3,6 +3,7 @@
 mod address;
 pub mod copying;
 mod outage;
+mod pool;
 mod postgresql;
 mod sqlite;
 mod value;

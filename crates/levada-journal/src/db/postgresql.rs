@@ -1,5 +1,6 @@
 //! The journal in a database that servers share.
 
+use super::pool::Pool;
 use super::{Address, Durability, Turn, Value, outage, values};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -28,6 +29,8 @@ const FIRST_TURN: i64 = 0x6c65_7661_6461_0000;
 /// The databases that this process has reached. Any other may simply be misnamed.
 static REACHED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
+static POOL: Pool<String, Link> = Pool::new(16);
+
 pub struct Postgres {
     address: Address,
     /// `None` after it has failed.
@@ -35,6 +38,17 @@ pub struct Postgres {
     is_patient: Cell<bool>,
     /// Within a transaction, single requests are not repeated.
     is_in_transaction: Cell<bool>,
+    /// It ends with the connection.
+    has_turn: bool,
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        let is_plain = !self.has_turn && !self.is_in_transaction.get();
+        if is_plain && POOL.serves(&self.address.to_string()) {
+            self.link.take().into_iter().for_each(|link| POOL.keep(link));
+        }
+    }
 }
 
 struct Link {
@@ -68,10 +82,15 @@ impl Postgres {
     pub fn connect(address: Address) -> Result<Box<Self>> {
         let (name, open) = (address.to_string(), || Link::open(&address));
         let was_reached = REACHED.lock().contains(&name);
-        let link = RefCell::new(Some(if was_reached { outage::outlast(open) } else { open() }?));
+        let open = || if was_reached { outage::outlast(open) } else { open() };
+        let link = RefCell::new(Some(POOL.take(&name).map_or_else(open, Ok)?));
         REACHED.lock().insert(name);
         let (is_patient, is_in_transaction) = (Cell::new(true), Cell::new(false));
-        Ok(Box::new(Self { address, link, is_patient, is_in_transaction }))
+        Ok(Box::new(Self { address, link, is_patient, is_in_transaction, has_turn: false }))
+    }
+
+    pub fn keep_connections(address: &Address) {
+        POOL.open(address.to_string());
     }
 
     pub fn be_impatient(&self) {
@@ -164,7 +183,8 @@ impl Postgres {
     }
 
     pub fn hold_turn(&self, turn: Turn) -> Result<Box<Self>> {
-        let holder = Self::connect(self.address.clone())?;
+        let mut holder = Self::connect(self.address.clone())?;
+        holder.has_turn = true;
         holder.poll_lock("SELECT pg_try_advisory_lock(?1)", turn)?;
         // A new connection would not have the turn.
         holder.be_impatient();

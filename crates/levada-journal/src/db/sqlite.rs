@@ -1,5 +1,6 @@
 //! The journal in a file.
 
+use super::pool::Pool;
 use super::{Durability, Row, Value};
 use anyhow::{Context, Result};
 use rusqlite::config::DbConfig;
@@ -12,6 +13,8 @@ use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
+static POOL: Pool<PathBuf, Connection> = Pool::new(32);
+
 pub struct Sqlite {
     connection: Connection,
     path: PathBuf,
@@ -19,7 +22,23 @@ pub struct Sqlite {
     syncs: Cell<Option<bool>>,
 }
 
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        if POOL.serves(&self.path)
+            && self.connection.is_autocommit()
+            && self.script("PRAGMA shrink_memory").is_ok()
+            && let Ok(stand_in) = Connection::open_in_memory()
+        {
+            POOL.keep(std::mem::replace(&mut self.connection, stand_in));
+        }
+    }
+}
+
 impl Sqlite {
+    pub fn keep_connections(path: &Path) {
+        POOL.open(path.to_owned());
+    }
+
     pub fn create(path: &Path) -> Result<Self> {
         Self::connect(path, OpenFlags::default())
     }
@@ -34,7 +53,8 @@ impl Sqlite {
     }
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Self> {
-        let connection = Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI)?;
+        let open = || Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI);
+        let connection = POOL.take(&path.to_owned()).map_or_else(open, Ok)?;
         connection.busy_timeout(PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(64);
         Ok(Self { connection, path: path.to_owned(), syncs: Cell::new(None) })
@@ -104,6 +124,7 @@ impl Sqlite {
             self.connection.pragma_update(None, "synchronous", level)?;
             self.syncs.set(Some(syncs));
         }
+        let _turn = POOL.turn_to_write(&self.path);
         // One that began by reading could not wait for another writer.
         let open = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let result = body()?;
