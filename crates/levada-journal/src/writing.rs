@@ -5,7 +5,7 @@ use crate::db::{Db, Durability, Turn, values};
 use crate::group::{BatchRow, Page};
 use crate::{Group, Journal, Progress, encoding, finder};
 use anyhow::{Result, ensure};
-use levada_model::record::RunId;
+use levada_model::record::{RunId, RunStatus};
 use levada_model::{Digest, Identity, Plan};
 
 /// A new row of `runs`, with that of `progress`.
@@ -85,13 +85,17 @@ impl Journal {
 
     /// The bytes that the group's records name must already be synced.
     pub fn commit(&mut self, run: RunId, group: &Group, progress: &Progress) -> Result<()> {
+        // If only the progress of a server's unfinished run is lost, the run is loaded once more.
+        let goes_on = matches!(progress.status, RunStatus::Running | RunStatus::Waiting);
+        let can_wait = self.fence.is_some() && goes_on && group.batches.is_empty();
+        let durability = if can_wait { Durability::WithNextSync } else { Durability::Synced };
         let progress = serde_json::to_string(progress)?;
         let pages = sorted_pages(group);
         let stamps = group.stamps.iter().map(|update| {
             encoding::encode_all(&update.stamps).map(|bytes| (update, Digest::of(&bytes), bytes))
         });
         let stamps: Vec<_> = stamps.collect::<Result<_>>()?;
-        self.write(Durability::Synced, |db| {
+        self.write(durability, |db| {
             // First, so that a repetition waits for the end of the attempt before it.
             set_progress(db, run, &progress)?;
             if group.voids_lineage {

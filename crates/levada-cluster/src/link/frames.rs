@@ -2,11 +2,13 @@
 
 use super::tls::{Inlet, Outlet};
 use anyhow::{Result, anyhow, ensure};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 pub const PULSE: Duration = Duration::from_millis(500);
@@ -59,6 +61,29 @@ fn explain(error: io::Error) -> anyhow::Error {
     }
 }
 
+/// A thread that pulses for a link while its owner is busy. It ends with the link.
+pub(super) struct Pulser {
+    /// Locked during a pulse, so that the owner never writes into one.
+    is_on: Arc<Mutex<bool>>,
+    _link_lives: Sender<()>,
+}
+
+impl Pulser {
+    fn start(mut outlet: Outlet) -> Result<Self> {
+        let (is_on, (_link_lives, link_ends)) = (Arc::new(Mutex::new(false)), channel());
+        let switch = is_on.clone();
+        super::spawn("pulse", move || {
+            while link_ends.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
+                let is_on = switch.lock();
+                if *is_on {
+                    let _ = outlet.pulse();
+                }
+            }
+        })?;
+        Ok(Self { is_on, _link_lives })
+    }
+}
+
 impl Outlet {
     pub fn send(&mut self, message: &impl Serialize) -> Result<()> {
         self.frame(postcard::to_extend(message, vec![0; 4])?)
@@ -78,7 +103,12 @@ impl Outlet {
 
     /// Keeps the peer from giving up while `work` takes its time.
     pub fn pulse_during<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        pulsing(|| _ = self.pulse(), work)
+        let pulser = self.pulser.take().or_else(|| Pulser::start(self.twin()).ok());
+        pulser.iter().for_each(|pulser| *pulser.is_on.lock() = true);
+        let result = work();
+        pulser.iter().for_each(|pulser| *pulser.is_on.lock() = false);
+        self.pulser = pulser;
+        result
     }
 
     /// Sends the bytes that follow a message, for [`Inlet::pour`].

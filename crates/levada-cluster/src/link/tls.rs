@@ -1,5 +1,6 @@
 //! A TLS connection whose two directions can be used by two threads.
 
+use super::frames::Pulser;
 use anyhow::Result;
 use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
@@ -60,7 +61,8 @@ pub fn shake_hands(mut tls: Connection, mut socket: TcpStream) -> io::Result<(In
     }
     tls.set_buffer_limit(None);
     let (tls, socket) = (Arc::new(Mutex::new(tls)), Arc::new(socket));
-    let outlet = Outlet { tls: tls.clone(), socket: socket.clone(), sealed: Vec::new() };
+    let outlet =
+        Outlet { tls: tls.clone(), socket: socket.clone(), sealed: Vec::new(), pulser: None };
     Ok((Inlet { tls, socket, sealed: vec![0; PIECE_BYTES / 4].into(), unread: 0..0 }, outlet))
 }
 
@@ -75,6 +77,19 @@ pub struct Outlet {
     tls: Arc<Mutex<Connection>>,
     pub socket: Arc<TcpStream>,
     sealed: Vec<u8>,
+    pub(super) pulser: Option<Pulser>,
+}
+
+impl Outlet {
+    /// The two must not write at the same time.
+    pub(super) fn twin(&self) -> Self {
+        Self {
+            tls: self.tls.clone(),
+            socket: self.socket.clone(),
+            sealed: Vec::new(),
+            pulser: None,
+        }
+    }
 }
 
 // Neither side holds the lock while it waits for the socket.

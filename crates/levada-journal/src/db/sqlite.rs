@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-static POOL: Pool<PathBuf, Connection> = Pool::new(32);
+static POOL: Pool<PathBuf, Connection> = Pool::new(64);
 
 pub struct Sqlite {
     connection: Connection,

@@ -23,6 +23,7 @@ macro_rules! on_both {
 }
 
 mod elements;
+mod many_runs;
 mod opening;
 mod outages;
 mod postgresql;
