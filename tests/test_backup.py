@@ -4,6 +4,7 @@ import json
 import shutil
 import stat
 
+import test_checkpoints
 from fleet import kill
 from harness import files_under
 
@@ -93,3 +94,13 @@ def test_a_store_in_s3_is_backed_up_and_restored(project, bucket):
     project.levada("restore", project.outside / "backup")
     assert project.run().executed == {}
     assert project.levada("cat", "large").data == large
+
+
+def test_a_checkpoint_is_restored_too(project):
+    test_checkpoints.prepare(project, [5], test_checkpoints.HANG)
+    test_checkpoints.crash(project, 5)
+    project.levada("backup", project.outside / "backup")
+    shutil.rmtree(project.home)
+    project.levada("restore", project.outside / "backup")
+    project.run()
+    assert test_checkpoints.calls(project) == test_checkpoints.once_each_but([5])
