@@ -118,6 +118,8 @@ pub enum ToHub {
     Leaving,
     /// It cannot work on this run.
     Refusal(String),
+    /// This run, and no other, is to enter its up-time and load in the history.
+    Alive(Option<levada_model::fleet::Load>),
 }
 
 /// Each file is inline, a user's file that the worker may see, or else an object to fetch.

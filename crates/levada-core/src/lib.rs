@@ -101,6 +101,8 @@ pub enum Event {
     Prioritised(Vec<Priority>),
     /// What a step's activations were seen to need. It counts where the step states no `memory`.
     Learned(StepId, MemoryNeed),
+    /// Whether to store the outputs of this step's tasks that start from now on.
+    Keep(StepId, bool),
     /// After [`Event::Stop`]: await no report for what was started.
     Abandon,
     /// Start nothing more, and cancel what runs.
@@ -213,7 +215,7 @@ impl Core {
         let keeps = setup.plan.steps.iter().zip(&wiring.steps);
         let mut core = Self {
             keeps: keeps
-                .map(|(step, wiring)| step.settings.keep == Keep::All || wiring.must_be_kept())
+                .map(|(step, wiring)| step.settings.keep != Keep::Needed || wiring.must_be_kept())
                 .collect(),
             inputs: Vec::new(),
             scheduler: Scheduler::new(&setup.plan, setup.machines),
@@ -295,6 +297,7 @@ impl Core {
             Event::Checkpointed(fingerprint) => self.setbacks.note_progress(fingerprint),
             Event::Prioritised(priorities) => self.scheduler.prioritise(&self.plan, &priorities),
             Event::Learned(step, need) => self.scheduler.learn(step, need),
+            Event::Keep(step, keep) => self.keeps[step.index()] = keep || self.must_keep(step),
             Event::Abandon => self.scheduler.abandon(),
             Event::Time(now) => self.scheduler.set_time(now),
             Event::Stop => self.stop(),
@@ -330,6 +333,11 @@ impl Core {
             || self.inputs.contains(&Reading::Asked)
             || self.scheduler.has_queued();
         self.scheduler.is_idle() && (self.stopped || !awaits)
+    }
+
+    /// Its documents are results, or cannot be repeated.
+    pub fn must_keep(&self, step: StepId) -> bool {
+        self.wiring.steps[step.index()].needs_bytes
     }
 
     /// The work that wants workers now.

@@ -44,6 +44,8 @@ pub struct Rebuilds {
     /// Jobs to look at. A list, since lineage can be too deep for recursion.
     agenda: Vec<Job>,
     is_working: bool,
+    /// The steps that had to bring back documents of an earlier run.
+    of_earlier_runs: FxHashSet<StepId>,
 }
 
 impl Core {
@@ -91,6 +93,11 @@ impl Core {
         awaited.into_iter().collect()
     }
 
+    /// Those that, in this pass, had to bring back documents of an earlier run.
+    pub fn rebuilt_steps(&self) -> Vec<StepId> {
+        self.rebuilds.of_earlier_runs.iter().copied().collect()
+    }
+
     fn work_through_agenda(&mut self) {
         if !std::mem::replace(&mut self.rebuilds.is_working, true) {
             while let Some(job) = self.rebuilds.agenda.pop() {
@@ -132,6 +139,7 @@ impl Core {
                     *(if recipe.record.run == self.ledger.run {
                         &mut tally.executed
                     } else {
+                        self.rebuilds.of_earlier_runs.insert(recipe.at.step);
                         &mut tally.reused
                     }) -= 1;
                     let mut job = Job::new(recipe.at, recipe.activation.clone());

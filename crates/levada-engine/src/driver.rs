@@ -7,6 +7,7 @@ use crate::hands::Hands;
 use crate::recall::{Indexes, Recall};
 use crate::scribe::Scribe;
 use crate::sources::{Reading, Sources};
+use crate::supervisor::Supervisor;
 use crate::{Error, Observer};
 use anyhow::Result;
 use levada_core::{Core, Effect, Event};
@@ -47,6 +48,7 @@ pub struct Driver<'a> {
     pub first_unseen: RunId,
     pub started: Instant,
     pub hands: Hands,
+    pub supervisor: &'a mut Supervisor,
     pub desk: Option<Desk>,
     pub stays: bool,
     pub sources: Sources,
@@ -130,6 +132,7 @@ impl Driver<'_> {
         let mut indexes = Indexes::default();
         let mut last_tick = Instant::now();
         let mut uncalled = self.hands.crew().cloned();
+        self.supervisor.steer(&mut self.core, &self.hands, self.observer);
         loop {
             self.heed_interruption();
             self.core.handle(Event::Time(self.started.elapsed()));
@@ -276,9 +279,11 @@ impl Driver<'_> {
                 self.take_report(report);
             }
             Message::Checkpoint(notice) => {
+                self.supervisor.note_checkpoint(&notice);
                 self.hands.checkpoints.heed(&notice, &mut self.core, self.observer);
             }
             Message::Fleet(News::Event(event)) => self.core.handle(event),
+            Message::Fleet(News::Vitals(vitals)) => self.supervisor.note_vitals(vitals),
             Message::Fleet(News::Note(note)) => self.observer.note(&note),
             Message::Fleet(News::Warning(warning)) => self.observer.warn(&warning),
             Message::Fleet(News::Fault(error)) => self.abort(Error::Fault(error)),
@@ -287,6 +292,7 @@ impl Driver<'_> {
 
     fn take_report(&mut self, mut report: Report) {
         self.hands.checkpoints.note_report(&report);
+        self.supervisor.note_report(&report);
         match crate::discretion::store_short_outputs(self.core.plan(), self.store, &mut report) {
             Ok(()) => self.core.handle(Event::Reported(report)),
             Err(error) => {
@@ -364,6 +370,7 @@ impl Driver<'_> {
     }
 
     fn tick(&mut self) {
+        self.supervisor.steer(&mut self.core, &self.hands, self.observer);
         let before = (
             std::mem::take(&mut self.progress.tallies),
             std::mem::take(&mut self.progress.running),

@@ -46,6 +46,7 @@ pub struct Assignment {
 pub enum News {
     Reported(Report, Mark),
     Event(Event),
+    Vitals(crate::supervisor::Vitals),
     Note(String),
     Warning(String),
     /// Stops the run. All tasks still come back.

@@ -23,6 +23,7 @@ pub struct Home {
     s3: S3,
     results_copy: Option<String>,
     settings_file: Option<PathBuf>,
+    prior_mtbf: Option<Duration>,
 }
 
 /// The system releases it when the process ends, however that happens.
@@ -64,6 +65,7 @@ impl Home {
             s3,
             results_copy: settings.results.clone(),
             settings_file: settings.file.clone(),
+            prior_mtbf: settings.mtbf,
         })
     }
 
@@ -84,6 +86,11 @@ impl Home {
     /// The `s3://` prefix that gets a copy of the results.
     pub(crate) fn results_copy(&self) -> Option<&str> {
         self.results_copy.as_deref()
+    }
+
+    /// One worker's, in seconds, before any has been seen to fail.
+    pub(crate) fn prior_mtbf(&self) -> f64 {
+        self.prior_mtbf.map_or(levada_forecast::history::mtbf::PRIOR, |it| it.as_secs_f64())
     }
 
     pub fn root(&self) -> &Path {

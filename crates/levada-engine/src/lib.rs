@@ -18,6 +18,7 @@ mod results;
 mod scribe;
 mod session;
 mod sources;
+pub mod supervisor;
 mod upkeep;
 
 pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges, Tenure};

@@ -2,6 +2,7 @@
 
 pub mod fate;
 pub mod graph;
+pub mod history;
 pub mod index;
 pub mod keyword;
 pub mod lanes;

@@ -205,8 +205,8 @@ fn settings() -> Value {
         "site": described("Only workers of this site run the step.", json!({"type": ["string", "null"]})),
         "unmatched": described("What becomes of a key that a join lacks on one side.", json!({"enum": ["error", "skip"]})),
         "max_rounds": described("A key that is still in the loop then fails.", count(1)),
-        "keep": described("Which documents are stored.", json!({"enum": ["all", "needed"]})),
         "checkpoint": described("When a command or a stateful filter is saved: `auto`, `off` or a period, like `10m`.", json!({"type": ["string", "boolean", "null"]})),
+        "keep": described("Which documents are stored.", json!({"enum": ["all", "needed", "auto"]})),
     })
 }
 

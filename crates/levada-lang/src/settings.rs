@@ -188,12 +188,12 @@ fn check(node: &Node) -> Result<String> {
 }
 
 fn keep(node: &Node) -> Result<Keep> {
-    let word = node.word("`all` or `needed`")?;
+    let word = node.word("`all`, `needed` or `auto`")?;
     match word.text.as_str() {
         "all" => Ok(Keep::All),
         "needed" => Ok(Keep::Needed),
-        "auto" => Err(errors::unsupported(&word.span, "keep: auto")),
-        _ => Err(errors::unknown_choice(&word, "choice", &["all", "needed"])),
+        "auto" => Ok(Keep::Auto),
+        _ => Err(errors::unknown_choice(&word, "choice", &["all", "needed", "auto"])),
     }
 }
 

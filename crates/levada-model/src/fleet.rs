@@ -43,6 +43,15 @@ pub struct Offer {
     pub held: Vec<Content>,
 }
 
+/// How a machine stands. What could not be read is `None`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Load {
+    /// The shares that are in use.
+    pub cpu: Option<f64>,
+    pub memory: Option<f64>,
+    pub disk_free: Option<u64>,
+}
+
 /// Activations of one step that need the same.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Demand {

@@ -449,6 +449,8 @@ pub enum Keep {
     All,
     /// Dropped once consumed, unless they are results or cannot be repeated.
     Needed,
+    /// Stored where that costs less than rebuilding is expected to.
+    Auto,
 }
 
 impl Default for Settings {

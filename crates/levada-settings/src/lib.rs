@@ -16,6 +16,9 @@ pub struct Settings {
     pub store: Option<String>,
     /// An `s3://` prefix that gets a copy of each workflow's results.
     pub results: Option<String>,
+    /// The mean time between a worker's failures, until the history knows better.
+    #[serde(deserialize_with = "profile::duration")]
+    pub mtbf: Option<std::time::Duration>,
     pub s3: S3,
     pub server: Server,
     pub profiles: BTreeMap<String, Profile>,
@@ -80,6 +83,9 @@ impl Settings {
                 store.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
             let folder = in_home.unwrap_or_else(|| file.with_file_name("").join(&store));
             *store = folder.to_string_lossy().into_owned();
+        }
+        if settings.mtbf.is_some_and(|mtbf| mtbf.is_zero()) {
+            return Err(anyhow!("in the settings {}: `mtbf` cannot be 0", file.display()));
         }
         settings.file = Some(file);
         Ok(settings)

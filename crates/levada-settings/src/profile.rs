@@ -136,7 +136,7 @@ fn size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
     levada_lang::parse_size(&String::deserialize(from)?).map(Some).map_err(Error::custom)
 }
 
-fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     levada_lang::parse_duration(&String::deserialize(from)?).map(Some).map_err(Error::custom)
 }
 

@@ -82,7 +82,7 @@ impl Pointer {
 
 /// Whether `keep: needed` may have dropped something that the step reads.
 fn may_lack_inputs(plan: &Plan, step: StepId) -> bool {
-    let drops = |step: &Step| step.settings.keep == Keep::Needed && step.settings.cache;
+    let drops = |step: &Step| step.settings.keep != Keep::All && step.settings.cache;
     let is_result = |stream| plan.outputs.iter().any(|output| output.stream == stream);
     let bindings = plan[step].bindings.iter();
     let mut streams = bindings.flat_map(|binding| binding.streams.iter().chain(&binding.feedback));

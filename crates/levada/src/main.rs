@@ -11,6 +11,7 @@ mod exchange;
 mod exit;
 mod failure;
 mod graph;
+mod history;
 mod init;
 mod inspect;
 mod names;
@@ -73,6 +74,8 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Ls(args) => inspect::documents::ls(args, home)?,
         Command::Cat(target) => inspect::documents::cat(target, home)?,
         Command::Why(args) => inspect::why::why(args, home)?,
+        Command::History(args) => history::history(args, home)?,
+        Command::Set(args) => history::set::set(args, home)?,
         Command::Reproduce(args) => inspect::reproduce::reproduce(args, home)?,
         Command::Tasks(args) => tasks::tasks(args, home)?,
         Command::Answer(args) => tasks::answer(args, home)?,

@@ -8,6 +8,7 @@ use crate::wire::{Brief, Introduction, Outcome, Ready, ToHub, ToWorker};
 use anyhow::{Result, anyhow};
 use levada_core::Event;
 use levada_engine::fleet::{FOREIGN, News};
+use levada_engine::supervisor::Vitals;
 use levada_model::fleet::{Offer, WorkerId};
 use levada_model::record::{Attempt, Cause, Failure};
 use levada_model::{Content, Errand, Fact, Place, Task, TaskId};
@@ -114,6 +115,10 @@ impl Stay<'_> {
                     session.is_leaving = true;
                     self.crew.tell(News::Event(Event::Left(self.id)));
                 }),
+                ToHub::Alive(load) => {
+                    let machine = self.worker.machine.clone();
+                    self.crew.tell(News::Vitals(Vitals::Alive(self.id, machine, load)));
+                }
                 ToHub::Refusal(why) => return Ok(why),
             }
         }
@@ -216,6 +221,8 @@ impl Stay<'_> {
         let mut state = crew.state.lock();
         let Some(session) = state.sessions.remove(&self.id) else { return };
         crew.tell(News::Event(Event::Left(self.id)));
+        let has_failed = ended.is_err() && !session.is_dismissed;
+        crew.tell(News::Vitals(Vitals::Gone { worker: self.id, has_failed }));
         let super::state::State { depot, sessions, .. } = &mut *state;
         depot.lose(self.id, |worker| sessions.contains_key(&worker));
         let tasks = state.tasks.extract_if(|_, it| it.task.worker == self.id);

@@ -5,7 +5,7 @@ use super::holding::settle;
 use super::leases::LEASE;
 use crate::client::{Reply, Request, Submitted};
 use crate::desk::{ask_of_open_run, no_such};
-use crate::link::Link;
+use crate::link::{Link, Outlet};
 use crate::registry::Package;
 use anyhow::{Context, Result, anyhow, ensure};
 use levada_engine::Error;
@@ -15,6 +15,7 @@ use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 use std::io::Read;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 type Replies = SyncSender<Reply>;
@@ -27,9 +28,13 @@ pub fn answer(server: &Server, Link { mut inlet, mut outlet }: Link) {
     }
     let Ok(request) = inlet.receive() else { return };
     let (replies, to_send) = sync_channel::<Reply>(4);
+    let has_gone = &AtomicBool::new(false);
+    let send = |outlet: &mut Outlet, reply| {
+        outlet.send(&reply).inspect_err(|_| has_gone.store(true, Ordering::Relaxed))
+    };
     std::thread::scope(|scope| {
-        scope.spawn(move || outlet.relay(to_send, |outlet, reply| outlet.send(&reply)));
-        let answer = server.answer(request, &replies);
+        scope.spawn(move || outlet.relay(to_send, send));
+        let answer = server.answer(request, &replies, has_gone);
         let _ = replies
             .send(Reply::Done(answer.map(|it| it.to_string()).map_err(|it| format!("{it:#}"))));
         drop(replies);
@@ -37,7 +42,7 @@ pub fn answer(server: &Server, Link { mut inlet, mut outlet }: Link) {
 }
 
 impl Server {
-    fn answer(&self, request: Request, replies: &Replies) -> Result<Value> {
+    fn answer(&self, request: Request, replies: &Replies, has_gone: &AtomicBool) -> Result<Value> {
         let journal = || self.desk.journal();
         Ok(match request {
             Request::Sees(folder) => json!(folder.is_here()),
@@ -68,7 +73,7 @@ impl Server {
             }
             Request::Servers => json!(self.desk.servers()?),
             Request::Standing(run) => json!(self.desk.standing(run)?),
-            Request::Command(words) => json!(self.command(&words, replies)?),
+            Request::Command(words) => json!(self.command(&words, replies, has_gone)?),
             Request::Results(run) => json!(self.results(run, replies)?),
         })
     }
@@ -105,17 +110,27 @@ impl Server {
         json!(answer)
     }
 
-    fn command(&self, words: &[String], replies: &Replies) -> Result<u8> {
+    fn command(&self, words: &[String], replies: &Replies, has_gone: &AtomicBool) -> Result<u8> {
         let mut command = (self.options.command)();
         command.args(words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let (output, messages) =
             child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
-        std::thread::scope(|scope| {
+        let forwarded = std::thread::scope(|scope| {
             scope.spawn(|| forward(messages, Reply::Message, replies));
-            forward(output, Reply::Output, replies)
-        })?;
+            let forwarding = scope.spawn(|| forward(output, Reply::Output, replies));
+            // It never ends by itself, and may have nothing to say to a client that has gone.
+            while words.iter().any(|word| word == "--watch") && !forwarding.is_finished() {
+                let _ = replies.send(Reply::Message(ByteBuf::new()));
+                if has_gone.load(Ordering::Relaxed) {
+                    let _ = child.kill();
+                }
+                std::thread::sleep(crate::link::PULSE / 5);
+            }
+            forwarding.join().map_err(|_| anyhow!("the output could not be passed on"))?
+        });
         let status = child.wait()?;
+        forwarded?;
         status
             .code()
             .map(|code| code as u8)

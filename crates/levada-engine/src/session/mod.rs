@@ -10,6 +10,7 @@ use crate::home::Lock;
 use crate::preparation::{Purpose, machines, prepare, warnings};
 use crate::scribe::Scribe;
 use crate::sources::Sources;
+use crate::supervisor::Supervisor;
 use crate::{Checkpoints, Error, Home, Observer, Options, Outcome, ResultChanges, results};
 use anyhow::{Context as _, Result};
 use levada_core::{Core, Machines, Setup};
@@ -98,12 +99,14 @@ pub fn run(
 
     let started = session.started - Duration::from_secs_f64(earlier_seconds);
     let session = Session { started, plan: plan.clone(), ..session };
+    let mut supervisor = Supervisor::new((run, plan, &identities), &core, home, options);
     let mut driver = Driver {
         core,
         run,
         first_unseen: RunId(run.0 + u32::from(taken_over.is_some())),
         started: session.started,
         hands,
+        supervisor: &mut supervisor,
         desk,
         stays: options.stays,
         sources,
@@ -123,6 +126,7 @@ pub fn run(
     let is_handed_over = driver.hands.is_handed_over();
     let desk = driver.desk.take();
     let (core, mut progress, mut harvest) = driver.into_parts();
+    supervisor.finish(&core, options.tenure.is_none());
     if !is_handed_over {
         (progress.workers, progress.waits) = Default::default();
     }

@@ -1,6 +1,7 @@
 //! Reading a trace, and making a past run of it.
 
 mod dax;
+pub mod faults;
 mod links;
 mod outline;
 mod past_run;
@@ -20,17 +21,33 @@ use std::io::Read;
 const MOST_DEPTH: usize = 64;
 const MOST_TASKS: usize = 2_000_000;
 
+pub enum Found {
+    Trace(Box<Trace>),
+    Faults(faults::NamedLog),
+}
+
 /// Reads WfFormat or DAX, plain or gzipped, whichever the bytes are.
 pub fn read(source: impl Read) -> Result<Trace> {
+    match read_any(source)? {
+        Found::Trace(trace) => Ok(*trace),
+        Found::Faults(_) => bail!("it is a log of faults, and has no workflow"),
+    }
+}
+
+/// The same, or a fault log.
+pub fn read_any(source: impl Read) -> Result<Found> {
     let bytes = unpack::unpack(source)?;
     let text = std::str::from_utf8(&bytes).context("it is not UTF-8 text")?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if let Some(log) = faults::parse(text) {
+        return log.map(Found::Faults);
+    }
     let mut trace = match text.trim_start().bytes().next() {
         Some(b'{') => wfformat::parse(text)?,
         Some(b'<') => dax::parse(text)?,
-        Some(_) => bail!("it is neither WfFormat (JSON) nor DAX (XML)"),
+        Some(_) => bail!("it is neither WfFormat (JSON) nor DAX (XML), nor a table of faults"),
         None => bail!("it is empty"),
     };
     trace.digest = Digest::of(&bytes);
-    Ok(trace)
+    Ok(Found::Trace(Box::new(trace)))
 }

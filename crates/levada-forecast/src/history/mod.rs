@@ -1,6 +1,7 @@
 //! What the values of a monitored element say: their means, their next value, their MTBF.
 
 pub mod arma;
+pub mod choice;
 pub mod faults;
 pub mod mtbf;
 pub mod replay;

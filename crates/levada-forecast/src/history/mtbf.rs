@@ -117,8 +117,8 @@ fn likeliest_change(
         if newer.uptime <= 0.0 || older.uptime <= 0.0 || older.failures == 0 {
             continue;
         }
-        // A short past is soon outweighed.
-        let fewest = (FEWEST_FOR_A_RISE * burstiness).min(f64::from(older.failures + 2));
+        // A short past is soon outweighed, and the prior alone at once.
+        let fewest = (FEWEST_FOR_A_RISE * burstiness).min(f64::from(2 * older.failures - 1));
         let is_rise = newer.mtbf().is_some_and(|mtbf| Some(mtbf) < older.mtbf());
         let ratio = newer.log_likelihood() + older.log_likelihood() - all.log_likelihood();
         if ratio > most && !(is_rise && f64::from(newer.failures) < fewest.floor()) {

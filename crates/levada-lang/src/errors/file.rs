@@ -176,10 +176,6 @@ pub fn unknown_top_key(key: &Word, known: &[&str]) -> Diagnostic {
     unknown_key(key, "a workflow", known)
 }
 
-pub fn unsupported(at: &Span, what: &str) -> Diagnostic {
-    Diagnostic::new(at, format!("`{what}` is not supported by this version of Levada"))
-}
-
 pub fn no_steps(at: &Span) -> Diagnostic {
     Diagnostic::new(at, "the workflow has no steps")
         .help("add one, like `steps: {hello: {run: echo hello}}`")

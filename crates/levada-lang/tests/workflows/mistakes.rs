@@ -41,7 +41,7 @@ steps:
   bare: {each: {x: pair}, cross: {y: slides}, run: x, run: y}
   grouped: {group: {xs: slides}, run: x, memory: 4000, timeout: 30}
   cond: {when: meta.n > params.limt, until: limit = 2, run: x}
-  declared: {python: 'f.py:f', out: [good], keep: auto}
+  declared: {python: 'f.py:f', out: [good], keep: some}
   reader: {lookup: {x: declared.god}, filter: ./absent, files: [../x]}
   idle: {by: site, files: ['*.py', 'scripts/*.R']}
 ";

@@ -1,6 +1,7 @@
 mod asking;
 mod child;
 mod files;
+mod load;
 mod machine;
 mod memory;
 mod named_pipe;
@@ -13,6 +14,7 @@ mod strays;
 pub use asking::ask_to_save;
 pub use child::{Child, Exit, Group, Status, describe_signal};
 pub use files::*;
+pub use load::{CpuTime, used_memory_share};
 pub use machine::{gpus, host_name, out_of_memory_kills, total_memory, user_name};
 pub use named_pipe::named_pipe;
 pub use poll::{Interest, poll, set_nonblocking};

@@ -3,12 +3,24 @@
 use super::{Format, RunChoice};
 use clap::{Args, ValueEnum, ValueHint};
 use std::path::PathBuf;
+use std::time::Duration;
 
 #[derive(Args)]
 pub struct ImportArgs {
-    /// WfFormat or Pegasus DAX, plain or gzipped
+    /// WfFormat, Pegasus DAX or a log of machines' faults, plain or gzipped
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
+    /// How many machines a fault log covers, with those that never failed [default: those named]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub machines: Option<u32>,
+    /// Import nothing, but show what a job on so many nodes would waste under the log's faults
+    #[arg(long, value_name = "NODES", value_delimiter = ',')]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub replay: Vec<u32>,
+    /// How long that job takes to checkpoint, and to restart
+    #[arg(long, value_name = "DURATION", value_delimiter = ',', default_value = "60s,300s")]
+    #[arg(requires = "replay", value_parser = checkpoint_cost)]
+    pub cost: Vec<Duration>,
     #[command(flatten)]
     pub format: Format,
 }
@@ -44,4 +56,9 @@ pub enum ExportFormat {
     Trace,
     /// The workflow as a Petri net, with rates from its runs
     Pnml,
+}
+
+fn checkpoint_cost(text: &str) -> Result<Duration, String> {
+    let cost = levada_lang::parse_duration(text)?;
+    if cost.is_zero() { Err("a checkpoint takes some time".into()) } else { Ok(cost) }
 }

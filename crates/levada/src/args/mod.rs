@@ -5,6 +5,7 @@ mod backup;
 mod cluster;
 mod cwl;
 mod exchange;
+mod history;
 mod home;
 mod predict;
 mod prove;
@@ -17,6 +18,7 @@ pub use backup::BackupArgs;
 pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
+pub use history::{HistoryArgs, SetArgs};
 pub use home::{HomeArg, Served};
 pub use predict::{PredictArgs, WorkloadArgs};
 pub use prove::ProveArgs;
@@ -78,6 +80,10 @@ pub enum Command {
     Cat(Target),
     /// Show why something ran, was reused or still waits, and what it was made from
     Why(WhyArgs),
+    /// Show, watch or feed the recorded attributes of machines, steps and your own elements
+    History(HistoryArgs),
+    /// Change a step's checkpoint period or `keep` in a live run
+    Set(SetArgs),
     /// Run one activation again in a temporary folder, with today's code
     Reproduce(ReproduceArgs),
     /// List the open tasks of `ask` steps, or show, open or assign one
@@ -157,6 +163,8 @@ impl Command {
             | Self::Answer(AnswerArgs { format, .. })
             | Self::Signal(SignalArgs { format, .. })
             | Self::Calibrate(crate::calibrate::CalibrateArgs { format, .. })
+            | Self::History(HistoryArgs { format, .. })
+            | Self::Set(SetArgs { format, .. })
             | Self::Gc(GcArgs { format, .. })
             | Self::Worker(WorkerArgs { format, .. })
             | Self::Submit(SubmitArgs { format, .. })
@@ -190,6 +198,9 @@ impl Command {
         | Self::Graph(GraphArgs { run: Some(_), output, .. }) = self
         {
             return output.is_none();
+        }
+        if let Self::History(_) | Self::Set(_) = self {
+            return true;
         }
         if let Self::Users(_) | Self::Tokens(_) = self {
             return true;

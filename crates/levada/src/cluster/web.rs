@@ -66,7 +66,13 @@ fn allow(words: &[String], caller: &Caller) -> levada_web::Result<()> {
         | Command::Graph(GraphArgs { run: Some(_), output: None, .. }) => {
             caller.require(Right::Read)
         }
-        Command::Gc(_) | Command::Verify(_) => caller.require(Right::Start),
+        Command::History(args) if args.watch => Err(Error::invalid("--watch needs a join file")),
+        Command::History(args) if args.add.is_empty() && !args.forget => {
+            caller.require(Right::Read)
+        }
+        Command::History(_) | Command::Set(_) | Command::Gc(_) | Command::Verify(_) => {
+            caller.require(Right::Start)
+        }
         _ => Err(Error::invalid("the API does not offer that command; it needs a join file")),
     }
 }

@@ -2,11 +2,12 @@
 
 use crate::args::{HomeArg, ImportArgs};
 use crate::exit::{self, invalid};
+use crate::history::faults;
 use crate::output::{self, Paint, Tone};
 use crate::text;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use levada_engine::Home;
-use levada_exchange::import::{self, MOST_BYTES, PastRun};
+use levada_exchange::import::{self, Found, MOST_BYTES, PastRun};
 use levada_journal::Journal;
 use serde_json::{Value, json};
 use std::path::Path;
@@ -17,9 +18,13 @@ pub fn import(args: &ImportArgs, home: &HomeArg) -> Result<u8> {
     let mut importer = Importer { home: home.locate()?, journal: None, json: args.format.json };
     let mut reports = Vec::new();
     for file in &args.files {
-        reports.push(match read_trace(file) {
-            Ok(past) => importer.add(file, &past)?,
-            Err(error) => refuse(file, &error),
+        reports.push(match read(file, args) {
+            Ok(Imported::Run(past)) => importer.add(file, &past)?,
+            Ok(Imported::Faults(log)) if args.replay.is_empty() => {
+                faults::add(&journal_to_write(&importer.home)?, file, &log, args)?
+            }
+            Ok(Imported::Faults(named)) => faults::replay(file, &named.log, args)?,
+            Err(error) => refuse(file, &shown(error)),
         });
     }
     let is_any_refused = reports.iter().any(|report| report["status"] == "refused");
@@ -31,14 +36,31 @@ pub fn import(args: &ImportArgs, home: &HomeArg) -> Result<u8> {
 
 /// The error is ready to be shown.
 pub fn read_trace(path: &Path) -> Result<PastRun, String> {
-    // The parser's own messages quote a value whole.
-    read(path).map_err(|error| text::clip(&text::line(&format!("{error:#}")), 600).into_owned())
+    open(path).and_then(import::read).and_then(PastRun::new).map_err(shown)
 }
 
-fn read(path: &Path) -> Result<PastRun> {
+/// The parser's own messages quote a value whole.
+fn shown(error: anyhow::Error) -> String {
+    text::clip(&text::line(&format!("{error:#}")), 600).into_owned()
+}
+
+fn open(path: &Path) -> Result<std::fs::File> {
     let file = std::fs::File::open(path)?;
     ensure!(file.metadata()?.len() <= MOST_BYTES as u64, "it is larger than 1 GiB");
-    PastRun::new(import::read(file)?)
+    Ok(file)
+}
+
+enum Imported {
+    Run(Box<PastRun>),
+    Faults(import::faults::NamedLog),
+}
+
+fn read(path: &Path, args: &ImportArgs) -> Result<Imported> {
+    match import::read_any(open(path)?)? {
+        Found::Faults(log) => faults::fit(log, args).map(Imported::Faults),
+        Found::Trace(_) if !args.replay.is_empty() => bail!("only a fault log can be replayed"),
+        Found::Trace(trace) => Ok(Imported::Run(Box::new(PastRun::new(*trace)?))),
+    }
 }
 
 fn refuse(file: &Path, message: &str) -> Value {

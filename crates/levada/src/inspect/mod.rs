@@ -142,7 +142,7 @@ impl View {
     }
 
     /// For what only steps have.
-    fn step(&self, name: &str) -> Result<StepId> {
+    pub fn step(&self, name: &str) -> Result<StepId> {
         self.named(name)?.step.ok_or_else(|| {
             let list = self.pointer.command("ls", name, &Key::default());
             invalid(format!("`{name}` is an input, so nothing ran for it; try `{list}`"))

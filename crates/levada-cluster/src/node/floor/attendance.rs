@@ -118,6 +118,7 @@ impl Floor {
         let (run, name) = (shift.posting.run.0, &shift.prepared.plan.name);
         (self.node.log)(&format!("working on run {run} of {name}"));
         self.shifts.insert(id, shift);
+        self.tell_vitals();
     }
 
     pub(super) fn end(&mut self, id: ShiftId, posting: Posting, refusal: Option<Refusal>) {

@@ -2,6 +2,7 @@
 
 mod attendance;
 mod dispatch;
+mod vitals;
 
 pub use attendance::Refusal;
 
@@ -25,6 +26,7 @@ pub struct Floor {
     last_shift: u64,
     attendance: BTreeMap<RunId, Attendance>,
     orphans: Orphans,
+    vitals: vitals::Vitals,
     free_gpus: Vec<u32>,
     last_charged: Instant,
     /// The least that any busy run had used, when one last was.
@@ -47,6 +49,7 @@ impl Floor {
             last_shift: 0,
             attendance: BTreeMap::new(),
             orphans: Orphans::default(),
+            vitals: Default::default(),
             last_charged: Instant::now(),
             leader: 0.0,
             logs_forwarded: Instant::now(),
@@ -205,6 +208,7 @@ impl Floor {
         }
         self.orphans.expire();
         depot.tidy();
+        self.tell_vitals();
     }
 
     /// It ends what it runs, hands over what it alone holds, and goes.

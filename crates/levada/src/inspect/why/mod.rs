@@ -12,6 +12,7 @@ use super::activations::{fate_name, record_of, title};
 use super::documents::no_document;
 use super::lineage::{self, Origin};
 use crate::args::{HomeArg, WhyArgs};
+use crate::history::choices::Choices;
 use crate::output::{self, Paint, Tone};
 use crate::{standing, text};
 use anyhow::Result;
@@ -33,6 +34,8 @@ struct Answer {
     state: &'static str,
     reasons: Vec<Reason>,
     lineage: Option<Node>,
+    #[serde(flatten)]
+    choices: Choices,
     /// How this key came to be chosen, if the user named none of several.
     #[serde(skip)]
     overview: Option<String>,
@@ -68,11 +71,14 @@ pub fn why(args: &WhyArgs, home: &HomeArg) -> Result<()> {
     let key = target.key.as_deref().map(Key::new);
     let question = Question { view: &view, round: target.round, members: args.members };
     let made_by_step = |&stream| lineage::maker(view.plan(), stream).is_some();
-    let answer = match (named.step, named.streams.first()) {
+    let mut answer = match (named.step, named.streams.first()) {
         (None, Some(&stream)) => question.of_stream(stream, key)?,
         (Some(_), Some(stream)) if !made_by_step(stream) => question.of_stream(*stream, key)?,
         _ => question.of_step(view.step(&target.step)?, key)?,
     };
+    if let Some(step) = named.step {
+        answer.choices = Choices::read(&view.journal, view.run.id, step)?;
+    }
     if args.report.format.json {
         output::print_json(&serde_json::to_value(answer)?)
     } else {
@@ -177,7 +183,8 @@ impl Question<'_> {
 
     fn answer(&self, name: &str, key: Key, reasons: Vec<Reason>) -> Answer {
         let (run, step) = (self.view.run.id.0, name.to_owned());
-        Answer { run, step, key, round: 0, state: "", reasons, lineage: None, overview: None }
+        let (lineage, choices, overview) = Default::default();
+        Answer { run, step, key, round: 0, state: "", reasons, lineage, choices, overview }
     }
 }
 
@@ -190,5 +197,5 @@ fn describe(answer: &Answer, paint: Paint) -> String {
     if let Some(root) = &answer.lineage {
         report += &format!("\n{}", render::tree(root, paint));
     }
-    report
+    report + &answer.choices.describe()
 }
