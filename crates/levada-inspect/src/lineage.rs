@@ -1,10 +1,11 @@
 //! Questions about one run's lineage. Each takes one pass over a stream and keeps little of it.
 
+use crate::text;
 use anyhow::{Context, Result};
 use levada_journal::{Journal, Run};
-use levada_model::plan::Producer;
+use levada_model::plan::{Producer, Source};
 use levada_model::record::{DocumentId, Entry, Parents};
-use levada_model::{Document, Key, Plan, StepId, StreamId};
+use levada_model::{Document, Key, Place, Plan, StepId, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::ControlFlow;
 use std::rc::Rc;
@@ -237,6 +238,23 @@ pub fn expect<'f>(
     plan: &Plan,
     id: &DocumentId,
 ) -> Result<&'f Found> {
-    let name = || crate::text::keyed(&plan[id.stream].name, &id.key);
+    let name = || text::keyed(&plan[id.stream].name, &id.key);
     found.get(id).with_context(|| format!("the journal has no record of {}", name()))
+}
+
+/// Where the document of an input was read.
+pub fn source(plan: &Plan, document: &Document) -> Option<String> {
+    let Producer::Input(input) = plan[document.stream].producer else { return None };
+    Some(match (&plan[input].source, &document.content.place) {
+        (Source::Lines { path }, _) => format!("line {} of {}", document.key, text::path(path)),
+        (Source::Dataset { workflow, stream, .. }, _) => format!("the dataset {workflow}/{stream}"),
+        (Source::Cwl(_), _) => "an input of the CWL process".to_owned(),
+        (Source::Values(_), _) => "a value in the workflow".to_owned(),
+        (Source::Files { pattern, .. }, _) if pattern.starts_with("s3://") => {
+            format!("a match of {pattern}")
+        }
+        (_, Place::Source { file, .. }) => text::path(&file.path),
+        (Source::Rows { path, .. }, _) => format!("a row of {}", text::path(path)),
+        (Source::Files { pattern, .. }, _) => format!("a match of {pattern}"),
+    })
 }

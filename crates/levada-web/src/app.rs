@@ -7,6 +7,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use levada_cluster::Desk;
 use levada_engine::Home;
+use levada_inspect::index::Indexes;
 use levada_journal::Journal;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ pub struct Shared {
     pub(crate) address: Address,
     pub(crate) hooks: Hooks,
     pub(crate) attempts: Attempts,
+    pub(crate) indexes: Indexes,
     /// How many have been sent, by status.
     pub(crate) responses: Mutex<BTreeMap<u16, u64>>,
     pub(crate) commands: Arc<Semaphore>,
@@ -52,6 +54,7 @@ impl App {
             address,
             hooks,
             attempts: Attempts::default(),
+            indexes: Indexes::within(crate::pages::INDEX_BYTES),
             responses: Mutex::default(),
             idle: Mutex::default(),
             turns: Arc::new(Semaphore::new(CONNECTIONS)),

@@ -7,9 +7,9 @@ use crate::keyword::keyword;
 use crate::text;
 use anyhow::Result;
 use levada_journal::Timing;
-use levada_model::plan::{Producer, Source};
+use levada_model::plan::Producer;
 use levada_model::record::{DocumentId, Entry, Parents};
-use levada_model::{Document, Key, Meta, Place, Plan, StepId, StreamId};
+use levada_model::{Document, Key, Meta, StepId, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -222,7 +222,7 @@ impl<'a> Loader<'a> {
         };
         match origin {
             Origin::Input if self.view.summary.import.is_some() => Ok(node),
-            Origin::Input => Ok(Node { source: source(plan, document), ..node }),
+            Origin::Input => Ok(Node { source: lineage::source(plan, document), ..node }),
             Origin::Made(step, entry) => self.with_activation(node, *step, entry),
             // The same document under its earlier name says more.
             Origin::Alias(id) => {
@@ -272,20 +272,4 @@ fn describe(view: &View, document: &Document) -> Described {
         size: content.size,
         meta: document.meta.clone(),
     }
-}
-
-fn source(plan: &Plan, document: &Document) -> Option<String> {
-    let Producer::Input(input) = plan[document.stream].producer else { return None };
-    Some(match (&plan[input].source, &document.content.place) {
-        (Source::Lines { path }, _) => format!("line {} of {}", document.key, text::path(path)),
-        (Source::Dataset { workflow, stream, .. }, _) => format!("the dataset {workflow}/{stream}"),
-        (Source::Cwl(_), _) => "an input of the CWL process".to_owned(),
-        (Source::Values(_), _) => "a value in the workflow".to_owned(),
-        (Source::Files { pattern, .. }, _) if pattern.starts_with(levada_s3::SCHEME) => {
-            format!("a match of {pattern}")
-        }
-        (_, Place::Source { file, .. }) => text::path(&file.path),
-        (Source::Rows { path, .. }, _) => format!("a row of {}", text::path(path)),
-        (Source::Files { pattern, .. }, _) => format!("a match of {pattern}"),
-    })
 }
