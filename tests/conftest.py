@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from browser import chromium, site, visitor  # noqa: F401
 from fleet import Fleet
 from harness import REPOSITORY, Project, wait_until
 from s3 import bucket, relay, s3_server  # noqa: F401

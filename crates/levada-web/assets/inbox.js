@@ -19,7 +19,7 @@ const title = (task) => `${task.step} ${task.key}`.trim();
 
 async function figure(task, document, index) {
   const place = { base: `runs/${task.run}`, query: { task: task.id, index } };
-  const name = h("span", h("b", document.input), document.key !== task.key && [" ", keyed(document)]);
+  const name = h("span", h("b", document.name), document.key !== task.key && [" ", keyed(document)]);
   return h("figure", h("figcaption", name, h("a", { href: download(place) }, "Download")), await previewOf(place));
 }
 
@@ -101,7 +101,7 @@ class Inbox {
     fill(this.heading, h("h3", task.step, " ", keyed(task)),
       h("a", { href: link(["runs", task.run, "graph"]) }, `${task.workflow} #${task.run}`));
     if (!this.forms.has(task.id)) this.forms.set(task.id, taskForm(task.form, (body) => this.submit(task, body)));
-    fill(this.answer, h("p.prompt", task.prompt || task.step), Object.keys(task.meta ?? {}).length > 0 && chips(task.meta),
+    fill(this.answer, h("p.prompt", task.prompt || task.step), Object.keys(task.meta).length > 0 && chips(task.meta),
       this.forms.get(task.id).element, this.handling,
       h(".keys", Object.entries(KEYS).map(([key, meaning]) => h("span", h("kbd", key), " ", meaning))));
     this.queue.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
@@ -116,7 +116,7 @@ class Inbox {
     const { tasks, current } = this;
     [this.panes.hidden, this.nothing.hidden] = [!current, Boolean(current)];
     const open = tasks.filter((task) => !task.news).length;
-    if (!this.query.run) this.showCount(open);
+    if (!this.query.run && !this.hasMore) this.showCount(open);
     fill(this.byline, h("span", `${format.number(open)}${this.hasMore ? " or more" : ""} open`),
       this.sent > 0 && h("span", `${format.number(this.sent)} answered`),
       this.query.run && h("span", `in run ${this.query.run}; `, h("a", { href: link(["inbox"]) }, "show all")));
@@ -141,7 +141,7 @@ class Inbox {
     };
     return [
       h(".line", h("span.dim.grow", isMine ? "With you" : task.assignee ? `With ${task.assignee}` : `Open to any ${task.role}`,
-        task.due && [", due ", when(task.due)]),
+        task.deadline && [", due ", when(task.deadline)]),
         !task.assignee && h("button.button", { onclick: () => this.hand(task, "claim") }, "Claim"),
         task.assignee && h("button.button", { onclick: () => this.hand(task, "assign", { user: null }) }, "Release")),
       others.length > 0 && h("form.line", { onsubmit }, whom, h("button.button", "Reassign")),

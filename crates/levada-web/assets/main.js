@@ -2,6 +2,7 @@
 
 import { get, link, watch } from "./api.js";
 import { fill, h } from "./dom.js";
+import { short } from "./format.js";
 import { graphPage } from "./graph.js";
 import { inboxPage } from "./inbox.js";
 import { activationPage, documentPage } from "./lineage.js";
@@ -26,14 +27,10 @@ const PAGES = new Map(Object.entries({
   "runs/failures": failuresPage,
 }));
 
-const MOST_COUNTED = 100;
-
 const [bar, page, waiting] = [document.getElementById("bar"), document.getElementById("page"), h("span.count")];
 let visit = new AbortController();
 
-function showCount(tasks) {
-  fill(waiting, tasks > 0 && (tasks < MOST_COUNTED ? String(tasks) : `${MOST_COUNTED - 1}+`));
-}
+const showCount = (tasks) => fill(waiting, tasks > 0 && short(tasks));
 
 function showBar(user, section) {
   const item = (name, ...label) => h("a", { href: link([name]), "aria-current": name === section && "page" }, label);
@@ -72,7 +69,6 @@ addEventListener("signed-out", () => location.reload());
 addEventListener("hashchange", () => open(user));
 open(user);
 watch(new AbortController().signal, async () => {
-  const listed = await get("tasks", { limit: MOST_COUNTED }).catch(() => null);
-  if (listed) showCount(listed.tasks.length);
+  await get("tasks/count").then(({ count }) => showCount(count), () => {});
   return true;
-}, 15000);
+}, 5000);

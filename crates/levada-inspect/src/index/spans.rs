@@ -157,10 +157,12 @@ impl Spans {
 }
 
 impl Browser<'_> {
-    /// The last attempt of each activation that this run executed.
+    /// The last attempt of each activation that this run executed. Waiting takes no machine.
     pub fn timeline(self, window: Window) -> Result<Timeline> {
+        let plan = &self.run.plan;
+        let steps = || plan.step_ids().filter(|&step| plan[step].question().is_none());
         let mut extent = None;
-        for step in self.run.plan.step_ids() {
+        for step in steps() {
             extent = widest(extent, self.consult(step, |index: &Spans| index.extent)?);
         }
         let Some(extent) = extent else { return Ok(Timeline::default()) };
@@ -168,7 +170,7 @@ impl Browser<'_> {
         let shown = (from, window.to.unwrap_or(extent.1).max(from + 1));
         let mut timeline = Timeline { extent, shown, rows: BTreeMap::new() };
         let (mut few, mut room) = (Some(Vec::new()), MOST_BARS);
-        for step in self.run.plan.step_ids() {
+        for step in steps() {
             let tally = |index: &Spans| index.tally(step, window.buckets, &mut timeline, room);
             match (self.consult(step, tally)?, &mut few) {
                 (Some(spans), Some(few)) => {

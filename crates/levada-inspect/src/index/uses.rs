@@ -86,10 +86,7 @@ impl Browser<'_> {
         let (plan, id) = (&self.run.plan, DocumentId::from(document));
         let last = self.document(id.stream, &id.key, None)?;
         let is_last = last.is_some_and(|last| last.document.round == id.round);
-        let reads = |step: &Step| {
-            let mut bindings = step.bindings.iter();
-            bindings.any(|it| it.streams.contains(&id.stream) || it.feedback == Some(id.stream))
-        };
+        let reads = |step: &Step| step.bindings.iter().any(|binding| binding.reads(id.stream));
         let mut users = Users { activations: Vec::new(), aliases: Vec::new() };
         for step in plan.step_ids().filter(|&step| reads(&plan[step])) {
             let spots = self.uses_in(Series::Entries(step), &id, is_last)?;

@@ -8,6 +8,7 @@ use axum::response::Response;
 use levada_model::{Content, Document, Place};
 use levada_store::Store;
 use serde::Deserialize;
+use std::sync::Arc;
 use utoipa::IntoParams;
 
 /// The longer side of the picture of an array.
@@ -20,6 +21,9 @@ pub struct Which {
     key: Option<String>,
     /// The key's last by default.
     round: Option<u32>,
+    /// In place of those three: one of the run's tasks, and a position among its documents.
+    task: Option<i64>,
+    index: Option<usize>,
     /// A file within a directory.
     path: Option<String>,
 }
@@ -40,15 +44,26 @@ struct Subject {
 
 impl Subject {
     async fn find(app: &App, caller: &Caller, run: u32, which: Which) -> Result<Self> {
-        let Which { stream, key, round, path } = which;
+        let Which { stream, key, round, task, index, path } = which;
         let found = app.visit(caller, run, move |visit| {
-            if visit.summary.import.is_some() {
-                return Err(Error::not_found("a run that was imported has no bytes"));
-            }
-            let stream = stream.ok_or_else(|| Error::invalid("give a `stream`"))?;
-            let found = visit.find(&stream, key, round)?;
-            let Document { key, extension, content, .. } = &*found.document;
-            Ok((key.to_path(&stream, extension), content.clone()))
+            let (name, Document { key, extension, content, .. }) = match (stream, task) {
+                _ if visit.summary.import.is_some() => {
+                    return Err(Error::not_found("a run that was imported has no bytes"));
+                }
+                (Some(stream), None) => {
+                    let found = visit.find(&stream, key, round)?;
+                    (stream, Arc::unwrap_or_clone(found.document))
+                }
+                (None, Some(id)) => {
+                    let task = visit.browser.journal.task(id)?.filter(|task| task.run.0 == run);
+                    let mut shown = task.into_iter().flat_map(|task| task.matter.documents);
+                    shown
+                        .nth(index.unwrap_or(0))
+                        .ok_or_else(|| visit.lacks("such task document"))?
+                }
+                _ => return Err(Error::invalid("give either `stream` or `task`")),
+            };
+            Ok((key.to_path(&name, &extension), content))
         });
         let (Json((name, content)), store) = (found.await?, app.home.store());
         let Some(path) = path else { return Ok(Self { name, content, store }) };

@@ -36,6 +36,8 @@ pub struct Overview {
 #[derive(Serialize, ToSchema)]
 struct StepOverview {
     name: String,
+    /// Whether people answer it.
+    asks: bool,
     /// The number of its activations in each state, and `complete`.
     #[serde(flatten)]
     #[schema(value_type = Object)]
@@ -82,7 +84,11 @@ fn overview(visit @ Visit { summary, .. }: &Visit) -> Overview {
         waits: progress.waits.clone(),
         params: plan.params.clone(),
         steps: (plan.steps.iter().zip(&progress.tallies))
-            .map(|(step, &tally)| StepOverview { name: step.name.clone(), tally })
+            .map(|(step, &tally)| StepOverview {
+                name: step.name.clone(),
+                asks: step.question().and_then(|it| it.form()).is_some(),
+                tally,
+            })
             .collect(),
         streams: plan.streams.iter().map(|stream| stream.name.clone()).collect(),
         running: (progress.running.iter())
