@@ -223,6 +223,7 @@ def test_previews_suit_what_a_document_holds(project, site):
         inputs: {files: "in/*"}
         steps:
           folder: {run: "mkdir -p out/a; echo inside > out/a/b.txt", out: out/}
+          reader: {each: {x: files}, run: "true"}
           passing: {run: "seq 100", keep: needed}
           last: {with: {x: passing}, run: "true"}
     """)

@@ -15,6 +15,7 @@ struct Test {
     field: String,
     accepted: &'static [Ordering],
     value: String,
+    number: Option<f64>,
 }
 
 const OPERATORS: [(&str, &[Ordering]); 7] = [
@@ -76,26 +77,33 @@ impl Test {
         let (operator, accepted) = OPERATORS.into_iter().find(|(it, _)| rest.starts_with(it))?;
         let field = field.strip_prefix("meta.").unwrap_or(field).to_lowercase();
         let value = rest[operator.len()..].replace('"', "").to_lowercase();
-        (!field.is_empty()).then_some(Self { field, accepted, value })
+        (!field.is_empty()).then_some(Self { field, accepted, number: number(&value), value })
     }
 
     fn holds(&self, field: &str, value: &str) -> bool {
-        if !lowered(field).eq(self.field.chars()) {
+        if compare(field, &self.field).is_ne() {
             return false;
         }
-        let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite());
-        let order = match (number(value), number(&self.value)) {
+        let order = match (self.number.and_then(|_| number(value)), self.number) {
             (Some(own), Some(wanted)) => own.partial_cmp(&wanted),
             // Text is neither less nor more than a number.
             (None, Some(_)) => return self.accepted == OPERATORS[0].1,
-            _ => Some(lowered(value).cmp(self.value.chars())),
+            _ => Some(compare(value, &self.value)),
         };
         order.is_some_and(|order| self.accepted.contains(&order))
     }
 }
 
-fn lowered(text: &str) -> impl Iterator<Item = char> {
-    text.chars().flat_map(char::to_lowercase)
+fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// `word` is in lower case.
+fn compare(text: &str, word: &str) -> Ordering {
+    match text.is_ascii() {
+        true => text.bytes().map(|byte| byte.to_ascii_lowercase()).cmp(word.bytes()),
+        false => text.to_lowercase().as_str().cmp(word),
+    }
 }
 
 /// `word` is in lower case.
