@@ -178,14 +178,12 @@ def test_a_live_run_is_followed_with_its_logs(project, site):
 
 def test_a_cluster_s_run_shows_its_workers(project, servers, site):
     write_samples(project, 5)
-    servers.start("a")
-    site.of(servers.join("a").parent, "--home", servers.join("a").parent, *servers.shared[:2])
+    site.serve("--name", "a", *servers.shared, home=servers.join("a").parent)
     servers.submit("a")
     wait_until(lambda: site.get("workers")["waits"], "the lack of a worker is told")
     servers.worker("a", shared=True)
     servers.await_status("a", status="done")
     fleet = site.get("workers")
-    assert [(it["name"], it["is_alive"]) for it in fleet["servers"]] == [("a", True)]
     [machine], [row] = fleet["machines"], site.get("runs/1/timeline")["rows"]
     assert machine["machine"] == row["machine"] != ""
     assert machine["attempts"] == len(row["bars"]) == 13
@@ -237,9 +235,9 @@ def test_previews_suit_what_a_document_holds(project, site):
         return [preview(key)["columns"], *preview(key)["rows"]]
 
     def picture(key, **query):
-        headers, body = site.fetch("runs/1/picture", stream="files", key=key, **query)
-        assert headers["Content-Type"] == "image/png"
-        return np.asarray(Image.open(io.BytesIO(body)))
+        answer = site.fetch("runs/1/picture", stream="files", key=key, **query)
+        assert answer.headers["Content-Type"] == "image/png"
+        return np.asarray(Image.open(io.BytesIO(answer.data)))
 
     assert table("excel") == [["name", "a,b"], ["x;y", "1,5"]]
     assert table("utf16") == [["é", "b"], ["1", "2"]]
@@ -254,11 +252,11 @@ def test_previews_suit_what_a_document_holds(project, site):
         assert (picture(key, side=20) == colours[::3, ::3]).all(), key
     assert np.abs(picture("ramp")[:, :, 0] - (ramp + 600) / 1199 * 255).max() < 0.51
 
-    headers, body = site.fetch("runs/1/content", stream="files", key="page")
-    assert (headers.get_content_type(), body) == ("text/plain", files["page.html"])
-    assert "sandbox" in headers["Content-Security-Policy"]
+    html = site.fetch("runs/1/content", stream="files", key="page")
+    assert (html.headers.get_content_type(), html.data) == ("text/plain", files["page.html"])
+    assert "sandbox" in html.headers["Content-Security-Policy"]
     assert site.get("runs/1/preview", stream="folder")["files"] == [{"path": "a/b.txt", "size": 7}]
-    assert site.fetch("runs/1/content", stream="folder", path="a/b.txt")[1] == b"inside\n"
+    assert site.fetch("runs/1/content", stream="folder", path="a/b.txt").data == b"inside\n"
     site.fetch("runs/1/content", 404, stream="folder", path="../../levada.yaml")
     assert "not kept" in site.get("runs/1/preview", 404, stream="passing")["error"]
     project.write("in/latin.txt", "since then something else")
@@ -286,10 +284,9 @@ def test_bad_questions_and_strangers_are_refused(project, site):
     for query in ({"from": 1e300}, {"to": -1e300}, {"from": -1e300, "to": 1e300}):
         assert len(site.get("runs/1/timeline", **query)["rows"]) == 1
 
-    site.add_user("ann", "pathologist")
-    token = site.levada("tokens", "add", "ann").stdout.strip()
-    site.fetch("workers", 403, token)
+    ann = site.add_user("ann", "pathologist")
+    site.fetch("workers", 403, ann)
     endpoints = "overview graph timeline activations activation documents lineage preview picture"
     for endpoint in [*endpoints.split(), "content"]:
-        refusal = site.get(f"runs/1/{endpoint}", 404, token, stream="total", step="total")
+        refusal = site.get(f"runs/1/{endpoint}", 404, ann, stream="total", step="total")
         assert "no task in it" in refusal["error"]

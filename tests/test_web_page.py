@@ -23,8 +23,8 @@ def test_a_person_rejects_one_mask_and_the_run_finishes_without_it(project, site
     # The tests' own Python has the packages.
     for file in ("levada.yaml", "review.yaml"):
         project.edit(file, "pip: [numpy, pillow]\n", "")
-    site.serve("-j", "2").add_user("ann", "pathologist")
-    site.levada("submit", "review.yaml", "--server", project.home / "join")
+    site.serve(jobs=2).add_user("ann", "pathologist")
+    project.levada("submit", "review.yaml", "--server", project.home / "join")
 
     page = visitor("ann")
     expect(page.locator(".queue button")).to_have_count(8, timeout=MINUTES * 1000)
@@ -46,7 +46,7 @@ def test_a_person_rejects_one_mask_and_the_run_finishes_without_it(project, site
     page.get_by_role("link", name="tissue_review").click()
     expect(page.locator("h1 .badge")).to_have_text("done", timeout=MINUTES * 1000)
     expect(page.locator("[data-step=accepted] .counts")).to_have_text("7 executed, 1 skipped")
-    site.levada("results", "1", "got", "--server", project.home / "join")
+    project.levada("results", "1", "got", "--server", project.home / "join")
 
     def table(name):
         with open(next(project.root.glob(f"got/**/{name}")), encoding="utf-8-sig") as file:

@@ -30,7 +30,8 @@ const render = ({ servers, workers, machines, waits }) => [
 export async function workersPage({ signal }) {
   const view = h(".stack");
   await watch(signal, async () => {
-    const fleet = await get("workers", {}, signal);
+    const [own, servers] = await Promise.all([get("workers", {}, signal), get("servers", {}, signal)]);
+    const fleet = { ...own, servers };
     refill(view, fleet, () => render(fleet));
     return true;
   }, 3000);

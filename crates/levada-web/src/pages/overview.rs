@@ -3,11 +3,10 @@
 use super::Visit;
 use crate::{App, Caller, Json, Path, Result};
 use axum::extract::State;
-use levada_inspect::text;
+use levada_inspect::{fate, text};
 use levada_model::plan::Params;
 use levada_model::record::{RunStatus, Tally};
 use serde::Serialize;
-use std::time::{Duration, UNIX_EPOCH};
 use utoipa::ToSchema;
 
 #[derive(Serialize, ToSchema)]
@@ -18,6 +17,11 @@ pub struct Overview {
     status: RunStatus,
     started: Option<String>,
     seconds: f64,
+    seconds_left: Option<f64>,
+    /// Some step has no timing yet.
+    time_left_is_least: bool,
+    /// For the whole run, near its start.
+    predicted_seconds: Option<f64>,
     imported: bool,
     server: Option<String>,
     error: Option<String>,
@@ -69,15 +73,18 @@ pub async fn run_overview(
 
 fn overview(visit @ Visit { summary, .. }: &Visit) -> Overview {
     let (plan, progress) = (visit.plan(), &summary.progress);
-    let elapsed = (UNIX_EPOCH + Duration::from_micros(summary.started)).elapsed().ok();
-    let elapsed = elapsed.filter(|_| progress.status == RunStatus::Running);
+    let (seconds, forecast) = (fate::seconds_so_far(summary), &progress.forecast);
+    let left = forecast.seconds_left.filter(|_| progress.status == RunStatus::Running);
     let of_steps = progress.problems.iter().filter(|problem| problem.key.is_none());
     Overview {
         run: summary.id.0,
         workflow: summary.workflow.clone(),
         status: progress.status,
         started: (summary.started > 0).then(|| text::time(summary.started)),
-        seconds: elapsed.map_or(progress.seconds, |elapsed| elapsed.as_secs_f64()),
+        seconds,
+        seconds_left: left.map(|left| (left - (seconds - progress.seconds)).max(0.0)),
+        time_left_is_least: forecast.is_lower_bound,
+        predicted_seconds: forecast.predicted_seconds,
         imported: summary.import.is_some(),
         server: summary.holder.clone().filter(|name| !name.is_empty()),
         error: progress.error.as_deref().map(text::lines),

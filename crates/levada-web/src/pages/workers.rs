@@ -1,4 +1,4 @@
-//! The servers, the workers that runs have now, and the machines that have worked lately.
+//! The workers that runs have now, and the machines that have worked lately.
 
 use crate::{App, Caller, Json, Result};
 use axum::extract::State;
@@ -13,21 +13,11 @@ const RECENT_RUNS: u32 = 50;
 
 #[derive(Serialize, ToSchema)]
 pub struct Fleet {
-    servers: Vec<ServerInfo>,
     workers: Vec<WorkerInfo>,
     /// Those that worked for the latest 50 runs.
     machines: Vec<MachineInfo>,
     /// The steps for which there is no worker.
     waits: Vec<WorkerWait>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ServerInfo {
-    name: String,
-    site: Option<String>,
-    addresses: Vec<String>,
-    is_alive: bool,
-    runs: Vec<u32>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -50,7 +40,7 @@ struct WorkerWait {
     message: String,
 }
 
-/// List the servers, the workers at work, and the machines of recent runs
+/// List the workers at work, and the machines of recent runs
 #[utoipa::path(get, path = "/api/workers", tag = "inspection",
     responses((status = OK, body = Fleet)))]
 pub async fn list_workers(State(app): State<App>, caller: Caller) -> Result<Json<Fleet>> {
@@ -59,14 +49,13 @@ pub async fn list_workers(State(app): State<App>, caller: Caller) -> Result<Json
 }
 
 fn fleet(journal: &Journal, home: &Home) -> Result<Fleet> {
-    let servers = levada_cluster::servers(journal)?;
     let mut runs = BTreeMap::new();
     for summary in
         home.latest_runs(journal, &RunQuery { limit: RECENT_RUNS, ..RunQuery::default() })?
     {
         runs.insert(summary.id, summary.progress);
     }
-    for &run in servers.iter().flat_map(|server| &server.runs) {
+    for run in journal.submissions()?.into_iter().map(|held| held.run) {
         runs.extend(journal.progress(run)?.map(|progress| (run, progress)));
     }
     let (mut workers, mut waits) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
@@ -80,13 +69,6 @@ fn fleet(journal: &Journal, home: &Home) -> Result<Fleet> {
     let mut machines = journal.machine_use(RECENT_RUNS)?;
     machines.sort_unstable_by(|a, b| a.machine.cmp(&b.machine));
     Ok(Fleet {
-        servers: Vec::from_iter(servers.into_iter().map(|it| ServerInfo {
-            name: it.name,
-            site: it.site,
-            addresses: it.addresses,
-            is_alive: it.is_alive,
-            runs: it.runs.iter().map(|run| run.0).collect(),
-        })),
         workers: workers.into_iter().map(|(name, runs)| WorkerInfo { name, runs }).collect(),
         machines: Vec::from_iter(machines.into_iter().map(|it| MachineInfo {
             machine: it.machine,

@@ -114,7 +114,7 @@ pub fn of_file(name: &str, stored: &Stored) -> Result<Preview> {
         is_cut |= { unpacked }.read_to_end(&mut plain).is_err() || plain.len() == HEAD_BYTES;
         (name, head) = (name.rsplit_once('.').map_or(name, |(rest, _)| rest), plain);
     }
-    let Some(text) = decode(&head) else {
+    let Some(text) = decode(&head, is_cut) else {
         let note = match may_be_picture(name) && stored.size > MOST_PICTURE_BYTES {
             true => format!("A picture of over {} is not shown.", text::size(MOST_PICTURE_BYTES)),
             false => "It is not text, a NumPy array or a picture that browsers can show.".into(),
@@ -125,8 +125,8 @@ pub fn of_file(name: &str, stored: &Stored) -> Result<Preview> {
 }
 
 /// UTF-8 or what a byte order mark says, and failing that Windows-1252.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let is_broken = str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some());
+fn decode(bytes: &[u8], is_cut: bool) -> Option<String> {
+    let is_broken = str::from_utf8(bytes).is_err_and(|error| !is_cut || error.error_len().is_some());
     let encoding = if is_broken { encoding_rs::WINDOWS_1252 } else { encoding_rs::UTF_8 };
     let text = encoding.decode(bytes).0;
     let controls = text.chars().filter(|c| c.is_control() && !"\t\n\r\x1b".contains(*c)).count();
