@@ -69,7 +69,9 @@ def browse(client: Client, count: int) -> None:
     lineage = client.measure("a document's lineage", "lineage", stream="score", key=key)
     assert [use["step"] for use in lineage["used_by"]] == ["total"]
     client.measure("an input's lineage", "lineage", stream="samples", key=key)
-    failures = client.measure("the failures", "activations", step="score", state="failed", logs="true")
+    failures = client.measure(
+        "the failures", "activations", step="score", state="failed", logs="true"
+    )
     assert failures["total"] == failed
     whole = client.measure("the timeline", "timeline", buckets=400)
     assert sum(row["activations"] for row in whole["rows"]) == count + 1

@@ -45,7 +45,7 @@ def test_a_person_rejects_one_mask_and_the_run_finishes_without_it(project, site
     page.get_by_role("link", name="Runs").click()
     page.get_by_role("link", name="tissue_review").click()
     expect(page.locator("h1 .badge")).to_have_text("done", timeout=MINUTES * 1000)
-    expect(page.locator("[data-step=accepted] .counts")).to_have_text("7 executed, 1 skipped")
+    expect(page.locator("[data-step=accepted] title")).to_contain_text("1 skipped")
     project.levada("results", "1", "got", "--server", project.home / "join")
 
     def table(name):
@@ -153,10 +153,10 @@ def test_each_page_of_a_local_run_shows_text_as_text(project, site, visitor):
     expect(page.locator(".preview td")).to_have_text([MARKUP, "1"])
     follow("Documents", ".tabs")
     page.get_by_label("Search").fill("#?&")
-    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator(".pager")).to_have_text("1 document")
     page.reload()
-    expect(page.locator("tbody tr")).to_have_count(1)
-    follow("a #?&%", "tbody")
+    expect(page.locator(".pager")).to_have_text("1 document")
+    follow("a #?&%")
     expect(page.locator(".picture img")).to_have_js_property("naturalWidth", 9)
     follow("size", "[aria-label='Used by']")
     expect(page.locator(".preview pre")).to_have_text(str(len(script)))

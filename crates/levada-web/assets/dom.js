@@ -30,8 +30,10 @@ export function refill(element, data, render) {
   element.shown = state;
 }
 
+/** One with a tone stays until it is clicked. */
 export function toast(message, tone = "") {
-  const note = h(`.toast.${tone}`, { onclick: () => note.remove() }, message);
+  const note = h(`.toast.${tone}`, { onclick: () => note.remove() }, h("span.grow", message),
+    tone && h("button.plain", { "aria-label": "Dismiss" }, "✕"));
   document.getElementById("toasts").append(note);
-  setTimeout(() => note.remove(), tone ? 12000 : 3000);
+  if (!tone) setTimeout(() => note.remove(), 3000);
 }

@@ -57,13 +57,13 @@ function box(run, node, groups) {
 }
 
 function notices(run) {
-  const waiting = run.steps.filter((step) => step.asks && step.waiting > 0);
-  const tasks = waiting.reduce((sum, step) => sum + step.waiting, 0);
   return [
     run.error && h(".notice.failed", h("pre", run.error)),
     run.waits.map((wait) => h(".notice.waiting", wait)),
-    tasks > 0 && h(".notice.waiting", h("span", `${format.count(tasks, "task")} for people`),
+    run.open_tasks > 0 && h(".notice.waiting", h("span", `${format.count(run.open_tasks, "task")} for people`),
       h("a.button.primary", { href: link(["inbox"], { run: run.run }) }, "Open the inbox")),
+    run.status === "waiting" && !run.is_submitted &&
+      h(".notice.skipped", h("span", "The next ", h("code", "levada run"), " goes on with what has come by then.")),
   ];
 }
 

@@ -158,7 +158,7 @@ class Inbox {
     } catch (error) {
       toast(error.message, "waiting");
     }
-    await this.refresh();
+    this.refresh().catch(() => {});
   }
 
   /** Takes a task off the list, and goes on to the one after it. */

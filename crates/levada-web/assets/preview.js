@@ -32,7 +32,13 @@ const VIEWS = {
     const image = h("img", { src: picture(place), alt: place.query.key ?? "" });
     const isDecoded = await image.decode().then(() => true, () => false);
     if (!isDecoded) return empty("The browser cannot show this picture", "Download it to open it elsewhere.");
-    const frame = h(".picture", { onclick: () => frame.classList.toggle("zoomed") }, image);
+    // What was clicked stays under the pointer. A key has no place, and gets the middle.
+    const onclick = ({ detail, offsetX, offsetY }) => {
+      const [across, down] = detail ? [offsetX / image.clientWidth, offsetY / image.clientHeight] : [0.5, 0.5];
+      frame.classList.toggle("zoomed");
+      frame.scrollTo(across * (frame.scrollWidth - frame.clientWidth), down * (frame.scrollHeight - frame.clientHeight));
+    };
+    const frame = h(".picture", { onclick }, image);
     image.classList.toggle("coarse", image.naturalWidth < 200);
     return [frame, note(preview.note)];
   },

@@ -1,7 +1,7 @@
 // What every page of a run has: its heading and tabs, kept up to date.
 
-import { get, link, watch } from "./api.js";
-import { h, refill } from "./dom.js";
+import { get, link, send, watch } from "./api.js";
+import { h, refill, toast } from "./dom.js";
 import * as format from "./format.js";
 import { badge, isOpen, when } from "./widgets.js";
 
@@ -14,6 +14,11 @@ function duration(run) {
     parts.push(`${run.time_left_is_least ? "at least" : "about"} ${format.seconds(run.seconds_left)} left`);
   } else if (run.predicted_seconds != null) parts.push(`${format.seconds(run.predicted_seconds)} predicted`);
   return parts.map((part) => h("span", part));
+}
+
+function cancelButton(id) {
+  const cancel = () => send("POST", `runs/${id}/cancel`).catch((error) => toast(error.message, "failed"));
+  return h("button.button", { onclick: () => confirm(`Cancel run ${id}?`) && cancel() }, "Cancel the run");
 }
 
 function heading(run) {
@@ -40,18 +45,20 @@ function tabs(run, current) {
  * ask to be given the run anew whenever that has moved on.
  */
 export const runPage = (tab, body) => async (visit) => {
-  const [top, strip, listeners] = [h(".title"), h("nav.tabs"), []];
+  const [top, strip, listeners] = [h(".title.grow"), h("nav.tabs"), []];
+  const cancel = cancelButton(Number(visit.parts[1]));
   let run;
-  const standing = (run) => JSON.stringify([run.status, run.steps, run.waits, run.running]);
+  const standing = (run) => JSON.stringify([run.status, run.steps, run.waits, run.running, run.open_tasks]);
   await watch(visit.signal, async () => {
     const before = run;
     run = await get(`runs/${encodeURIComponent(visit.parts[1])}/overview`, {}, visit.signal);
     refill(top, run, () => heading(run));
+    cancel.hidden = !(isOpen(run) && run.is_submitted && visit.user.may.includes("start"));
     refill(strip, total(run, "failed"), () => tabs(run, tab));
     if (before && standing(before) !== standing(run)) await Promise.all(listeners.map((listener) => listener(run)));
     return isOpen(run);
   });
   const ask = (what, query) => get(`runs/${run.run}/${what}`, query, visit.signal);
   const content = await body({ ...visit, run, ask, onChange: (listener) => listeners.push(listener) });
-  return { title: `${run.workflow} #${run.run}`, content: [top, strip, content] };
+  return { title: `${run.workflow} #${run.run}`, content: [h(".top", top, cancel), strip, content] };
 };

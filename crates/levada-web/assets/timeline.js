@@ -10,8 +10,8 @@ const BUCKETS = 400;
 const WIDTH = 1000;
 const LOAD_HEIGHT = 110;
 
-/** Neighbours in the list differ in both hue and lightness. */
-export const colour = (index) => `oklch(${[0.66, 0.76, 0.58][index % 3]} 0.125 ${(185 + index * 137.5) % 360})`;
+/** Neighbours in the list differ in both hue and lightness. Red is kept for failures. */
+export const colour = (index) => `oklch(${[0.64, 0.78, 0.54][index % 3]} 0.105 ${70 + ((115 + index * 155) % 250)})`;
 
 const canvas = (height, ...content) =>
   svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, preserveAspectRatio: "none", height }, content);

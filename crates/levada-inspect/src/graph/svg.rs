@@ -113,7 +113,9 @@ fn port(layout: &Layout, route: usize, at_top: bool) -> Point {
 }
 
 fn stroke<'a>(layout: &Layout, at: usize, edge: &'a Edge) -> Stroke<'a> {
-    let route: Vec<_> = layout.routes[at].iter().map(|&spot| &layout.spots[spot]).collect();
+    // A layer with no labels has nothing to go around.
+    let route = layout.routes[at].iter().map(|&spot| &layout.spots[spot]);
+    let route: Vec<_> = route.filter(|spot| spot.layer_height > 0.0).collect();
     let (start, end, last) = (port(layout, at, false), port(layout, at, true), route.len() - 1);
     let upward = edge.from > edge.to;
     // Straight through each layer, and curved between them.

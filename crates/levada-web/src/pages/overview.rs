@@ -4,6 +4,7 @@ use super::Visit;
 use crate::{App, Caller, Json, Path, Result};
 use axum::extract::State;
 use levada_inspect::{fate, text};
+use levada_journal::tasks::TaskFilter;
 use levada_model::plan::Params;
 use levada_model::record::{RunStatus, Tally};
 use serde::Serialize;
@@ -24,6 +25,10 @@ pub struct Overview {
     predicted_seconds: Option<f64>,
     imported: bool,
     server: Option<String>,
+    /// Whether servers see it through. A local run that waits goes on with the next `levada run`.
+    is_submitted: bool,
+    /// Those for people.
+    open_tasks: u64,
     error: Option<String>,
     /// The steps for which there is no worker, in words.
     waits: Vec<String>,
@@ -40,8 +45,6 @@ pub struct Overview {
 #[derive(Serialize, ToSchema)]
 struct StepOverview {
     name: String,
-    /// Whether people answer it.
-    asks: bool,
     /// The number of its activations in each state, and `complete`.
     #[serde(flatten)]
     #[schema(value_type = Object)]
@@ -68,10 +71,14 @@ pub async fn run_overview(
     caller: Caller,
     Path(run): Path<u32>,
 ) -> Result<Json<Overview>> {
-    app.visit(&caller, run, |visit| Ok(overview(visit))).await
+    app.visit(&caller, run, |visit| {
+        let of_run = TaskFilter { run: Some(visit.summary.id), ..TaskFilter::default() };
+        Ok(overview(visit, visit.browser.journal.count_tasks(&of_run)?))
+    })
+    .await
 }
 
-fn overview(visit @ Visit { summary, .. }: &Visit) -> Overview {
+fn overview(visit @ Visit { summary, .. }: &Visit, open_tasks: u64) -> Overview {
     let (plan, progress) = (visit.plan(), &summary.progress);
     let (seconds, forecast) = (fate::seconds_so_far(summary), &progress.forecast);
     let left = forecast.seconds_left.filter(|_| progress.status == RunStatus::Running);
@@ -87,15 +94,13 @@ fn overview(visit @ Visit { summary, .. }: &Visit) -> Overview {
         predicted_seconds: forecast.predicted_seconds,
         imported: summary.import.is_some(),
         server: summary.holder.clone().filter(|name| !name.is_empty()),
+        is_submitted: summary.holder.is_some(),
+        open_tasks,
         error: progress.error.as_deref().map(text::lines),
         waits: progress.waits.clone(),
         params: plan.params.clone(),
         steps: (plan.steps.iter().zip(&progress.tallies))
-            .map(|(step, &tally)| StepOverview {
-                name: step.name.clone(),
-                asks: step.question().and_then(|it| it.form()).is_some(),
-                tally,
-            })
+            .map(|(step, &tally)| StepOverview { name: step.name.clone(), tally })
             .collect(),
         streams: plan.streams.iter().map(|stream| stream.name.clone()).collect(),
         running: (progress.running.iter())

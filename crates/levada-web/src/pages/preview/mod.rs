@@ -126,7 +126,8 @@ pub fn of_file(name: &str, stored: &Stored) -> Result<Preview> {
 
 /// UTF-8 or what a byte order mark says, and failing that Windows-1252.
 fn decode(bytes: &[u8], is_cut: bool) -> Option<String> {
-    let is_broken = str::from_utf8(bytes).is_err_and(|error| !is_cut || error.error_len().is_some());
+    let is_broken =
+        str::from_utf8(bytes).is_err_and(|error| !is_cut || error.error_len().is_some());
     let encoding = if is_broken { encoding_rs::WINDOWS_1252 } else { encoding_rs::UTF_8 };
     let text = encoding.decode(bytes).0;
     let controls = text.chars().filter(|c| c.is_control() && !"\t\n\r\x1b".contains(*c)).count();
