@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from following import grow_and_shrink
 from harness import wait_until
 from testbed import DOUBLES, ONE, UNTIL_GO, Box, Cluster, doubles, said
 
@@ -195,3 +196,11 @@ def test_workers_that_cannot_start_end_the_run_with_the_cause(kubernetes, projec
     project.workflow(ONE, step="{run: date}")
     assert kubernetes.run(code=None).says(*words).code != 0
     kubernetes.assert_nothing_is_left()
+
+
+def test_a_run_grows_and_shrinks_by_its_plan(kubernetes):
+    def live():
+        return [pod for pod in kubernetes.get("pods") if pod["status"]["phase"] == "Running"]
+
+    kubernetes.profile(max_workers=3)
+    grow_and_shrink(kubernetes, live)

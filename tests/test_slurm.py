@@ -1,12 +1,14 @@
 """`levada run --on slurm`, on a real Slurm with three nodes."""
 
 import hashlib
+import json
 import signal
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from following import grow_and_shrink
 from harness import wait_until
 from test_command_checkpoints import WAITS_TO_BE_ASKED
 from test_examples import MOSAIC_SHA256, copy_example
@@ -325,3 +327,19 @@ def test_workers_that_cannot_start_end_the_run_with_the_cause(slurm, project, is
     outcome = slurm.run(code=1).says("no worker joined", "exit status 127", "about to start")
     outcome.says("/no/such/levada: No such file")
     assert slurm.jobs("%N") == ["n1", "n2", "n3"]
+
+
+def test_a_run_grows_and_shrinks_by_its_plan(slurm):
+    grow_and_shrink(slurm, slurm.live)
+    assert slurm.jobs("%C") == ["1", "1", "1"]
+    assert "COMPLETED" in slurm.jobs("%T")[:2]
+
+
+@pytest.mark.parametrize(("cpus", "nodes", "words"), [(64, 1, "larger"), (1, 3, "max_workers = 2")])
+def test_a_plan_that_the_profile_cannot_meet_is_refused(slurm, project, cpus, nodes, words):
+    slurm.profile(max_workers=2)
+    project.workflow(ONE, step="{run: 'true'}")
+    phases = [{"steps": ["only"], "nodes": nodes}]
+    project.write("plan.json", json.dumps({"cpus": cpus, "phases": phases}))
+    slurm.run("--follow", "plan.json", code=2).says(words)
+    assert slurm.jobs() == []

@@ -6,6 +6,7 @@ use crate::node::OwnWorker;
 use anyhow::{Context, Result};
 use levada_engine::fleet::{Assignment, Crew, Fleet, News};
 use levada_model::fleet::Capacity;
+use levada_model::schedule::Schedule;
 use levada_settings::Profile;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ pub struct RunFleet {
     listen: String,
     advertise: Option<String>,
     profile: Option<Profile>,
+    schedule: Option<Schedule>,
     /// This machine's share of the work.
     jobs: u32,
     hub: OnceLock<Arc<Hub>>,
@@ -42,7 +44,11 @@ impl RunFleet {
         let listen = listen.or_else(|| profile.as_ref()?.listen.clone());
         let advertise = advertise.or_else(|| profile.as_ref()?.advertise.clone());
         let (listen, (hub, own_worker)) = (listen.unwrap_or("0.0.0.0".into()), Default::default());
-        Self { home, listen, advertise, profile, jobs, hub, own_worker }
+        Self { home, listen, advertise, profile, schedule: None, jobs, hub, own_worker }
+    }
+
+    pub fn following(self, schedule: Option<Schedule>) -> Self {
+        Self { schedule, ..self }
     }
 
     /// Unless a run came to its end, the workers wait for the next coordinator.
@@ -82,7 +88,12 @@ impl Fleet for RunFleet {
         link::write_private(&self.home.join("join"), &credentials.invitation(addresses))?;
         let hub = self.hub.get_or_init(|| hub);
         if let Some(profile) = &self.profile {
-            hub.supply_from(profile.clone(), credentials.label(), &self.home)?;
+            hub.supply_from(
+                profile.clone(),
+                self.schedule.clone(),
+                credentials.label(),
+                &self.home,
+            )?;
         }
         Fleet::open(&**hub)
     }

@@ -105,6 +105,8 @@ pub enum ToWorker {
     Ask(StepId, Fact),
     /// Nothing more is wanted for this run; with a reason if that is the worker's fault.
     End(Option<String>),
+    /// The plan has fewer nodes now.
+    Leave,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -215,13 +215,15 @@ impl Foresight {
         let lessons = Vec::from_iter(self.steps.iter().map(Watched::lesson));
         let remaining = self.shape(progress).remaining(|step| lessons[step.index()].ratio);
         let (mut loads, mut is_sure) = (vec![Load::default(); lessons.len()], true);
-        for step in self.plan.step_ids().filter(|&step| core.wants(step) && self.executes(step)) {
+        let is_open = |&step: &StepId| {
+            !progress.tallies[step.index()].complete && core.wants(step) && self.executes(step)
+        };
+        for step in self.plan.step_ids().filter(is_open) {
             let (at, backlog) = (step.index(), core.backlog(step));
             let (to_start, each) =
                 (remaining[at].to_start, lessons[at].seconds(backlog.mean_input));
             let is_idle = to_start == 0.0 && progress.tallies[at].running == 0;
-            is_sure &= progress.tallies[at].complete
-                || remaining[at].is_sure && (each.is_some() || is_idle);
+            is_sure &= remaining[at].is_sure && (each.is_some() || is_idle);
             let (each, slots) = (each.unwrap_or(0.0), backlog.slots as f64);
             loads[at] = Load { to_start, each, slots, ..Load::default() };
         }

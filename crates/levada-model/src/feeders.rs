@@ -1,6 +1,6 @@
 //! Which steps a step depends on, seen through inner workflows.
 
-use crate::plan::{Action, Mode, Producer};
+use crate::plan::{Action, Producer};
 use crate::{Plan, StepId, StreamId};
 
 impl Plan {
@@ -12,13 +12,6 @@ impl Plan {
         feeders.sort_unstable();
         feeders.dedup();
         feeders
-    }
-
-    /// Whether a step needs a collection, or one document for all, from this feeder.
-    pub fn awaits_all_of(&self, step: StepId, feeder: StepId) -> bool {
-        let bindings = self[step].bindings.iter();
-        let awaited = bindings.filter(|it| it.mode.is_collection() || it.mode == Mode::With);
-        awaited.flat_map(|it| &it.streams).any(|&stream| self.maker_of(stream) == Some(feeder))
     }
 
     /// Like [`Plan::producer_of`], but for an inner workflow's output the step within it.

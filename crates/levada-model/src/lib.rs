@@ -17,6 +17,7 @@ pub mod paths;
 pub mod plan;
 pub mod question;
 pub mod record;
+pub mod schedule;
 
 pub use activation::{Activation, Arg, Collection, Errand, Report, Task, TaskId};
 pub use compact_str::CompactString;

@@ -17,9 +17,11 @@ mod terms;
 use anyhow::{Result, bail};
 use cluster::Cluster;
 use levada_model::fleet::{Capacity, Demand};
+use levada_model::schedule::Schedule;
 use levada_settings::{Profile, System};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -32,6 +34,7 @@ const WAIT_FOR_EXPLANATION: Duration = Duration::from_secs(3);
 
 pub struct Order {
     pub profile: Profile,
+    pub schedule: Option<Schedule>,
     /// Hexadecimal, and the same for every run in one home.
     pub label: String,
     pub join_file: PathBuf,
@@ -79,15 +82,22 @@ struct State {
     /// The jobs that someone waits to have explained.
     asked: Vec<String>,
     endings: BTreeMap<String, Option<String>>,
+    surplus: Vec<String>,
     hand_over: Option<bool>,
 }
 
 impl Provisioner {
     /// Fails if the system does not answer, or refuses the profile.
     pub fn start(order: Order) -> Result<Self> {
-        let Order { profile, label, join_file, logs, tell } = order;
+        let Order { mut profile, schedule, label, join_file, logs, tell } = order;
+        // Room for a node that is leaving beside each that takes its place.
+        let planned =
+            schedule.as_ref().and_then(|it| NonZeroU32::new((2 * it.most_nodes()).max(10)));
+        profile.max_workers = profile.max_workers.or(planned);
+        let planned_cpus = schedule.as_ref().map(|schedule| schedule.cpus);
         let (site, ending) = (profile.site.clone(), command::Ending::default());
-        let terms = Terms { name: format!("levada-{label:.32}"), profile, join_file, logs };
+        let terms =
+            Terms { name: format!("levada-{label:.32}"), profile, join_file, logs, planned_cpus };
         let cluster: Box<dyn Cluster> = match terms.profile.system {
             Some(System::Slurm) => Box::new(slurm::Slurm::open(terms, ending.clone())?),
             Some(System::Kubernetes) => {
@@ -96,7 +106,8 @@ impl Provisioner {
             None => bail!("the profile names no system"),
         };
         let largest = cluster.limits().largest();
-        let steward = Steward::start(cluster, tell, Instant::now())?;
+        let mut steward = Steward::start(cluster, tell, Instant::now())?;
+        schedule.map(|schedule| steward.follow(schedule, Instant::now())).transpose()?;
         let shared = Arc::new(Shared::default());
         let thread = std::thread::Builder::new().name("provisioner".into()).spawn({
             let shared = shared.clone();
@@ -114,10 +125,12 @@ impl Provisioner {
         self.site.clone()
     }
 
-    pub fn update(&self, situation: Situation) {
+    /// Returns the jobs whose workers should leave.
+    pub fn update(&self, situation: Situation) -> Vec<String> {
         let mut state = self.shared.state.lock();
         state.seen.extend(situation.joined.iter().cloned());
         state.situation = situation;
+        std::mem::take(&mut state.surplus)
     }
 
     /// Why a job ended, unless it ended well or the system does not say within three seconds.
@@ -159,6 +172,7 @@ impl Shared {
             let (situation, seen) = (state.situation.clone(), std::mem::take(&mut state.seen));
             let view = View { situation, seen, asked: state.asked.clone() };
             let endings = MutexGuard::unlocked(&mut state, || steward.tick(&view, Instant::now()));
+            state.surplus = std::mem::take(&mut steward.surplus);
             if !endings.is_empty() {
                 state.endings.extend(endings);
                 self.changed.notify_all();

@@ -15,6 +15,8 @@ pub struct Terms {
     pub name: String,
     pub join_file: PathBuf,
     pub logs: PathBuf,
+    /// The cores of a plan's nodes. The plan says when those leave, idle or not.
+    pub planned_cpus: Option<u32>,
 }
 
 impl Terms {
@@ -35,7 +37,9 @@ impl Terms {
     pub fn worker_options(&self, size: Capacity) -> Vec<String> {
         let mut options = vec![format!("-j{}", size.cpus), format!("--memory={}", size.memory)];
         options.push(format!("--memory-tier={}", (size.memory / 4).min(256 * MIB)));
-        options.extend(["--idle-timeout=60s", "--patience=5m"].map(String::from));
+        let is_planned = self.planned_cpus == Some(size.cpus) && size.gpus == 0;
+        options.extend((!is_planned).then(|| "--idle-timeout=60s".to_owned()));
+        options.push("--patience=5m".to_owned());
         options.extend(self.profile.site.iter().map(|site| format!("--site={site}")));
         options
     }

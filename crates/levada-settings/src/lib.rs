@@ -1,7 +1,9 @@
 //! The settings file: what belongs to a place, where the workflow says what belongs to the work.
 
+mod nodes;
 mod profile;
 
+pub use nodes::NodeType;
 pub use profile::{Profile, System};
 
 use anyhow::{Result, anyhow};
@@ -22,6 +24,7 @@ pub struct Settings {
     pub s3: S3,
     pub server: Server,
     pub profiles: BTreeMap<String, Profile>,
+    pub nodes: BTreeMap<String, NodeType>,
     /// Where these came from.
     #[serde(skip)]
     pub file: Option<PathBuf>,

@@ -132,7 +132,7 @@ fn first_given<const N: usize>(keys: [(&'static str, bool); N]) -> Option<&'stat
     keys.into_iter().find_map(|(key, is_given)| is_given.then_some(key))
 }
 
-fn size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+pub(crate) fn size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
     levada_lang::parse_size(&String::deserialize(from)?).map(Some).map_err(Error::custom)
 }
 

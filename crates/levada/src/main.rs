@@ -16,6 +16,7 @@ mod init;
 mod inspect;
 mod names;
 mod output;
+mod planning;
 mod predict;
 mod prove;
 mod run;
@@ -61,6 +62,7 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Results { run, dir } => asking::results(*run, dir, home)?,
         Command::Run(args) => return run::run(args, home),
         Command::Cwl(args) => return cwl::cwl(args, home),
+        Command::Plan(args) => return planning::plan(args, home),
         Command::Predict(args) => return predict::predict(args, home),
         Command::Check(args) => check::check(args, home)?,
         Command::Prove(args) => prove::prove(args, home)?,

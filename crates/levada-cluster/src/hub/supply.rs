@@ -2,15 +2,23 @@
 
 use super::Hub;
 use super::state::State;
+use crate::wire::ToWorker;
 use anyhow::{Result, anyhow};
 use levada_engine::fleet::News;
+use levada_model::schedule::Schedule;
 use levada_provision::{Notice, Order, Provisioner, Situation};
 use levada_settings::Profile;
 use std::path::Path;
 
 impl Hub {
     /// The home must have its join file.
-    pub fn supply_from(&self, profile: Profile, label: String, home: &Path) -> Result<()> {
+    pub fn supply_from(
+        &self,
+        profile: Profile,
+        schedule: Option<Schedule>,
+        label: String,
+        home: &Path,
+    ) -> Result<()> {
         let (join_file, logs, hub) = (home.join("join"), home.join("jobs"), self.me.clone());
         fs_err::create_dir_all(&logs)?;
         let tell = Box::new(move |notice: Notice| {
@@ -29,7 +37,8 @@ impl Hub {
                 });
             }
         });
-        let provisioner = Provisioner::start(Order { profile, label, join_file, logs, tell })?;
+        let provisioner =
+            Provisioner::start(Order { profile, schedule, label, join_file, logs, tell })?;
         self.provisioner.set(provisioner).map_err(|_| anyhow!("there is a profile already"))
     }
 
@@ -49,7 +58,14 @@ impl Hub {
         }
         situation.joined.sort_unstable();
         situation.joined.dedup();
-        provisioner.update(situation);
+        let surplus = provisioner.update(situation);
+        for crew in crews.values().filter(|_| !surplus.is_empty()) {
+            for session in crew.state.lock().sessions.values().filter(|it| it.takes_work()) {
+                if session.worker.job.as_ref().is_some_and(|job| surplus.contains(job)) {
+                    session.send(ToWorker::Leave);
+                }
+            }
+        }
     }
 
     /// Whether workers for this site are asked for, rather than started by hand.

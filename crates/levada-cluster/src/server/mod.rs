@@ -134,7 +134,7 @@ pub fn serve(home: Home, options: ServerOptions, stop: Arc<AtomicBool>) -> Resul
     let Server { home, hub, options, name, addresses, stop, .. } = &*server;
     if let Some(profile) = &options.profile {
         let label = blake3::hash(format!("{} {name}", server.credentials.label()).as_bytes());
-        hub.supply_from(profile.clone(), label.to_hex()[..12].to_owned(), home.root())?;
+        hub.supply_from(profile.clone(), None, label.to_hex()[..12].to_owned(), home.root())?;
     }
     let own_worker = (options.jobs > 0)
         .then(|| OwnWorker::start(home.root(), options.jobs, options.site.clone()));

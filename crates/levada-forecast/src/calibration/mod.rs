@@ -109,6 +109,24 @@ impl Calibration {
         }
     }
 
+    /// A machine of the same kind and with the same store, but with at least so many cores.
+    pub fn with_cores(&self, cores: u32) -> Self {
+        if cores <= self.cores {
+            return self.clone();
+        }
+        let wider = |curve: &Curve| Curve::proportional(curve.each(self.cores.into()), cores);
+        Self {
+            cores,
+            cache_bytes: (self.cache_bytes / u64::from(self.cores.max(1)))
+                .saturating_mul(cores.into()),
+            cpu: wider(&self.cpu),
+            launch: wider(&self.launch),
+            cached_read: wider(&self.cached_read),
+            cached_write: wider(&self.cached_write),
+            ..self.clone()
+        }
+    }
+
     pub fn is_measured(&self) -> bool {
         self.measured > 0
     }

@@ -1,6 +1,7 @@
 //! How long the work that is left will take, in one pass over the steps.
 
 use levada_model::Plan;
+use levada_model::plan::Mode;
 
 /// What one step has left.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,9 +54,12 @@ pub fn time_left(plan: &Plan, loads: &[Load]) -> f64 {
         let load = &loads[step.index()];
         let work = load.busy_seconds() / load.slots.max(1.0);
         let mut course = Course::default();
-        for feeder in plan.feeders(step) {
+        let read = plan[step].bindings.iter().flat_map(|binding| {
+            let is_barrier = binding.mode.is_collection() || binding.mode == Mode::With;
+            binding.streams.iter().filter_map(move |&it| Some((plan.maker_of(it)?, is_barrier)))
+        });
+        for (feeder, is_barrier) in read.chain(plan[step].caller.map(|caller| (caller, false))) {
             let fed = courses[feeder.index()];
-            let is_barrier = plan.awaits_all_of(step, feeder);
             course.opens = course.opens.max(if is_barrier { fed.ends } else { fed.opens });
             course.work = course.work.max(if is_barrier { 0.0 } else { fed.work });
             course.ends = course.ends.max(fed.ends + load.each * load.to_start.min(1.0));

@@ -90,7 +90,8 @@ impl Workload {
         }
     }
 
-    fn draws(&self, slots: f64) -> Vec<Draw> {
+    /// The quickest first, by a rough makespan.
+    pub(super) fn ranked_draws(&self, slots: f64) -> Vec<Draw> {
         let mut random = fastrand::Rng::with_seed(1);
         let mut draw = |seed| {
             let common = IN_COMMON.sqrt() * normal(&mut random);
@@ -106,12 +107,17 @@ impl Workload {
         };
         let mut draws: Vec<_> = (0..DRAWS as u64).map(&mut draw).collect();
         draws.sort_by(|a, b| a.0.total_cmp(&b.0));
+        draws.into_iter().map(|(_, draw)| draw).collect()
+    }
+
+    fn draws(&self, slots: f64) -> Vec<Draw> {
+        let draws = self.ranked_draws(slots);
         let ranks = match (JOBS_AFFORDED / self.graph.jobs.len().max(1)).min(MOST_REPLAYS) {
             ..LEAST_REPLAYS => vec![DRAWS / 20, DRAWS - 1 - DRAWS / 20],
             count => (0..count).map(|at| (2 * at + 1) * DRAWS / (2 * count)).collect(),
         };
         let chosen = draws.into_iter().enumerate().filter(|(rank, _)| ranks.contains(rank));
-        chosen.map(|(_, (_, draw))| draw).collect()
+        chosen.map(|(_, draw)| draw).collect()
     }
 
     fn baseline_seconds(&self, cluster: &Cluster) -> f64 {

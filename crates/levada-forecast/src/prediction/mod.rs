@@ -11,6 +11,7 @@ mod forecast;
 mod graph;
 mod models;
 mod overhead;
+mod phasing;
 mod ranges;
 mod replay;
 mod sampling;

@@ -43,6 +43,7 @@ pub struct StepLoad {
     pub outlook: Outlook,
     pub activations: u64,
     pub cpus: u32,
+    pub gpus: u32,
     /// The step's own `memory`.
     pub stated_memory: Option<u64>,
     pub basis: Option<Basis>,
@@ -179,6 +180,7 @@ impl StepLoad {
             outlook,
             activations: activations as u64,
             cpus: step.settings.cpus.max(1),
+            gpus: step.settings.gpus,
             stated_memory: step.settings.memory,
             is_kept: step.settings.keep == Keep::All,
             ..Self::default()

@@ -2,7 +2,7 @@
 
 use super::{SECOND, STRIKES, Steward};
 use crate::book::Job;
-use crate::cluster::{Rebuff, Tag};
+use crate::cluster::{Phase, Rebuff, Tag};
 use crate::policy::{self, Standing};
 use crate::{Notice, Situation, terms};
 use levada_model::fleet::Capacity;
@@ -17,10 +17,19 @@ impl Steward {
     pub(super) fn adjust(&mut self, situation: &Situation, now: Instant) {
         let wants = self.pace.wants(&situation.demands, self.limits.site.as_deref(), now);
         let workers = Vec::from_iter(self.book.jobs.iter().map(|job| job.worker(now)));
-        let decision = policy::decide(&wants, &workers, &self.limits);
+        let (decision, surplus) = match &mut self.following {
+            None => (policy::decide(&wants, &workers, &self.limits), Vec::new()),
+            Some(following) => {
+                let course =
+                    following.steer(&situation.demands, &wants, &workers, &self.limits, now);
+                course.news.into_iter().for_each(|news| (self.tell)(Notice::Note(news)));
+                (course.decision, course.surplus)
+            }
+        };
         for (at, job) in self.book.jobs.iter_mut().enumerate() {
             job.spare_since = decision.spare.contains(&at).then(|| job.spare_since.unwrap_or(now));
         }
+        self.shed(&surplus);
         self.withdraw_spares(now);
 
         self.short_since = decision.ask.first().map(|_| self.short_since.unwrap_or(now));
@@ -28,7 +37,11 @@ impl Steward {
         let any =
             |standings: &[Standing]| workers.iter().any(|it| standings.contains(&it.standing));
         // Workers that are there often clear a new queue before another could start.
-        let wait = if any(&[Standing::Joined]) { SECOND } else { FIRST_WAIT };
+        let wait = match self.following {
+            Some(_) => Duration::ZERO,
+            None if any(&[Standing::Joined]) => SECOND,
+            None => FIRST_WAIT,
+        };
         // After a failure, one job at a time finds out whether workers can start.
         let is_probing = self.failures > 0
             && self.book.jobs.iter().any(|job| job.round == Some(self.failures) && !job.has_joined);
@@ -71,6 +84,21 @@ impl Steward {
         self.rebuffs += 1;
         self.pause(self.rebuffs.min(7), now);
         self.book.jobs.push(Job::new(None, tag, round, now));
+    }
+
+    /// A worker that has joined leaves by itself, once it has handed over what it holds.
+    fn shed(&mut self, surplus: &[usize]) {
+        let ids = |has_joined| {
+            let jobs = surplus.iter().map(|&at| &self.book.jobs[at]);
+            let jobs = jobs.filter(|job| job.is_joined == has_joined);
+            // One that runs may be joining just now, and is sent away when it has.
+            let jobs = jobs.filter(|job| job.is_joined || matches!(job.phase, Phase::Waiting(_)));
+            Vec::from_iter(jobs.filter_map(|job| job.id.clone()))
+        };
+        let waiting = ids(false);
+        self.surplus = ids(true);
+        self.book.jobs.retain(|job| job.id.as_ref().is_none_or(|id| !waiting.contains(id)));
+        self.cancel(&waiting, true);
     }
 
     fn withdraw_spares(&mut self, now: Instant) {

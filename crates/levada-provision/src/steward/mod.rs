@@ -1,6 +1,7 @@
 //! Keeps the jobs in step with the demand. It has no clock or thread of its own.
 
 mod asking;
+mod following;
 #[cfg(test)]
 mod tests;
 mod watching;
@@ -11,6 +12,8 @@ use crate::pace::Pace;
 use crate::policy::Limits;
 use crate::{Notice, Situation};
 use anyhow::{Context, Result};
+use following::Following;
+use levada_model::schedule::Schedule;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -35,6 +38,9 @@ pub struct Steward {
     tell: Box<dyn Fn(Notice) + Send + Sync>,
     limits: Limits,
     pace: Pace,
+    following: Option<Following>,
+    /// The jobs whose workers a plan has no more use for.
+    pub surplus: Vec<String>,
     book: Book,
     endings: Vec<Ending>,
     has_given_up: bool,
@@ -72,6 +78,8 @@ impl Steward {
             cluster,
             tell,
             pace: Pace::default(),
+            following: None,
+            surplus: Vec::new(),
             book: Book::default(),
             endings: Vec::new(),
             has_given_up: false,
@@ -91,6 +99,11 @@ impl Steward {
         steward.read(listing, &[], now);
         steward.adopted.extend(steward.book.jobs.iter().filter_map(|job| job.id.clone()));
         Ok(steward)
+    }
+
+    pub fn follow(&mut self, schedule: Schedule, now: Instant) -> Result<()> {
+        self.following = Some(Following::new(schedule, &self.limits, now)?);
+        Ok(())
     }
 
     pub fn tick(&mut self, view: &View, now: Instant) -> Vec<Ending> {

@@ -79,6 +79,33 @@ struct Scene {
     now: Instant,
 }
 
+#[test]
+fn a_plan_sets_the_number_of_jobs_in_each_phase() {
+    let phase = |(step, nodes): (&str, u32)| levada_model::schedule::Phase {
+        steps: vec![step.into()],
+        nodes,
+        seconds: None,
+    };
+    let phases = [("a", 3), ("b", 1), ("c", 2)].map(phase).into();
+    let mut scene = Scene::new(Arc::default(), 1);
+    let schedule = Schedule { cpus: 2, memory: None, boot_seconds: 0.0, phases };
+    scene.steward.follow(schedule, scene.now).unwrap();
+    scene.pass(5);
+    assert_eq!(scene.jobs(), (3, 3));
+
+    scene.world.lock().jobs[..2].iter_mut().for_each(|job| job.phase = Phase::Running);
+    scene.view.situation.joined = vec!["0".into(), "1".into()];
+    scene.view.situation.demands[0].step = "b".into();
+    scene.pass(5);
+    assert_eq!((scene.jobs(), &scene.steward.surplus[..]), ((3, 2), &["1".to_owned()][..]));
+
+    scene.view.situation.joined.pop();
+    scene.world.lock().jobs[1].phase = Phase::Ended(End::default());
+    scene.view.situation.demands[0].step = "c".into();
+    scene.pass(5);
+    assert_eq!((scene.jobs(), scene.fatal()), ((4, 2), None));
+}
+
 impl Scene {
     /// With so many activations of an hour each.
     fn new(world: Arc<Mutex<World>>, queued: u64) -> Self {

@@ -7,6 +7,7 @@ mod cwl;
 mod exchange;
 mod history;
 mod home;
+mod planning;
 mod predict;
 mod prove;
 mod registry;
@@ -20,6 +21,7 @@ pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
 pub use history::{HistoryArgs, SetArgs};
 pub use home::{HomeArg, Served};
+pub use planning::PlanArgs;
 pub use predict::{PredictArgs, WorkloadArgs};
 pub use prove::ProveArgs;
 pub use registry::{PublishArgs, RunsArgs, StartArgs, WorkflowsArgs};
@@ -56,6 +58,8 @@ pub enum Command {
     Prove(ProveArgs),
     /// Say how long a run will take, from earlier runs or a sample
     Predict(PredictArgs),
+    /// Find the number of nodes for each phase that meets a deadline or a budget
+    Plan(PlanArgs),
     /// Draw a workflow
     Graph(GraphArgs),
     /// Start a small project that runs at once
@@ -152,6 +156,7 @@ impl Command {
             Self::Run(RunArgs { format, .. })
             | Self::Check(CheckArgs { format, .. })
             | Self::Prove(ProveArgs { format, .. })
+            | Self::Plan(PlanArgs { format, .. })
             | Self::Predict(PredictArgs { format, .. })
             | Self::Status { format, .. }
             | Self::Runs(RunsArgs { format, .. })
@@ -255,6 +260,9 @@ pub struct RunArgs {
     /// Ask a cluster for workers: slurm, kubernetes, or a profile of the settings
     #[arg(long, value_name = "PROFILE")]
     pub on: Option<String>,
+    /// Grow and shrink by phase, as in this file from `levada plan --save`
+    #[arg(long, value_name = "FILE", requires = "on", value_hint = ValueHint::FilePath)]
+    pub follow: Option<PathBuf>,
     /// Let workers join at this HOST or HOST:PORT; 0.0.0.0 is every address
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<String>,

@@ -12,11 +12,11 @@ use levada_forecast::calibration::{Calibration, Curve};
 use probes::Probes;
 use std::path::PathBuf;
 
-const USUAL_BYTES: u64 = 128 << 20;
+const USUAL_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct CalibrateArgs {
-    /// How much to write and read with each number of clients [default: 128MiB]
+    /// How much to write and read in each round [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
     size: Option<u64>,
     /// How many machines the store can serve as fast as this one, as a parallel file system can

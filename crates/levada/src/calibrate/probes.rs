@@ -70,7 +70,7 @@ impl Probes<'_> {
             cpu: repeated(clients, compute)?.max(repeated(clients, compute)?),
             launch: repeated(clients, launch)?,
             metadata: repeated(clients, || self.tiny_file())?,
-            transfers: self.transfers(clients)?,
+            transfers: self.usual_transfers(clients)?,
         })
     }
 
@@ -94,6 +94,22 @@ impl Probes<'_> {
             fs_err::read(draft.path())?;
         }
         Ok(4.0)
+    }
+
+    /// The median of three rounds, for each rate.
+    fn usual_transfers(&self, clients: u32) -> Result<Transfers> {
+        let rounds = [self.transfers(clients)?, self.transfers(clients)?, self.transfers(clients)?];
+        let median = |rate: fn(&Transfers) -> f64| {
+            let mut rates = rounds.each_ref().map(rate);
+            rates.sort_by(f64::total_cmp);
+            rates[1]
+        };
+        Ok(Transfers {
+            cached_write: median(|it| it.cached_write),
+            write: median(|it| it.write),
+            cached_read: median(|it| it.cached_read),
+            cold_read: median(|it| it.cold_read),
+        })
     }
 
     fn transfers(&self, clients: u32) -> Result<Transfers> {

@@ -10,6 +10,7 @@ mod watch;
 use crate::args::{HomeArg, RunArgs, StepChoices, WorkflowArgs};
 use crate::failure::Pointer;
 use crate::inspect::why;
+use crate::planning::follow::read_schedule;
 use crate::{cluster, exit, names, output, workflow};
 use anyhow::Result;
 use levada_cluster::RunFleet;
@@ -23,7 +24,7 @@ use std::sync::atomic::AtomicBool;
 pub fn run(args: &RunArgs, home: &HomeArg) -> Result<u8> {
     let signals = signals::watch()?;
     let (plan, own_home) = (plan(&args.workflow, &args.steps)?, home.locate()?);
-    let fleet = fleet(args, home)?;
+    let fleet = fleet(args, home, &plan)?;
     let mut options = Options {
         jobs: cluster::own_cores(args.jobs.filter(|&jobs| jobs > 0), false),
         until: names::steps(&plan, &args.steps.until)?,
@@ -110,7 +111,7 @@ fn repeatable_options(workflow: &WorkflowArgs, steps: &StepChoices) -> Result<Ve
 }
 
 /// A dry run opens no port and asks for no worker.
-fn fleet(args: &RunArgs, home: &HomeArg) -> Result<Option<Arc<RunFleet>>> {
+fn fleet(args: &RunArgs, home: &HomeArg, plan: &Plan) -> Result<Option<Arc<RunFleet>>> {
     if args.on.is_none() && args.listen.is_none() {
         anyhow::ensure!(
             args.advertise.is_none(),
@@ -123,5 +124,6 @@ fn fleet(args: &RunArgs, home: &HomeArg) -> Result<Option<Arc<RunFleet>>> {
     let (root, jobs) =
         (std::path::absolute(home.root())?, cluster::own_cores(args.jobs, profile.is_some()));
     let fleet = RunFleet::new(root, args.listen.clone(), args.advertise.clone(), profile, jobs);
-    Ok((!args.dry_run).then(|| Arc::new(fleet)))
+    let schedule = args.follow.as_deref().map(|file| read_schedule(file, plan)).transpose()?;
+    Ok((!args.dry_run).then(|| Arc::new(fleet.following(schedule))))
 }

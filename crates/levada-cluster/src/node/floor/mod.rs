@@ -139,6 +139,7 @@ impl Floor {
                     |it: &&mut Shift| it.posting.run == posting.run || it.posting.epoch == 0;
                 self.shifts.values_mut().filter(is_of_run).for_each(|shift| shift.dismiss(depot));
             }
+            ToWorker::Leave => self.drain("the run's plan has fewer nodes now"),
             ToWorker::Order(_) | ToWorker::Send { .. } | ToWorker::Periods(_) => {}
         }
     }

@@ -1,5 +1,6 @@
 //! One run of a workload through the real core, on a virtual clock.
 
+mod leasing;
 mod nodes;
 mod readiness;
 pub(super) mod surrogate;
@@ -9,9 +10,11 @@ pub use readiness::Followers;
 
 use super::workload::Workload;
 use crate::calibration::{Clients, Io};
+use leasing::Leasing;
 use levada_core::{Core, Effect, Event, Machines, NoPast};
 use levada_model::fleet::{Offer, WorkerId};
 use levada_model::record::{Attempt, Output};
+use levada_model::schedule::Schedule;
 use levada_model::{InputId, Report, Task};
 use nodes::Node;
 use readiness::Readiness;
@@ -59,6 +62,8 @@ pub struct Replayed {
     pub storing_seconds: f64,
     /// One for each job.
     pub spent: Vec<Spent>,
+    /// Under a schedule, the seconds from asking for each node until it left.
+    pub leases: Vec<f64>,
 }
 
 pub struct Replay<'a> {
@@ -70,6 +75,7 @@ pub struct Replay<'a> {
     core: Core,
     now: Duration,
     nodes: Vec<Node>,
+    leasing: Option<Leasing>,
     running: u32,
     /// By when they arrive.
     reports: BTreeMap<(Duration, u64), Report>,
@@ -88,11 +94,23 @@ impl<'a> Replay<'a> {
         followers: &'a Followers,
         draw: &'a Draw,
     ) -> Replayed {
+        Self::follow(workload, cluster, followers, draw, None)
+    }
+
+    /// A schedule takes the place of the cluster's number of nodes.
+    pub fn follow(
+        workload: &'a Workload,
+        cluster: &'a Cluster,
+        followers: &'a Followers,
+        draw: &'a Draw,
+        schedule: Option<&Schedule>,
+    ) -> Replayed {
         let capacity = cluster.capacity();
         let (machines, count) = match cluster.is_local {
             true => (Machines::Local(capacity), 1),
             false => (Machines::Fleet { largest: Some(capacity) }, cluster.nodes),
         };
+        let count = if schedule.is_some() { 0 } else { count };
         let (readiness, ready) = followers.start();
         let mut replay = Self {
             workload,
@@ -103,6 +121,7 @@ impl<'a> Replay<'a> {
             core: Core::new(surrogate::setup(workload, machines)),
             now: Duration::ZERO,
             nodes: (0..count).map(|_| Node::new(cluster, &workload.graph)).collect(),
+            leasing: schedule.map(Leasing::new),
             running: 0,
             reports: BTreeMap::new(),
             readiness,
@@ -121,7 +140,7 @@ impl<'a> Replay<'a> {
 
     /// Goes on to the next happening, if there is one.
     fn proceed(&mut self) -> bool {
-        while self.core.advance(&mut NoPast) {}
+        while self.core.advance(&mut NoPast) || self.staff() {}
         let started = self.core.effects().filter_map(|effect| match effect {
             Effect::Start(task) => Some(task),
             _ => None,
@@ -132,8 +151,11 @@ impl<'a> Replay<'a> {
             self.nodes[task.worker.0 as usize].waiting.push_back(task);
         }
         self.start_waiting(&nodes);
+        self.release_idle();
+        let next_node = self.leasing.as_ref().and_then(|it| it.next_alarm(self.now));
+        let alarm = next_node.into_iter().chain(self.core.next_alarm());
         let next_report = self.reports.keys().next().map(|&(time, _)| time);
-        let Some(next) = next_report.into_iter().chain(self.core.next_alarm()).min() else {
+        let Some(next) = next_report.into_iter().chain(alarm).min() else {
             return false;
         };
         self.now = self.now.max(next);
@@ -261,7 +283,8 @@ impl<'a> Replay<'a> {
         let storing_seconds = (self.synced_at - working).max(0.0)
             + self.cluster.calibration.io_time(delivery, Clients::ALONE).total();
         let seconds = overhead.fixed + working + storing_seconds;
-        Replayed { seconds, storing_seconds, spent: self.spent }
+        let leases = self.leasing.map(|it| it.lengths(seconds)).unwrap_or_default();
+        Replayed { seconds, storing_seconds, spent: self.spent, leases }
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub(super) fn capacity(&self) -> Capacity {
+    pub fn capacity(&self) -> Capacity {
         Capacity { cpus: self.cores, memory: self.memory, gpus: 0 }
     }
 }
