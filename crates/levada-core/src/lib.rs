@@ -345,6 +345,11 @@ impl Core {
         if self.stopped { Vec::new() } else { self.scheduler.demands(&self.plan) }
     }
 
+    /// [`Event::Prioritised`] for a plan that stands in for `real`, and lacks its links.
+    pub fn prioritise_as(&mut self, real: &Plan, priorities: &[Priority]) {
+        self.scheduler.prioritise(real, priorities);
+    }
+
     pub fn backlog(&self, step: StepId) -> Backlog {
         self.scheduler.backlog(step)
     }

@@ -17,6 +17,8 @@ use std::time::Duration;
 const BATCH_TIME: Duration = Duration::from_millis(20);
 /// What a batch should take in, and also what it should yield: all of that is in flight at once.
 pub const BATCH_BYTES: u64 = 4 << 20;
+/// In a longer queue, making room for a job would cost more than the order gains.
+const MOST_SORTED: usize = 1024;
 pub const BATCH_ACTIVATIONS: usize = 1024;
 
 /// An activation that has to be executed.
@@ -212,7 +214,7 @@ impl Queue {
     /// Says whether the job is the first of its lane.
     pub fn push(&mut self, lane: Lane, job: Job, end: End) -> bool {
         self.len += 1;
-        let is_sorted = self.largest_first && lane == Lane::Any;
+        let is_sorted = self.largest_first && lane == Lane::Any && self.len <= MOST_SORTED;
         self.change(lane, |jobs| {
             let place = match end {
                 End::Front => 0,

@@ -19,6 +19,7 @@ pub struct Workload {
     pub steps: Vec<StepLoad>,
     pub caution: Caution,
     pub overhead: Overhead,
+    pub(super) plan: Plan,
     pub(super) graph: Graph,
     /// One for each job.
     pub(super) costs: Vec<Cost>,
@@ -85,7 +86,8 @@ impl Workload {
         let costs = vec![Cost::default(); graph.jobs.len()];
         let Models { caution, overhead, .. } = *models;
         let name = plan.name.clone();
-        let mut workload = Self { name, steps: Vec::new(), caution, overhead, graph, costs };
+        let mut workload =
+            Self { name, steps: Vec::new(), plan: plan.clone(), caution, overhead, graph, costs };
         for (((step, mut outlook), model), jobs) in
             plan.steps.iter().zip(outlooks).zip(&models.steps).zip(jobs)
         {

@@ -10,6 +10,7 @@ pub use readiness::Followers;
 
 use super::workload::Workload;
 use crate::calibration::{Clients, Io};
+use crate::live::longest_path_first;
 use leasing::Leasing;
 use levada_core::{Core, Effect, Event, Machines, NoPast};
 use levada_model::fleet::{Offer, WorkerId};
@@ -133,9 +134,23 @@ impl<'a> Replay<'a> {
             let offer = Offer { machine: node.to_string(), capacity, ..Offer::default() };
             replay.core.handle(Event::Joined(WorkerId(node), offer));
         }
+        replay.prioritise();
         replay.release(ready);
         while replay.proceed() {}
         replay.conclude()
+    }
+
+    /// As a run does that has the same history.
+    fn prioritise(&mut self) {
+        let Workload { plan, steps, .. } = self.workload;
+        // Where time does not grow with size, the order of sizes makes no difference.
+        let times = steps.iter().map(|it| (it.seconds / it.activations.max(1) as f64, true));
+        let priorities = longest_path_first(plan, &Vec::from_iter(times));
+        if let Some(priorities) =
+            priorities.filter(|_| !self.cluster.is_local || self.cluster.cores > 1)
+        {
+            self.core.prioritise_as(plan, &priorities);
+        }
     }
 
     /// Goes on to the next happening, if there is one.
