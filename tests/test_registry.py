@@ -44,12 +44,12 @@ def test_each_version_keeps_its_code_and_each_run_its_results(project, servers, 
     project.write("mine/b.txt", "bye")
 
     servers.ask("a", "start", "greet@1", "-p", "who=ann", "--wait").says("levada results 1")
-    servers.ask("a", "start", "greet", "-p", "who=bo", "--wait")
+    servers.ask("a", "start", "greet", "-p", "who=bo", "-p", "times=9", "--wait")
     servers.ask("a", "start", "greet@2", "-p", "who=cy", "-i", "words=mine/*.txt", "--wait")
     servers.ask("a", "gc")
     assert [results_of(servers, run) for run in (1, 2, 3)] == [
         {"said/a.txt": "v1 hello ann"},
-        {"said/a.txt": "v2 hello bo"},
+        {"said/a.txt": "v2 hello bo" * 9},
         {"said/b.txt": "v2 bye cy"},
     ]
     assert not (project.root / "results").exists()

@@ -17,12 +17,15 @@ use std::time::SystemTime;
 const IDLE_JOURNALS: usize = 4;
 const KEPT_EDITIONS: usize = 64;
 
+/// By name and version.
+type Editions = BTreeMap<(String, u32), Arc<Edition>>;
+
 /// A client's mistake is a [`Refused`].
 #[derive(Clone)]
 pub struct Desk {
     home: Home,
     idle: Arc<Mutex<Vec<Journal>>>,
-    editions: Arc<Mutex<BTreeMap<(String, u32), Arc<Edition>>>>,
+    editions: Arc<Mutex<Editions>>,
 }
 
 impl Desk {

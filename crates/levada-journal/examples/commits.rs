@@ -76,7 +76,7 @@ fn write(mut journal: Journal, lease: Lease, size: usize, until: Instant) -> Res
         journal.commit(run, &group, &progress())?;
         commits += 1;
     }
-    journal.close(lease)?;
+    journal.close(lease, None)?;
     Ok(commits)
 }
 

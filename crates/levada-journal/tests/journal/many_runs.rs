@@ -53,8 +53,12 @@ fn pages_have_every_run_once(location: &Location) {
     }
     let ids = |query| Vec::from_iter(journal.runs_back(query).map(|run| run.unwrap().id.0));
     assert_eq!(ids(RunQuery::default()), Vec::from_iter((1..=300).rev()));
-    let some =
-        RunQuery { before: Some(RunId(290)), workflow: Some("w"), limit: 270, imports: true };
+    let some = RunQuery {
+        before: Some(RunId(290)),
+        workflow: Some("w"),
+        limit: 270,
+        ..RunQuery::default()
+    };
     assert_eq!(ids(some), Vec::from_iter((20..290).rev()));
     assert!(ids(RunQuery { workflow: Some("other"), ..some }).is_empty());
 }

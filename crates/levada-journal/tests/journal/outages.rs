@@ -30,7 +30,7 @@ fn a_write_whose_answer_is_lost_is_made_once() {
     unanswered(&relay, || journal.commit(run, &group, &progress(1))).unwrap();
     assert_has_groups(&journal, run, 1);
     assert_eq!(client(&url).query("SELECT 1 FROM stamps", &[]).unwrap().len(), 1);
-    unanswered(&relay, || journal.close(lease)).unwrap();
+    unanswered(&relay, || journal.close(lease, None)).unwrap();
     assert_eq!(journal.submissions().unwrap(), []);
 }
 
