@@ -286,6 +286,7 @@ def test_bad_questions_and_strangers_are_refused(project, site):
 
     ann = site.add_user("ann", "pathologist")
     site.fetch("workers", 403, ann)
+    site.fetch("history", 403, ann)
     endpoints = "overview graph timeline activations activation documents lineage preview picture"
     for endpoint in [*endpoints.split(), "content"]:
         refusal = site.get(f"runs/1/{endpoint}", 404, ann, stream="total", step="total")

@@ -4,6 +4,7 @@ import { get, link, watch } from "./api.js";
 import { fill, h } from "./dom.js";
 import { short } from "./format.js";
 import { graphPage } from "./graph.js";
+import { historyPage } from "./history.js";
 import { inboxPage } from "./inbox.js";
 import { activationPage, documentPage } from "./lineage.js";
 import { activationsPage, documentsPage, failuresPage } from "./lists.js";
@@ -17,6 +18,7 @@ const PAGES = new Map(Object.entries({
   runs: runsPage,
   inbox: inboxPage,
   workers: workersPage,
+  history: historyPage,
   account: accountPage,
   "runs/graph": graphPage,
   "runs/timeline": timelinePage,
@@ -36,7 +38,8 @@ function showBar(user, section) {
   const item = (name, ...label) => h("a", { href: link([name]), "aria-current": name === section && "page" }, label);
   fill(bar,
     h("a.brand", { href: "#/" }, h("img", { src: "assets/logo.svg", alt: "", width: 26, height: 26 }), "Levada"),
-    item("runs", "Runs"), item("inbox", "Inbox", waiting), user.may.includes("read") && item("workers", "Workers"),
+    item("runs", "Runs"), item("inbox", "Inbox", waiting),
+    user.may.includes("read") && [item("workers", "Workers"), item("history", "History")],
     h("span.grow"), h("span.lost", "The server does not answer"),
     item("account", user.name), h("button.plain", { onclick: signOut }, "Sign out"));
 }

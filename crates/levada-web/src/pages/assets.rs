@@ -18,6 +18,7 @@ const FILES: &[(&str, &str)] = embedded![
     "form.js",
     "format.js",
     "graph.js",
+    "history.js",
     "inbox.js",
     "index.html",
     "lineage.js",

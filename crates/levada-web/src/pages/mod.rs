@@ -5,6 +5,7 @@ mod assets;
 mod bytes;
 mod documents;
 mod graph;
+mod history;
 mod overview;
 mod preview;
 mod shapes;
@@ -39,6 +40,7 @@ pub fn endpoints() -> OpenApiRouter<App> {
         .routes(routes!(bytes::document_preview))
         .routes(routes!(bytes::document_picture))
         .routes(routes!(bytes::document_content))
+        .routes(routes!(history::list_history))
         .routes(routes!(workers::list_workers))
 }
 
