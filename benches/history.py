@@ -37,7 +37,7 @@ class Total:
         return self.sum
 """
 # Each phase's share of the time, and the mean life of a worker in it.
-PHASES = [(0.2, 1.5), (0.55, 15.0), (0.25, 1.5)]
+PHASES = [(0.2, 2.5), (0.45, float("inf")), (0.35, 2.5)]
 
 
 def real_faults(trace: Path) -> list[Fault]:
@@ -118,7 +118,7 @@ class Cluster:
 
 
 def follow(args: argparse.Namespace, folder: Path) -> None:
-    count, chance = int(args.seconds * 85), random.Random(1)
+    count, chance = int(args.seconds * 75), random.Random(1)
     (folder / "levada.yaml").write_text(FOLLOWED)
     (folder / "total.py").write_text(TOTAL)
     (folder / "numbers.txt").write_text("".join(f"{n}\n" for n in range(1, count + 1)))
@@ -150,7 +150,7 @@ def figures(why: dict[str, Any]) -> str:
     if not (period := why.get("period")):
         return ""
     cost, seconds = (period["checkpoint"] or 0) * 1000, period["seconds"]
-    return f"{period['mtbf']:7.1f} {cost:8.1f} {seconds:9.2f}  {'#' * min(40, round(seconds * 20))}"
+    return f"{period['mtbf']:7.1f} {cost:8.1f} {seconds:9.2f}  {'#' * min(40, round(seconds * 10))}"
 
 
 def cpu_seconds(process: int, thread_name: str | None = None) -> float:
@@ -191,7 +191,7 @@ def main() -> None:
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
-    parser.add_argument("--seconds", type=float, default=90, help="for `follow` and `overhead`")
+    parser.add_argument("--seconds", type=float, default=100, help="for `follow` and `overhead`")
     args = parser.parse_args()
     args.levada, args.shared = args.levada.resolve(), args.shared.resolve()
     with tempfile.TemporaryDirectory() as folder:

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import random
 import sqlite3
 from contextlib import closing
 
@@ -196,4 +197,17 @@ def test_under_real_faults_adapting_nearly_matches_hindsight(project, shared):
     cases = project.levada("import", log, *options, timeout=300).json[0]["waste"]
     assert len(cases) == 6 and not project.home.exists()
     for case in cases:
-        assert case["adaptive"] <= 1.05 * case["best"] and case["best"] < min(case["fixed"].values())
+        assert case["adaptive"] <= 1.05 * case["best"] and case["best"] < min(
+            case["fixed"].values()
+        )
+
+
+@pytest.mark.parametrize("rates", [(1, 10), (10, 1)])
+def test_when_the_rate_shifts_adapting_beats_any_one_period(project, rates):
+    chance, half = random.Random(2), 170 * 86400
+    starts = [(at + chance.random()) * half for at in (0, 1) for _ in range(50 * rates[at])]
+    rows = (f"{chance.randrange(400)},{start}\n" for start in starts)
+    project.write("log.csv", "node,start\n" + "".join(rows))
+    options = ["--machines", 400, "--replay", 64, "--cost", "60s", "--json"]
+    [case] = project.levada("import", "log.csv", *options).json[0]["waste"]
+    assert case["adaptive"] <= 0.96 * case["best"]

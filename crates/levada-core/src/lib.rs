@@ -335,9 +335,9 @@ impl Core {
         self.scheduler.is_idle() && (self.stopped || !awaits)
     }
 
-    /// Its documents are results, or cannot be repeated.
+    /// Its documents are results, cannot be repeated, or are shown to someone.
     pub fn must_keep(&self, step: StepId) -> bool {
-        self.wiring.steps[step.index()].needs_bytes
+        self.wiring.steps[step.index()].must_be_kept()
     }
 
     /// The work that wants workers now.

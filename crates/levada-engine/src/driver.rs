@@ -132,8 +132,8 @@ impl Driver<'_> {
         let mut indexes = Indexes::default();
         let mut last_tick = Instant::now();
         let mut uncalled = self.hands.crew().cloned();
-        self.supervisor.steer(&mut self.core, &self.hands, self.observer);
         loop {
+            self.supervisor.steer(&mut self.core, &self.hands, self.observer);
             self.heed_interruption();
             self.core.handle(Event::Time(self.started.elapsed()));
             let has_more = self.advance(&mut indexes);
@@ -370,7 +370,7 @@ impl Driver<'_> {
     }
 
     fn tick(&mut self) {
-        self.supervisor.steer(&mut self.core, &self.hands, self.observer);
+        self.supervisor.tick();
         let before = (
             std::mem::take(&mut self.progress.tallies),
             std::mem::take(&mut self.progress.running),

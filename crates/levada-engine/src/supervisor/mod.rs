@@ -150,13 +150,17 @@ impl Supervisor {
     }
 
     /// Called about ten times a second.
-    pub fn steer(&mut self, core: &mut Core, hands: &Hands, observer: &mut dyn Observer) {
+    pub fn tick(&mut self) {
         if self.began.elapsed() >= SHORT_RUN {
             self.start();
         }
         if self.thread.is_some() && std::mem::take(&mut self.has_worked) {
             let _ = self.notes.send(Note::Work(self.work.clone()));
         }
+    }
+
+    /// Called before any task starts, so that a choice holds once the journal shows it.
+    pub fn steer(&self, core: &mut Core, hands: &Hands, observer: &mut dyn Observer) {
         for order in self.orders.try_iter() {
             match order {
                 Order::Period(step, seconds) => {

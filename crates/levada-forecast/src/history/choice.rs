@@ -124,7 +124,7 @@ pub struct KeepChoice {
     pub keep: Keep,
     /// Who chose `keep`.
     pub by: Chooser,
-    /// They are results, or cannot be repeated.
+    /// They are results, cannot be repeated, or are shown to someone.
     pub must_be_stored: bool,
     /// `None` until the step has been measured.
     pub stakes: Option<Stakes>,

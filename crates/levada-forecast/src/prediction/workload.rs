@@ -184,7 +184,7 @@ impl StepLoad {
             cpus: step.settings.cpus.max(1),
             gpus: step.settings.gpus,
             stated_memory: step.settings.memory,
-            is_kept: step.settings.keep == Keep::All,
+            is_kept: step.settings.keep != Keep::Needed,
             ..Self::default()
         }
     }

@@ -74,7 +74,7 @@ fn keep(choice: &KeepChoice) -> Vec<String> {
     let mut lines =
         vec![format!("its documents are {fate}, under `keep: {word}`, {}", source(choice.by))];
     match choice.stakes {
-        _ if choice.must_be_stored => lines.push("they are results, or cannot be repeated".into()),
+        _ if choice.must_be_stored => lines.push("they are results, cannot be repeated, or go to an `ask` or `wait`".into()),
         None if choice.keep == Keep::Auto => lines.push("the step had not been measured yet".into()),
         None => {}
         Some(stakes) => lines.extend([

@@ -72,7 +72,8 @@ fn add(home: &Home, path: &str, args: &HistoryArgs) -> Result<()> {
         let value = value_of(word, unit).map_err(invalid)?;
         feed.push(path, Observation { time: history::now(), value, censored: args.censored });
     }
-    let added = feed.append_to(&crate::exchange::journal_to_write(home)?).map_err(refusal_if_full)?;
+    let added =
+        feed.append_to(&crate::exchange::journal_to_write(home)?).map_err(refusal_if_full)?;
     for Element { ring, .. } in &added {
         if args.size.is_some_and(|size| usize::from(size) != ring.size()) {
             output::warn(&format!("`{path}` is not new, and goes on keeping {}", ring.size()));
