@@ -108,6 +108,17 @@ def test_kills_at_any_moment_leave_the_result_right(project):
     project.run()
     assert project.lines("sum") == SUMS
     assert len(calls(project)) <= COUNT + 4
+    assert stored(project) == []
+
+
+def test_a_checkpoint_that_outlived_its_activation_goes_with_the_next_run(project):
+    prepare(project, [7], HANG)
+    crash(project, 7)
+    left = {path: path.read_bytes() for path in stored(project)}
+    project.run()
+    project.files(left)
+    assert project.run().executed == {}
+    assert stored(project) == []
 
 
 def test_an_instance_moves_between_workers_that_share_no_files(project, fleet):

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use levada_core::{Core, Event};
 use levada_model::checkpoint::{Happened, Manifest, Name, Notice, Schedule};
 use levada_model::record::{Cause, RunId};
-use levada_model::{Activation, Content, Identity, Plan, Report, StepId, Task};
+use levada_model::{Activation, Content, Fingerprint, Identity, Key, Plan, Report, StepId, Task};
 use levada_store::{Damaged, Draft, Vault};
 use levada_worker::checkpoint::{Keeper, Periods, unpack};
 use parking_lot::{Condvar, Mutex};
@@ -32,6 +32,7 @@ pub struct Checkpoints {
     save_ended: Condvar,
     /// Whether any step takes them.
     is_in_use: bool,
+    has_inherited: bool,
 }
 
 #[derive(Default)]
@@ -42,6 +43,8 @@ struct State {
     /// has been given.
     spent: Vec<Name>,
     submitted: Vec<Name>,
+    /// Those of activations that were found on record, which may yet have to be rebuilt.
+    outlived: Vec<Name>,
     /// A worker that was taken for lost may still be saving when the next one starts.
     being_saved: BTreeSet<Name>,
     has_told_of_wait: bool,
@@ -63,6 +66,7 @@ impl Checkpoints {
         if is_in_use && !options.dry_run {
             state.stored = vault.sizes()?.into_keys().collect();
         }
+        let has_inherited = !state.stored.is_empty();
         let (plan, periods, state) = (plan.clone(), Periods::default(), Mutex::new(state));
         let checkpoints = Self {
             vault,
@@ -73,6 +77,7 @@ impl Checkpoints {
             state,
             save_ended: Condvar::new(),
             is_in_use,
+            has_inherited,
         };
         let forced = Vec::from_iter(options.force.iter().map(|&id| &checkpoints.plan[id].name));
         if !forced.is_empty() {
@@ -96,7 +101,7 @@ impl Checkpoints {
             .iter()
             .enumerate()
             .filter(may_have)
-            .map(move |(at, it)| (at, Name::of(step, it)));
+            .map(move |(at, it)| (at, Name::of(step, it.fingerprint, &it.key)));
         names.filter(|(_, name)| self.has(*name))
     }
 
@@ -190,6 +195,22 @@ impl Checkpoints {
                 Err(_) => {}
             }
         }
+    }
+
+    /// A run that is killed just after a commit leaves the checkpoints of what it had finished.
+    pub(crate) fn note_on_record(&self, step: StepId, fingerprint: Fingerprint, key: &Key) {
+        if self.has_inherited {
+            let name = Name::of(&self.plan[step], fingerprint, key);
+            let state = &mut *self.state.lock();
+            state.outlived.extend(state.stored.get(&name));
+        }
+    }
+
+    /// The run has ended, and all of it is durable.
+    pub(crate) fn close(&self, is_done: bool) {
+        self.note_durable();
+        let outlived = std::mem::take(&mut self.state.lock().outlived);
+        outlived.into_iter().filter(|_| is_done).for_each(|name| self.discard(name));
     }
 
     /// The journal has been given the records of all reports so far.

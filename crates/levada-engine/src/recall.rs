@@ -56,7 +56,11 @@ impl Recall<'_> {
             }
         };
         // An older record is no stand-in for a lost one: it may be what `--force` replaced.
-        Ok(finder.find(journal, fingerprint, key, holds)?.filter(is_stored))
+        let found = finder.find(journal, fingerprint, key, holds)?.filter(is_stored);
+        if found.as_ref().is_some_and(|(_, record)| record.attempt.result.is_ok()) {
+            self.hands.checkpoints.note_on_record(step, fingerprint, key);
+        }
+        Ok(found)
     }
 }
 

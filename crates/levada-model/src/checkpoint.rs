@@ -2,7 +2,7 @@
 
 use crate::plan::{Action, Step};
 use crate::record::RunId;
-use crate::{Activation, Content, Digest, Fact, Fingerprint, Identity, Key, Place, TreeEntry};
+use crate::{Content, Digest, Fact, Fingerprint, Identity, Key, Place, TreeEntry};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -34,8 +34,7 @@ pub struct Name(pub Fingerprint);
 
 impl Name {
     /// Twins that run side by side, such as replicates, each get their own.
-    pub fn of(step: &Step, activation: &Activation) -> Self {
-        let Activation { fingerprint, key, .. } = activation;
+    pub fn of(step: &Step, fingerprint: Fingerprint, key: &Key) -> Self {
         let parts = [&fingerprint.0[..], step.name.as_bytes(), key.as_str().as_bytes()];
         Self(Digest::of_parts(parts).into())
     }

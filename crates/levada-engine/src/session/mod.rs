@@ -149,7 +149,7 @@ pub fn run(
     if let Some(error) = harvest.error {
         return Err(error);
     }
-    checkpoints.note_durable();
+    checkpoints.close(progress.status == RunStatus::Done);
     let is_done = progress.status == RunStatus::Done && options.is_whole(plan);
     let next_deadline = desk.filter(|_| !options.dry_run).map(|desk| desk.close(is_done));
     let next_deadline = next_deadline.transpose().map_err(Error::Fault)?.flatten();

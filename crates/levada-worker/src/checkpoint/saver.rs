@@ -53,7 +53,7 @@ impl<'a> Saver<'a> {
             terms,
             activation,
             secrets,
-            name: Name::of(terms.step, activation),
+            name: Name::of(terms.step, activation.fingerprint, &activation.key),
             working_since: Instant::now(),
             last_cost: Duration::ZERO,
             latest: None,
