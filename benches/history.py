@@ -127,11 +127,11 @@ def follow(args: argparse.Namespace, folder: Path) -> None:
         began, kills, phase_end, shown = time.monotonic(), 0, 0.0, 0.0
         for share, life in PHASES:
             phase_end += share * args.seconds
-            death = time.monotonic() + life * chance.uniform(0.5, 1.5)
+            death = time.monotonic() + life * chance.uniform(0.8, 1.4)
             while (now := time.monotonic() - began) < phase_end and cluster.run.poll() is None:
                 if time.monotonic() >= death:
                     cluster.replace_worker()
-                    kills, death = kills + 1, time.monotonic() + life * chance.uniform(0.5, 1.5)
+                    kills, death = kills + 1, time.monotonic() + life * chance.uniform(0.8, 1.4)
                 if now >= shown + args.seconds / 30:
                     shown = now
                     why = json.loads(cluster.ask("why", "total", "--json"))

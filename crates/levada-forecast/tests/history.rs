@@ -162,6 +162,17 @@ fn few_or_constant_values_are_forecast_by_their_weighted_mean() {
 }
 
 #[test]
+fn a_cost_that_jumps_is_soon_followed() {
+    let mut ring = ring_of(Unit::Seconds, 256, draws(4).take(40).map(|it| ended(10.0 + it)));
+    let mut analysis = Analysis::of(&ring, &Analysis::default());
+    for noise in draws(5).take(4) {
+        ring.push(ended(100.0 + noise));
+        analysis = Analysis::of(&ring, &analysis);
+    }
+    assert!((70.0..130.0).contains(&analysis.forecast.unwrap()), "{analysis:?}");
+}
+
+#[test]
 fn a_steady_rate_is_seldom_taken_to_have_changed_and_a_shift_is_followed() {
     let mut false_alarms = 0;
     for seed in 0..100 {

@@ -16,6 +16,9 @@ use serde::{Deserialize, Serialize};
 const FEWEST_FOR_ARMA: usize = 30;
 /// A fit is costly, so a model serves for so many further values.
 const MODEL_LIFE: u64 = 64;
+/// Or until so many values in a row lie this many standard errors from its forecasts.
+const MISSES: usize = 3;
+const MISS: f64 = 3.0;
 
 /// `None` if there are no values.
 pub fn mean(values: &[f64]) -> Option<f64> {
@@ -66,7 +69,11 @@ impl Analysis {
             return Self { exposure, mtbf, mtbf_low: Some(low), mtbf_high, ..Self::default() };
         }
         let values = ring.values();
-        let is_due = earlier.fitted_at == 0 || ring.count() >= earlier.fitted_at + MODEL_LIFE;
+        let age = ring.count().saturating_sub(earlier.fitted_at);
+        let has_failed = |arma: &Arma| age >= MISSES as u64 && has_missed_lately(arma, &values);
+        let is_due = earlier.fitted_at == 0
+            || age >= MODEL_LIFE
+            || earlier.arma.as_ref().is_some_and(has_failed);
         let (arma, fitted_at) = match is_due && values.len() >= FEWEST_FOR_ARMA {
             true => (Arma::best(&values), ring.count()),
             false => (earlier.arma.clone(), earlier.fitted_at),
@@ -78,4 +85,10 @@ impl Analysis {
         let forecast = next.map(|(next, _)| next).filter(is_plausible).or(weighted_mean);
         Self { mean, weighted_mean, forecast, arma, fitted_at, ..Self::default() }
     }
+}
+
+fn has_missed_lately(arma: &Arma, values: &[f64]) -> bool {
+    let (earlier, latest) = values.split_at(values.len().saturating_sub(MISSES));
+    let mut pairs = arma.forecast(earlier, MISSES).into_iter().zip(latest);
+    pairs.all(|((expected, error), value)| (value - expected).abs() > MISS * error)
 }
