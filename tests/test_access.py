@@ -6,6 +6,7 @@ import re
 import socket
 import stat
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -41,7 +42,9 @@ def test_every_endpoint_needs_a_sign_in_and_each_run_a_task_in_it(project, serve
     for method, path in set(operations(server)) - {("POST", "/api/session")}:
         server.nobody.call(method, path, status=401)
         User(server, "levada_wrong").call(method, path, status=401)
-        if re.match("/api/(runs/1|tasks/1|workflows|workers|servers|users/1|signals)|/metrics", path):
+        if re.match(
+            "/api/(runs/1|tasks/1|workflows|workers|servers|users/1|signals)|/metrics", path
+        ):
             body = [] if path.endswith("batches") else {} if method != "GET" else None
             refused = stranger.call(method, path, body, None)
             # A query that lacks what it needs is refused first.
@@ -80,7 +83,9 @@ def test_a_reviewer_gets_their_tasks_and_those_runs_alone(project, server):
     project.run("other.yaml")
     ann, bob = (server.user(name, ["pathologist"]) for name in ("ann", "bob"))
     assert [run["run"] for run in ann.get("/api/runs")["runs"]] == [1]
-    assert ann.get("/api/runs/2", 404)["error"] == ann.get("/api/runs/3", 404)["error"].replace("3", "2")
+    assert ann.get("/api/runs/2", 404)["error"] == ann.get("/api/runs/3", 404)["error"].replace(
+        "3", "2"
+    )
     assert [run["run"] for run in ann.levada("runs", "--json").json] == [1]
     assert ann.levada("status", "--json").json["run"] == 1
     ann.levada("cat", "private", "--run", 2, code=2).says("no task in it")
@@ -90,14 +95,26 @@ def test_a_reviewer_gets_their_tasks_and_those_runs_alone(project, server):
     ann.levada("signal", "go", code=2), ann.levada("cancel", 1, code=2)
     ann.levada("users", "set", "ann", "--right", "admin", code=2).says("admin")
     ann.post("/api/tokens", {"user": "bob"}, 403), ann.post("/api/users/bob/link", status=403)
-    for words in (["run"], ["users"], ["tasks"], ["export", "trace", "-o", "x"], ["ls", "\0"]):
-        server.owner.post("/api/commands", {"words": words}, 400)
+    for words in [
+        "run",
+        "users",
+        "tasks",
+        "backup x",
+        "export trace -o x",
+        "export pnml other.yaml",
+        "ls \x00",
+    ]:
+        server.owner.post("/api/commands", {"words": words.split()}, 400)
 
     a, b = (f"/api/tasks/{task}" for _, task in sorted(ann.tasks().items()))
     ann.post(f"{a}/claim")
     assert (list(bob.tasks()), bob.get(a)["documents"]) == (["b"], [])
     bob.get(f"{a}/documents/0", 404)
-    for action, body in [("answer", {"accept": True}), ("claim", None), ("assign", {"user": "bob"})]:
+    for action, body in [
+        ("answer", {"accept": True}),
+        ("claim", None),
+        ("assign", {"user": "bob"}),
+    ]:
         assert "assigned to ann" in bob.post(f"{a}/{action}", body, 409)["error"]
     server.user("rita", rights=["read"]).post(f"{b}/answer", {"accept": True}, 403)
     ann.post(f"{b}/assign", {"user": "rita"}, 400)
@@ -133,7 +150,11 @@ def test_users_and_tokens_from_the_command_line(project, server):
     modes = {stat.S_IMODE(path.stat().st_mode) for path in project.home.glob("journal.db*")}
     assert modes == {0o600}
 
-    [owners] = [it for it in server.owner.get("/api/tokens") if it["kind"] == "token" and it["user"] != "ann"]
+    [owners] = [
+        it
+        for it in server.owner.get("/api/tokens")
+        if it["kind"] == "token" and it["user"] != "ann"
+    ]
     ann.levada("tokens", "revoke", owners["id"], code=2)
     ann.levada("tokens", "revoke", issued["id"])
     ann.levada("runs", code=2).says("revoked")
@@ -199,7 +220,10 @@ def test_documents_are_sent_as_data(project, server):
     assert len(tasks) == len(types)
     for key, task in tasks.items():
         sent = server.owner.call("GET", f"/api/tasks/{task}/documents/0")
-        assert (sent.data, sent.headers.get_content_type()) == (b"<script>1</script>", types[key[3:]])
+        assert (sent.data, sent.headers.get_content_type()) == (
+            b"<script>1</script>",
+            types[key[3:]],
+        )
         assert sent.headers["Content-Security-Policy"].startswith("sandbox; default-src 'none';")
         assert sent.headers["X-Content-Type-Options"] == "nosniff"
         assert re.fullmatch(r"\w+; filename\*=UTF-8''[\w%.]+", sent.headers["Content-Disposition"])
@@ -208,11 +232,20 @@ def test_documents_are_sent_as_data(project, server):
 def test_large_requests_are_refused(project, server):
     for path, size in [("session", MIB + 1), ("signals/go", MIB + 1), ("workflows", 513 * MIB)]:
         announced = {"Content_Length": size, "Expect": "100-continue"}
-        assert "larger" in server.owner.call("POST", f"/api/{path}", None, 413, **announced).json["error"]
+        assert (
+            "larger"
+            in server.owner.call("POST", f"/api/{path}", None, 413, **announced).json["error"]
+        )
     review(project, form="{accept: boolean, note: text}")
     project.run(code=3)
     long = form_data(("note", None, bytes(MIB + 1)))
     server.owner.call("POST", "/api/tasks/1/answer", status=413, **long)
+    endless = {**long, "body": b"--edge\r\n" + b"x" * (32 * MIB)}
+    for request in (endless, {"Padding": "x" * MIB}):
+        # The server may hang up before all is sent.
+        with suppress(ConnectionError):
+            refused = server.owner.call("POST", "/api/tasks/1/answer", status=None, **request)
+            assert refused.status == 431 or "not a form" in refused.json["error"]
     server.owner.get("/api/session")
 
 
@@ -229,14 +262,21 @@ def test_beyond_loopback_there_is_tls(project):
 
     made = certificate.read_bytes()
     server.running.close()
-    assert (Server(project, "--web", "0.0.0.0").url[:6], certificate.read_bytes()) == ("https:", made)
+    assert (Server(project, "--web", "0.0.0.0").url[:6], certificate.read_bytes()) == (
+        "https:",
+        made,
+    )
 
 
 def test_a_given_certificate_is_used(project):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out chain -subj /CN=test"
     extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-    subprocess.run(f"{make} {extensions}".split(), cwd=project.root, check=True, capture_output=True)
-    project.levada("serve", "--web-certificate", "key", "--web-key", "key", code=2).says("cannot use")
+    subprocess.run(
+        f"{make} {extensions}".split(), cwd=project.root, check=True, capture_output=True
+    )
+    project.levada("serve", "--web-certificate", "key", "--web-key", "key", code=2).says(
+        "cannot use"
+    )
     server = Server(project, "--web-certificate", "chain", "--web-key", "key")
     server.owner.levada("runs", env={"LEVADA_CERTIFICATE": "chain"})
 

@@ -58,7 +58,11 @@ def test_runs_are_started_by_name_and_listed_in_pages(project, server):
     started = owner.post("/api/workflows/flow/runs", {"params": {"n": 5, "xs": [2, 3]}}, 201)
     assert owner.get(f"/api/runs/{started['run']}")["params"] == {"n": 5, "xs": [2, 3]}
     assert owner.post("/api/workflows/flow/batches", [{}] * 4, 201) == {"runs": [2, 3, 4, 5]}
-    for body, why in [({"params": {"n": "x"}}, "n"), ({"version": 9}, "9"), ({"parms": 1}, "parms")]:
+    for body, why in [
+        ({"params": {"n": "x"}}, "n"),
+        ({"version": 9}, "9"),
+        ({"parms": 1}, "parms"),
+    ]:
         assert why in owner.post("/api/workflows/flow/runs", body, 400)["error"]
     owner.post("/api/workflows", b"no package", 400)
 
@@ -88,7 +92,9 @@ def test_a_signal_with_a_payload_is_handled_once(project, server):
     scanner.levada("signal", "scan", "--key", "c", "dose=3").says("answered 1")
     project.run()
     assert project.cat("scan").split() == ['{"dose":[1.5]}', '{"dose":3}']
-    assert {it["answered_by"] for it in server.owner.get("/api/tasks?all=true&waits=true")["tasks"]} == {"scanner"}
+    assert {
+        it["answered_by"] for it in server.owner.get("/api/tasks?all=true&waits=true")["tasks"]
+    } == {"scanner"}
 
 
 def test_of_those_who_answer_at_once_one_wins_and_the_others_are_told(project, server):
@@ -108,13 +114,17 @@ def test_files_go_both_ways(project, server):
         steps:
           text: {run: seq 100}
           tree: {run: mkdir -p d/empty; echo 1 > d/one; chmod +x d/one, out: d/}
-          fix: {with: {fixed: text, tree: tree}, ask: {role: editor, form: {fixed: file, n: number}}}
+          fix:
+            with: {fixed: text, tree: tree}
+            ask: {role: editor, form: {fixed: file, n: number}}
           add: {ask: {role: editor, form: {scan: file, note: text}}}
     """)
     project.run(code=3)
     ann = server.user("ann", ["editor"])
     fix, add = (ann.tasks(f"step={step}")[""] for step in ("fix", "add"))
-    edit = project.write("edit", '#!/bin/sh\n"$2/one" 2>&-; test -x "$2/one" -a -d "$2/empty" && echo new >> "$1"', True)
+    edit = project.write(
+        "edit", '#!/bin/sh\ntest -x "$2/one" -a -d "$2/empty" && echo new >> "$1"', True
+    )
     ann.levada("tasks", "open", fix, "n=2", "--with", edit).says("answered by ann")
 
     path, scan = f"/api/tasks/{add}/answer", random.Random(1).randbytes(9 << 20)
@@ -127,6 +137,7 @@ def test_files_go_both_ways(project, server):
         assert why in ann.call("POST", path, status=400, **form_data(*parts)).json["error"]
     parts = form_data(("scan", "../é.bin", scan), ("note", None, "né".encode()))
     assert ann.call("POST", path, **parts).json["answer"] == {"scan": "é.bin", "note": "né"}
+    ann.levada("answer", add, f"scan={project.write('late', scan)}", code=2).says("already")
     project.run()
     assert project.cat("fix.fixed").endswith("100\nnew\n")
     assert project.levada("cat", "add.scan").data == scan

@@ -62,7 +62,7 @@ fn allow(words: &[String], caller: &Caller) -> levada_web::Result<()> {
         | Command::Ls(_)
         | Command::Cat(_) => Ok(()),
         Command::Why(_)
-        | Command::Export(ExportArgs { output: None, .. })
+        | Command::Export(ExportArgs { output: None, file: None, .. })
         | Command::Graph(GraphArgs { run: Some(_), output: None, .. }) => {
             caller.require(Right::Read)
         }
