@@ -24,7 +24,10 @@ def server(project):
 def operations(server):
     """Each described method and path, with 1 for all that is to be filled in."""
     for path, methods in server.nobody.get("/openapi.json")["paths"].items():
-        yield from ((method.upper(), re.sub(r"{\w+}", "1", path)) for method in methods)
+        for method, operation in methods.items():
+            needed = [it for it in operation.get("parameters", []) if it["required"]]
+            query = "&".join(f"{it['name']}=1" for it in needed if it["in"] == "query")
+            yield method.upper(), re.sub(r"{\w+}", "1", path) + (query and f"?{query}")
 
 
 def sign_in(server, name, password, status=200):
@@ -47,8 +50,7 @@ def test_every_endpoint_needs_a_sign_in_and_each_run_a_task_in_it(project, serve
         ):
             body = [] if path.endswith("batches") else {} if method != "GET" else None
             refused = stranger.call(method, path, body, None)
-            # A query that lacks what it needs is refused first.
-            assert refused.status in (403, 404) or "query" in refused.json["error"], path
+            assert re.search("sam lacks|no task in it|not for you", refused.json["error"]), path
     assert (stranger.get("/api/runs")["runs"], stranger.tasks("all=true&waits=true")) == ([], {})
 
 
