@@ -3,11 +3,13 @@
 import gzip
 import io
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from api import review
 from harness import wait_until
 
 SAMPLES = """
@@ -174,6 +176,34 @@ def test_a_live_run_is_followed_with_its_logs(project, site):
     [row] = site.get("runs/1/timeline")["rows"]
     bars = {bar["key"]: bar for bar in row["bars"]}
     assert {key: bar["failed"] for key, bar in bars.items()} == {"1": False, "2": True, "3": False}
+
+
+def test_an_index_starts_over_with_its_run(project, site):
+    review(project)
+    owner = site.serve(jobs=1).server.owner
+    project.levada("submit", "--server", project.home / "join")
+
+    def is_unloaded(tasks):
+        run = site.get("runs/1/overview")
+        waiting = run["steps"][1]["waiting"]
+        return (run["status"], run["server"], waiting) == ("waiting", None, tasks)
+
+    def states(step):
+        return [one["state"] for one in site.get("runs/1/activations", step=step)["items"]]
+
+    # Each time that the run is loaded, it writes its lineage anew.
+    for tasks, key in [(2, "a"), (1, "b")]:
+        wait_until(partial(is_unloaded, tasks), "the run only waits")
+        assert states("keep") == ["skipped"] * (2 - tasks)
+        task = owner.tasks()[key]
+        assert site.get("runs/1/preview", task=task)["text"].startswith(key)
+        owner.post(f"/api/tasks/{task}/answer", {"accept": key == "b"})
+    owner.await_status(1, "done")
+    assert states("keep") == ["skipped", "executed"]
+    told = [project.levada("logs", "mask", key, "--json").json[0]["state"] for key in "ab"]
+    assert states("mask") == told
+    assert keys(site.get("runs/1/documents", stream="keep")) == ["b"]
+    assert sum(row["activations"] for row in site.get("runs/1/timeline")["rows"]) == 3
 
 
 def test_a_cluster_s_run_shows_its_workers(project, servers, site):
