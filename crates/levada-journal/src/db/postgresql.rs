@@ -15,11 +15,12 @@ const IDLE_MS: usize = 2000;
 /// The time that a request takes to arrive counts as idle, so a large one is given more.
 const SLOWEST_BYTES_PER_MS: usize = 500;
 
-/// The database must notice a cut too, to end the turns of a process that is gone.
+/// The database must notice a cut too, to end the turns of a process that is gone. Queries are
+/// written for their indexes, which the planner would ignore until it has measured a table that grew.
 const SESSION: &str =
     "SET lock_timeout = '5s'; SET default_transaction_isolation = 'read committed';
     SET tcp_keepalives_idle = 2; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;
-    SET tcp_user_timeout = 5000;
+    SET tcp_user_timeout = 5000; SET enable_seqscan = off; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off'";
 
