@@ -72,7 +72,9 @@ def time_left(project: Project, inputs: int) -> None:
 
 def longest_path(project: Project) -> None:
     first, second = (project.ask("run", "-j2")["seconds"] for _ in range(2))
-    print(f"a chain beside a wide step: {first:.1f} s at first, then {second:.1f} s; 3.0 s is ideal")
+    print(
+        f"a chain beside a wide step: {first:.1f} s at first, then {second:.1f} s; 3.0 s is ideal"
+    )
 
 
 def planning(project: Project, inputs: int) -> None:

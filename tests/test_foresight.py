@@ -52,7 +52,9 @@ def test_the_longest_path_goes_first_once_it_is_known(project):
     head, tail, other = (times[step]["busy_seconds"] for step in ("head", "tail", "other"))
     project.run("-j", 2)
     # On a busy machine even `other` may have been the longest.
-    expected = ["head", "other"] if int((head + tail) * 1e3) > int(other * 1e3) else ["other", "head"]
+    expected = (
+        ["head", "other"] if int((head + tail) * 1e3) > int(other * 1e3) else ["other", "head"]
+    )
     assert project.ledger() == ["other", "head", *expected]
 
 

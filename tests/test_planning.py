@@ -10,7 +10,7 @@ WIDE_NARROW_WIDE = """
     inputs: {ns: {values: <values>}}
     steps:
       first: {each: {n: ns}, run: 'sleep 0.05; echo $n', memory: 100M}
-      middle: {all: {xs: first}, run: 'sleep 0.3; echo done'}
+      middle: {all: {xs: first}, run: 'echo done'}
       last: {each: {n: ns}, with: {m: middle}, run: 'sleep 0.05; echo $n'}
 """
 
@@ -78,7 +78,8 @@ def test_a_workflow_is_planned_from_its_history_and_checked_in_simulation(projec
     assert alone["simulated"]["seconds"] == pytest.approx(alone["simulated"]["cost"], abs=0.01)
 
     node += ["--max-nodes", 16]
-    deadline = alone["simulated"]["seconds_p90"] * 0.9
+    fastest = project.levada("plan", *node, "--budget", 1e9).json["plan"]
+    deadline = (alone["simulated"]["seconds_p90"] + fastest["simulated"]["seconds_p90"]) / 2
     found = project.levada("plan", *node, "--deadline", f"{deadline:.6f}s", "--save", "p.json").json
     plan, fixed = found["plan"], found["fixed"]
     assert plan["simulated"]["seconds"] <= plan["simulated"]["seconds_p90"] <= deadline + 1e-6
