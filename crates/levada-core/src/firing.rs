@@ -81,10 +81,11 @@ impl Core {
         if let Some((failure, last)) = self.setbacks.failure_of(at, &activation) {
             return self.fail(at, activation, failure, Some(last));
         }
+        let Some(job) = self.screen(at, activation) else { return };
         if let Some(node) = self.nodes.get_mut(&at) {
             node.unfinished += 1;
         }
-        if let Some(job) = self.enter_race(Job::new(at, activation), past) {
+        if let Some(job) = self.enter_race(job, past) {
             self.queue(job);
         }
     }

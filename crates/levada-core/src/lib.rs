@@ -9,6 +9,7 @@ mod asking;
 mod blaming;
 mod fingerprint;
 mod firing;
+mod heeding;
 mod ledger;
 mod loops;
 mod losing;
@@ -27,8 +28,9 @@ mod wiring;
 
 use asking::Questions;
 use blaming::Setbacks;
+use heeding::Heeding;
 use ledger::Ledger;
-use levada_model::advice::{Backlog, MemoryNeed, Priority};
+use levada_model::advice::{Backlog, Cautions, MemoryNeed, Priority};
 use levada_model::fleet::{Demand, Offer, WorkerId};
 use levada_model::plan::Keep;
 use levada_model::question::{Asked, Reply};
@@ -103,6 +105,8 @@ pub enum Event {
     Learned(StepId, MemoryNeed),
     /// Whether to store the outputs of this step's tasks that start from now on.
     Keep(StepId, bool),
+    /// Comes before the first input.
+    Cautioned(Cautions),
     /// After [`Event::Stop`]: await no report for what was started.
     Abandon,
     /// Start nothing more, and cancel what runs.
@@ -189,6 +193,7 @@ pub struct Core {
     losses: Losses,
     setbacks: Setbacks,
     questions: Questions,
+    heeding: Heeding,
     inputs: Vec<Reading>,
     frames: FxHashMap<FrameId, Frame>,
     next_frame: FrameId,
@@ -230,6 +235,7 @@ impl Core {
             setbacks: Setbacks::default(),
             rebuilds: Rebuilds::default(),
             questions: Questions::default(),
+            heeding: Heeding::default(),
             frames: FxHashMap::default(),
             next_frame: FrameId::ROOT,
             nodes: FxHashMap::default(),
@@ -269,6 +275,7 @@ impl Core {
         self.ledger.next_batch = next_batch;
         self.rebuilds = Rebuilds::default();
         self.questions = Questions::default();
+        self.forget_left_out();
         self.frames.clear();
         self.nodes.clear();
         self.awake.clear();
@@ -298,6 +305,7 @@ impl Core {
             Event::Prioritised(priorities) => self.scheduler.prioritise(&self.plan, &priorities),
             Event::Learned(step, need) => self.scheduler.learn(step, need),
             Event::Keep(step, keep) => self.keeps[step.index()] = keep || self.must_keep(step),
+            Event::Cautioned(cautions) => self.heed(cautions),
             Event::Abandon => self.scheduler.abandon(),
             Event::Time(now) => self.scheduler.set_time(now),
             Event::Stop => self.stop(),
@@ -379,9 +387,9 @@ impl Core {
         self.stopped
     }
 
-    /// Some step has failed more often than it may.
+    /// Some step has failed more often than it may, or something was withheld.
     pub fn has_failed(&self) -> bool {
-        self.ledger.has_failed()
+        self.ledger.has_failed() || !self.left_out().is_empty()
     }
 
     pub fn tallies(&self) -> Vec<Tally> {

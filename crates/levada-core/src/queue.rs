@@ -43,6 +43,8 @@ pub struct Ticket {
     pub free_at: Option<Duration>,
     /// The last worker that had it gave it back.
     pub was_refused: bool,
+    /// It is likely to fail, or is needed by one that is.
+    pub rank: Option<u8>,
 }
 
 impl Job {
@@ -57,6 +59,7 @@ impl Job {
             doubt: None,
             free_at: None,
             was_refused: false,
+            rank: None,
         };
         Self { activation, ticket }
     }
@@ -75,6 +78,8 @@ pub struct GroupId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Any,
+    /// Goes before all other work, the lowest rank first.
+    Urgent(u8),
     /// That worker has done it already, or is doing it.
     Claimed(WorkerId),
     /// For that worker alone, since it failed on another.
@@ -93,7 +98,7 @@ impl Lane {
             Lane::Claimed(worker) | Lane::SecondOpinion(worker) | Lane::Near(worker) => {
                 Some(worker)
             }
-            Lane::Any | Lane::Large | Lane::Group(_) => None,
+            Lane::Any | Lane::Urgent(_) | Lane::Large | Lane::Group(_) => None,
         }
     }
 }
@@ -192,6 +197,10 @@ impl Queue {
         [Lane::Any].into_iter().chain(self.lanes.keys().copied())
     }
 
+    pub fn most_urgent(&self) -> Option<Lane> {
+        self.lanes.keys().next().copied().filter(|lane| matches!(lane, Lane::Urgent(_)))
+    }
+
     pub fn first_group(&self) -> Option<GroupId> {
         match self.lanes.range(Lane::Group(GroupId(0))..).next()? {
             (&Lane::Group(group), _) => Some(group),
@@ -207,6 +216,7 @@ impl Queue {
     pub fn has_work_for_all(&self, now: Duration) -> bool {
         !self.any.is_empty()
             || self.lanes.contains_key(&Lane::Large)
+            || self.most_urgent().is_some()
             || self.first_group().is_some()
             || self.first_released().is_some_and(|(free_at, _)| free_at <= now)
     }

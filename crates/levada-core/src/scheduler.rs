@@ -53,6 +53,9 @@ pub struct Scheduler {
     /// `None` on one machine.
     placement: Option<Placement>,
     largest: Option<Capacity>,
+    /// Queues take any number until it has come, since it may lie at the end of the inputs.
+    expects_urgent_work: bool,
+    has_had_urgent_work: bool,
     next_task: u64,
     now: Duration,
     /// Retries, by when they are due.
@@ -111,6 +114,11 @@ impl Scheduler {
             Some(placement) => placement.lane_for(&mut job, queue, &self.roster, self.now),
             None => Lane::Any,
         };
+        let lane = match (lane, job.ticket.rank) {
+            (Lane::Any | Lane::Near(_) | Lane::Group(_), Some(rank)) => Lane::Urgent(rank),
+            _ => lane,
+        };
+        self.has_had_urgent_work |= job.ticket.rank.is_some();
         if queue.push(lane, job, end) {
             self.attention.notice(lane, queue);
         }
@@ -204,7 +212,7 @@ impl Scheduler {
 
     pub fn is_saturated(&self, step: StepId) -> bool {
         let queue = &self.queues[step.index()];
-        queue.len + queue.delayed >= self.window
+        queue.len + queue.delayed >= self.window && !self.expects_urgent_work
     }
 
     pub fn is_idle(&self) -> bool {

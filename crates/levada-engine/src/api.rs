@@ -19,6 +19,8 @@ pub struct Options {
     pub dry_run: bool,
     /// Stop at the first failure that is not allowed.
     pub fail_fast: bool,
+    /// Leave out the activations whose chance of failing is surely above this.
+    pub skip_risky: Option<f64>,
     /// Stay until people, events and timers have answered, in place of ending as waiting.
     pub stays: bool,
     /// If given, file patterns match only these.
@@ -58,6 +60,7 @@ impl Options {
             force: Vec::new(),
             dry_run: false,
             fail_fast: false,
+            skip_risky: None,
             memory_tier: Self::DEFAULT_MEMORY_TIER,
             fleet: None,
             tenure: None,
@@ -78,6 +81,8 @@ pub trait Observer {
     fn progress(&mut self, tallies: &[Tally]);
     /// Comes before each call of `progress`.
     fn forecast(&mut self, _forecast: &Forecast) {}
+    /// Before the start, if the run has looked ahead.
+    fn risks(&mut self, _assessment: &levada_forecast::risk::Assessment) {}
     /// The first few of each step, as they happen, with the end of the log.
     fn problem(&mut self, problem: &Problem, log_tail: &str);
 }
@@ -99,6 +104,7 @@ pub struct Outcome {
     pub rebuilds: Vec<(StepId, Key)>,
     /// The first keys of each step that failed within its `allow_failures`.
     pub allowed_failures: Vec<(StepId, Vec<Key>)>,
+    pub left_out: crate::LeftOut,
     /// The names of streams that something reads and that held no document.
     pub empty_streams: Vec<String>,
     pub results: ResultChanges,

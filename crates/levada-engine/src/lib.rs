@@ -20,6 +20,7 @@ mod session;
 mod sources;
 pub mod supervisor;
 mod upkeep;
+mod wariness;
 
 pub use api::{Checked, Error, Observer, Options, Outcome, ResultChanges, Tenure};
 pub use checkpoints::Checkpoints;
@@ -31,3 +32,4 @@ pub use results::write_table;
 pub use session::run;
 pub use sources::{Arrived, Lookout, Survey};
 pub use upkeep::{Collected, Copied, Damage, GcOptions, Verified, backup, gc, restore, verify};
+pub use wariness::{Hazards, LeftOut, assess};

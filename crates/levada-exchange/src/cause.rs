@@ -1,27 +1,15 @@
-//! Why something failed, as exports say it. A failure's own message may quote a secret.
+//! Why an imported task failed.
 
 use levada_model::record::Cause;
 
-const EXIT: &str = "exit status ";
-const SIGNAL: &str = "killed by signal ";
+/// For a job log that gives no reason.
+pub const UNEXPLAINED: &str = "the log says that it failed";
 
-pub fn describe(cause: Cause) -> String {
-    match cause {
-        Cause::Exit(status) => format!("{EXIT}{status}"),
-        Cause::Signal(number) => format!("{SIGNAL}{number}"),
-        Cause::Timeout => "timed out".into(),
-        Cause::Raised => "raised an error".into(),
-        Cause::Invalid => "its inputs or outputs do not fit the workflow".into(),
-        Cause::OutOfMemory => "out of memory".into(),
-        Cause::Rejected => "its check rejected an output".into(),
-        Cause::WorkerLost => "its worker was lost".into(),
-    }
-}
-
+/// From the words in which exports say it.
 pub fn parse(text: &str) -> Option<Cause> {
-    use Cause::{Invalid, OutOfMemory, Raised, Rejected, Timeout, WorkerLost};
-    let number = |prefix: &str| text.strip_prefix(prefix)?.parse().ok();
-    let mut plain = [Timeout, Raised, Invalid, OutOfMemory, Rejected, WorkerLost].into_iter();
-    (number(EXIT).map(Cause::Exit).or(number(SIGNAL).map(Cause::Signal)))
-        .or_else(|| plain.find(|&cause| describe(cause) == text))
+    use Cause::{Exit, Invalid, OutOfMemory, Raised, Rejected, Signal, Timeout, WorkerLost};
+    let number = text.rsplit(' ').next().and_then(|word| word.parse().ok());
+    let numbered = number.into_iter().flat_map(|number| [Exit(number), Signal(number)]);
+    let plain = [Timeout, Raised, Invalid, OutOfMemory, Rejected, WorkerLost];
+    numbered.chain(plain).find(|cause| cause.to_string() == text)
 }

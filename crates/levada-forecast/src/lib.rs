@@ -6,3 +6,4 @@ pub mod history;
 pub mod live;
 pub mod period;
 pub mod prediction;
+pub mod risk;

@@ -93,7 +93,16 @@ impl Journal {
         self.db.all(&sql, &values![before, imports, limit, workflow, reviewer, now], summary)
     }
 
-    /// The same, read only as far as they are asked for.
+    /// Those of a workflow's latest runs in which something failed, newest first.
+    pub fn troubled_runs(&self, workflow: &str, latest: u32) -> Result<Vec<RunSummary>> {
+        let sql = format!(
+            "{SUMMARIES} WHERE id IN (SELECT id FROM runs WHERE workflow = ?1 ORDER BY id DESC LIMIT ?2)
+            AND import IS NULL AND progress.progress NOT LIKE '%\"problems\":[]%' ORDER BY id DESC"
+        );
+        self.db.all(&sql, &values![workflow, latest], summary)
+    }
+
+    /// The latest runs, read only as far as they are asked for.
     pub fn runs_back<'a>(
         &'a self,
         query: RunQuery<'a>,

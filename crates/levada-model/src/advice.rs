@@ -1,5 +1,8 @@
 //! What a run's scheduler is told of its steps by those who know their history.
 
+use crate::{Fingerprint, Key, StepId};
+use rustc_hash::FxHashMap;
+
 /// Where a step stands when several wait for a slot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Priority {
@@ -38,4 +41,20 @@ pub struct Backlog {
     pub slots: u64,
     /// The mean size of the waiting activations' inputs.
     pub mean_input: Option<f64>,
+}
+
+/// What a run is told of the activations that are likely to fail, by step and key.
+#[derive(Clone, Debug, Default)]
+pub struct Cautions {
+    /// These start before all others, the lowest rank first.
+    pub ranks: FxHashMap<(StepId, Key), u8>,
+    /// These fail without being started.
+    pub withheld: FxHashMap<(StepId, Key), Withheld>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Withheld {
+    /// If given, the activation is started after all when its inputs come out different.
+    pub fingerprint: Option<Fingerprint>,
+    pub reason: String,
 }

@@ -100,6 +100,22 @@ pub enum Cause {
     WorkerLost,
 }
 
+/// Unlike a failure's own message, this quotes no secret.
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Cause::Exit(status) => write!(f, "exit status {status}"),
+            Cause::Signal(number) => write!(f, "killed by signal {number}"),
+            Cause::Timeout => f.write_str("timed out"),
+            Cause::Raised => f.write_str("raised an error"),
+            Cause::Invalid => f.write_str("its inputs or outputs do not fit the workflow"),
+            Cause::OutOfMemory => f.write_str("out of memory"),
+            Cause::Rejected => f.write_str("its check rejected an output"),
+            Cause::WorkerLost => f.write_str("its worker was lost"),
+        }
+    }
+}
+
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Box<Self> {
         Box::new(Self { cause, message: message.into() })

@@ -7,6 +7,10 @@ import { runPage } from "./run.js";
 import { STATES, activationLink, badge, chips, keyed, meter, phrase, shares, table } from "./widgets.js";
 
 const MARGIN = 20;
+/** The least chance of each colour. */
+const RISK_LEVELS = { high: 0.6, medium: 0.1, low: 0.01 };
+
+const percent = (chance) => `${Math.min(99, Math.round(chance * 100))}%`;
 
 function arrow({ path, tip: [x, y], heading: [dx, dy], flow, label }) {
   const corner = (side) => `${x - dx * 8 + dy * side},${y - dy * 8 + dx * side}`;
@@ -47,13 +51,23 @@ function box(run, node, groups) {
     svg("text.name", isStep ? { x: -width / 2 + 12, y: -8 } : { y: 4.5, "text-anchor": "middle" }, node.name),
     group && svg("text.mark", { x: width / 2 - 10, y: -8, "text-anchor": "end" }, group.startsWith("loop") ? "↻" : "⧉"),
     counts);
+  let evidence = null;
+  const warn = (risk) => {
+    const level = Object.keys(RISK_LEVELS).find((level) => risk.chance >= RISK_LEVELS[level]);
+    if (!level) return;
+    evidence = risk.evidence;
+    element.dataset.risk = level;
+    element.append(svg("g.risk", { transform: `translate(${width / 2 - 36} ${-height / 2})` },
+      svg("rect", { x: -28, y: -8, width: 56, height: 16, rx: 8 }),
+      svg("text", { y: 3.5, "text-anchor": "middle" }, `risk ${percent(risk.chance)}`)));
+  };
   const update = (step) => {
-    fill(title, [node.name, ...node.details, group, step && phrase(step)].filter(Boolean).join("\n"));
+    fill(title, [node.name, ...node.details, group, step && phrase(step), evidence].filter(Boolean).join("\n"));
     if (!step) return;
     element.dataset.mood = mood(step);
     refill(counts, step, () => standing(node, step));
   };
-  return { element, update, node };
+  return { element, update, warn, node };
 }
 
 function notices(run) {
@@ -91,12 +105,20 @@ export const graphPage = runPage("graph", async ({ run, ask, onChange }) => {
   // It shrinks to fit, but not beyond being readable.
   drawing.style.minWidth = `${width * 0.6}px`;
   const side = h(".stack");
+  let shown = run;
   const show = (run) => {
+    shown = run;
     const steps = new Map(run.steps.map((step) => [step.name, step]));
     boxes.forEach(({ node, update }) => update(steps.get(node.step)));
     fill(side, summary(run));
   };
   show(run);
   onChange(show);
+  // It reads earlier runs, so the graph neither waits for it nor fails with it.
+  ask("risk").then(({ steps }) => {
+    const risks = new Map(steps.map((risk) => [risk.step, risk]));
+    boxes.forEach(({ node, warn }) => risks.has(node.step) && warn(risks.get(node.step)));
+    show(shown);
+  }, () => {});
   return h(".graph-page", h("section.card.canvas", drawing), side);
 });

@@ -19,6 +19,7 @@ mod output;
 mod planning;
 mod predict;
 mod prove;
+mod risk;
 mod run;
 mod standing;
 mod tasks;
@@ -66,6 +67,7 @@ fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
         Command::Predict(args) => return predict::predict(args, home),
         Command::Check(args) => check::check(args, home)?,
         Command::Prove(args) => prove::prove(args, home)?,
+        Command::Risk(args) => risk::risk(args, home)?,
         Command::Graph(args) => graph::graph(args, home)?,
         Command::Import(args) => return exchange::import(args, home),
         Command::Export(args) => exchange::export(args, home)?,

@@ -155,6 +155,7 @@ impl Holding {
             stays: false,
             arrived: None,
             fail_fast,
+            skip_risky: None,
             memory_tier: server.options.memory_tier,
             fleet: Some(server.hub.clone()),
             tenure: Some(Tenure { lease: self.lease, priority, was_unheld: self.was_unheld }),

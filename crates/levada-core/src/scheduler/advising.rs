@@ -17,6 +17,10 @@ impl Scheduler {
         self.attention.stir();
     }
 
+    pub fn expect_urgent_work(&mut self, expects: bool) {
+        self.expects_urgent_work = expects;
+    }
+
     /// What a step states itself stands.
     pub fn learn(&mut self, step: StepId, need: MemoryNeed) {
         let queue = &mut self.queues[step.index()];

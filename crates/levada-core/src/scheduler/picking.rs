@@ -163,7 +163,8 @@ impl Scheduler {
     fn own_work(&self, worker: WorkerId) -> Option<Pick> {
         let steps = || self.waiting.iter();
         if !self.is_fleet() {
-            return steps().find_map(|step| self.front(step, Lane::Any, worker));
+            let in_turn = || steps().find_map(|step| self.front(step, Lane::Any, worker));
+            return self.urgent_work(worker).or_else(in_turn);
         }
         let lanes = [Lane::SecondOpinion(worker), Lane::Large, Lane::Near(worker), Lane::Any];
         let in_any_lane = |step: StepId| {
@@ -171,7 +172,14 @@ impl Scheduler {
             lanes.into_iter().chain(group).find_map(|lane| self.front(step, lane, worker))
         };
         let claimed = steps().find_map(|step| self.front(step, Lane::Claimed(worker), worker));
-        claimed.or_else(|| steps().find_map(in_any_lane))
+        claimed.or_else(|| self.urgent_work(worker)).or_else(|| steps().find_map(in_any_lane))
+    }
+
+    fn urgent_work(&self, worker: WorkerId) -> Option<Pick> {
+        let of_step =
+            |step: StepId| self.front(step, self.queues[step.index()].most_urgent()?, worker);
+        let picks = self.has_had_urgent_work.then(|| self.waiting.iter().filter_map(of_step))?;
+        picks.min_by_key(|pick| pick.lane)
     }
 
     /// What has waited long enough for a worker that is nearer to it.

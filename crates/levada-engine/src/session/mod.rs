@@ -11,6 +11,7 @@ use crate::preparation::{Purpose, machines, prepare, warnings};
 use crate::scribe::Scribe;
 use crate::sources::Sources;
 use crate::supervisor::Supervisor;
+use crate::wariness::{self, LeftOut};
 use crate::{Checkpoints, Error, Home, Observer, Options, Outcome, ResultChanges, results};
 use anyhow::{Context as _, Result};
 use levada_core::{Core, Machines, Setup};
@@ -70,6 +71,13 @@ pub fn run(
         fail_fast: options.fail_fast,
     });
     foresight.advise(&mut core, &identities, machines);
+    let assessment = wariness::look_ahead(
+        (plan, &identities),
+        (home, past.as_ref()),
+        options,
+        &mut core,
+        observer,
+    )?;
     let mut progress = Progress::new(core.tallies(), options.force.clone());
     let earlier = session.earlier_progress(past.as_ref(), run).map_err(Error::Fault)?;
     let earlier_seconds = taken_over.and(earlier.as_ref()).map_or(0.0, |earlier| earlier.seconds);
@@ -163,6 +171,7 @@ pub fn run(
         stale_facts: harvest.stale_facts.into_iter().collect(),
         due: harvest.due,
         rebuilds: core.awaited_rebuilds(),
+        left_out: LeftOut::of(&core, assessment),
         allowed_failures: core.allowed_failures(),
         empty_streams: empty_streams.map(|stream| plan[stream].name.clone()).collect(),
         results,

@@ -3,7 +3,6 @@
 
 use super::Subject;
 use super::graph::Graph;
-use crate::cause;
 use anyhow::Result;
 use levada_cwl::value;
 use levada_journal::parents::{Gather, listed, maker, sources};
@@ -54,9 +53,7 @@ impl Graph {
             let first = next;
             each_entry(subject, step, |entry| {
                 let (id, error) = match &entry.fate {
-                    Fate::Failed { failure, record } => {
-                        (*record, Some(cause::describe(failure.cause)))
-                    }
+                    Fate::Failed { failure, record } => (*record, Some(failure.cause.to_string())),
                     other => (other.success(), None),
                 };
                 let attempt = id.map(|id| journal.record(id)).transpose()?.map(|it| it.attempt);

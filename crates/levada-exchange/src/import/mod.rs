@@ -2,9 +2,11 @@
 
 mod dax;
 pub mod faults;
+mod galaxy;
 mod links;
 mod outline;
 mod past_run;
+mod swf;
 mod trace;
 mod unpack;
 mod wfformat;
@@ -18,6 +20,7 @@ use anyhow::{Context, Result, bail};
 use levada_model::Digest;
 use std::io::Read;
 
+const UNKNOWN: &str = "it is neither WfFormat (JSON) nor DAX (XML), nor a table of faults, nor a job log of SWF or Galaxy";
 const MOST_DEPTH: usize = 64;
 const MOST_TASKS: usize = 2_000_000;
 
@@ -26,7 +29,7 @@ pub enum Found {
     Faults(faults::NamedLog),
 }
 
-/// Reads WfFormat or DAX, plain or gzipped, whichever the bytes are.
+/// Reads WfFormat, DAX, SWF or Galaxy's job metrics, plain or gzipped, whichever the bytes are.
 pub fn read(source: impl Read) -> Result<Trace> {
     match read_any(source)? {
         Found::Trace(trace) => Ok(*trace),
@@ -45,7 +48,8 @@ pub fn read_any(source: impl Read) -> Result<Found> {
     let mut trace = match text.trim_start().bytes().next() {
         Some(b'{') => wfformat::parse(text)?,
         Some(b'<') => dax::parse(text)?,
-        Some(_) => bail!("it is neither WfFormat (JSON) nor DAX (XML), nor a table of faults"),
+        Some(_) if swf::is_swf(text) => swf::parse(text)?,
+        Some(_) => galaxy::parse(text).context(UNKNOWN)??,
         None => bail!("it is empty"),
     };
     trace.digest = Digest::of(&bytes);

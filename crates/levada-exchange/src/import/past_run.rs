@@ -137,6 +137,10 @@ impl PastRun {
         })
     }
 
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
     fn key(&self, task: usize) -> Key {
         key(&self.tasks[task])
     }

@@ -29,6 +29,8 @@ pub struct Task {
     pub parents: Vec<String>,
     pub inputs: Vec<File>,
     pub outputs: Vec<File>,
+    /// When it joined a batch system's queue.
+    pub submitted: Option<u64>,
     pub started: Option<u64>,
     pub nanos: Option<u64>,
     pub peak_memory: u64,

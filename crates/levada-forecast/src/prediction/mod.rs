@@ -19,7 +19,7 @@ mod speed;
 mod trend;
 mod workload;
 
-pub use expansion::{MOST_DOCUMENTS, expand};
+pub use expansion::{MOST_DOCUMENTS, Watcher, expand};
 pub use experience::{Basis, Subject};
 pub use forecast::{Bottleneck, Forecast, Limit, Stretch};
 pub use graph::Graph;

@@ -8,6 +8,7 @@ mod graph;
 mod history;
 mod overview;
 mod preview;
+mod risk;
 mod shapes;
 mod timeline;
 mod workers;
@@ -32,6 +33,7 @@ pub fn endpoints() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(overview::run_overview))
         .routes(routes!(graph::run_graph))
+        .routes(routes!(risk::run_risk))
         .routes(routes!(timeline::run_timeline))
         .routes(routes!(activations::list_activations))
         .routes(routes!(activations::show_activation))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 #[derive(Args)]
 pub struct ImportArgs {
-    /// WfFormat, Pegasus DAX or a log of machines' faults, plain or gzipped
+    /// WfFormat, Pegasus DAX, a job log of SWF or Galaxy, or a log of machines' faults; plain or gzipped
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
     /// How many machines a fault log covers, with those that never failed [default: those named]

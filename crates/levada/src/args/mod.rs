@@ -11,6 +11,7 @@ mod planning;
 mod predict;
 mod prove;
 mod registry;
+mod risk;
 mod tasks;
 mod web;
 
@@ -25,6 +26,7 @@ pub use planning::PlanArgs;
 pub use predict::{PredictArgs, WorkloadArgs};
 pub use prove::ProveArgs;
 pub use registry::{PublishArgs, RunsArgs, StartArgs, WorkflowsArgs};
+pub use risk::RiskArgs;
 pub use tasks::{AnswerArgs, OpenArgs, SignalArgs, TaskChoice, TaskCommand, TasksArgs};
 pub use web::WebArgs;
 
@@ -60,6 +62,8 @@ pub enum Command {
     Predict(PredictArgs),
     /// Find the number of nodes for each phase that meets a deadline or a budget
     Plan(PlanArgs),
+    /// Say what is likely to fail, and why, from earlier runs
+    Risk(RiskArgs),
     /// Draw a workflow
     Graph(GraphArgs),
     /// Start a small project that runs at once
@@ -158,6 +162,7 @@ impl Command {
             | Self::Prove(ProveArgs { format, .. })
             | Self::Plan(PlanArgs { format, .. })
             | Self::Predict(PredictArgs { format, .. })
+            | Self::Risk(RiskArgs { format, .. })
             | Self::Status { format, .. }
             | Self::Runs(RunsArgs { format, .. })
             | Self::Logs(ReportArgs { format, .. })
@@ -274,6 +279,10 @@ pub struct RunArgs {
     /// Say what is due, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
+    /// Leave out what has surely more than this chance of failing, and what needs it [default: 0.6]
+    #[arg(long, value_name = "CHANCE", num_args = 0..=1, default_missing_value = risk::THRESHOLD)]
+    #[arg(value_parser = risk::chance, conflicts_with_all = ["dry_run", "watch"])]
+    pub skip_risky: Option<f64>,
     /// Stay until people, events and timers have answered, in place of exiting with 3
     #[arg(long, conflicts_with = "dry_run")]
     pub wait: bool,

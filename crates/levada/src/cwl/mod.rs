@@ -71,6 +71,7 @@ fn run(
         force: plan.step_ids().filter(|_| args.force).collect(),
         dry_run: false,
         fail_fast: false,
+        skip_risky: None,
         memory_tier: Options::DEFAULT_MEMORY_TIER,
         fleet: None,
         stays: false,

@@ -1,11 +1,12 @@
 //! What earlier runs tell of each step: how its attempts ended, and how long they took.
 
 use anyhow::Result;
+use levada_forecast::risk::Retries;
 use levada_journal::{Journal, Run};
 use levada_model::plan::Settings;
 use levada_model::record::{Attempt, Fate, RecordId, RunId};
 use levada_model::{Plan, StepId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 const MOST_RUNS: usize = 1000;
 /// A step's older runs are not read once it has so many activations.
@@ -58,28 +59,10 @@ fn add_run(plan: &Plan, journal: &Journal, run: &Run, past: &mut [Past]) -> Resu
     if lasts.is_empty() {
         return Ok(());
     }
-    // An attempt that was retried is known only by its fingerprint.
-    let is_last: FxHashSet<_> = lasts.iter().map(|&(.., last)| last).collect();
-    let mut retried = FxHashMap::<_, Vec<_>>::default();
-    for (id, record) in journal.failed_attempts(run.id)?.into_iter().rev() {
-        if !is_last.contains(&id) {
-            retried.entry(record.fingerprint).or_default().push(record.attempt);
-        }
-    }
+    let mut retries = Retries::of(journal, run.id, lasts.iter().map(|&(.., last)| last))?;
     for (at, id, last) in lasts {
         let record = journal.record(last)?;
-        let is_retry = |failure: &Attempt, number: usize| {
-            let causes = failure.result.as_ref().err().map(|failure| failure.cause);
-            causes.is_some_and(|cause| {
-                number < levada_core::retries(&run.plan[id].settings, cause) as usize
-            })
-        };
-        let mut attempts = Vec::new();
-        if let Some(failures) = retried.get_mut(&record.fingerprint) {
-            while let Some(failure) = failures.pop_if(|failure| is_retry(failure, attempts.len())) {
-                attempts.push(failure);
-            }
-        }
+        let mut attempts = retries.take_before(&record, &run.plan[id].settings);
         attempts.push(record.attempt);
         past[at].add(&attempts, &plan.steps[at].settings);
     }

@@ -31,6 +31,7 @@ pub fn run(args: &RunArgs, home: &HomeArg) -> Result<u8> {
         force: names::steps(&plan, &args.steps.force)?,
         dry_run: args.dry_run,
         fail_fast: args.steps.fail_fast,
+        skip_risky: args.skip_risky,
         memory_tier: args.memory_tier.unwrap_or(Options::DEFAULT_MEMORY_TIER),
         fleet: fleet.clone().map(|fleet| fleet as _),
         stays: args.wait,

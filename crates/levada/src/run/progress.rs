@@ -118,6 +118,10 @@ impl Observer for Display<'_> {
         self.warnings.push(warning.to_owned());
     }
 
+    fn risks(&mut self, assessment: &levada_forecast::risk::Assessment) {
+        crate::risk::in_run::warning(self.plan, assessment).iter().for_each(|it| self.warn(it));
+    }
+
     fn problem(&mut self, problem: &Problem, log_tail: &str) {
         self.erase();
         let report = failure::describe(self.plan, problem, log_tail, self.pointer, self.paint);

@@ -2,7 +2,7 @@
 
 use crate::failure::Pointer;
 use crate::output::{Paint, Tone};
-use crate::{standing, text};
+use crate::{risk, standing, text};
 use levada_engine::{Outcome, ResultChanges};
 use levada_model::plan::Step;
 use levada_model::question::Respondent;
@@ -24,6 +24,9 @@ pub fn describe(plan: &Plan, outcome: &Outcome, pointer: &Pointer, quiet: bool) 
     }
     for failure in failures(plan, outcome, pointer) {
         report += &format!("{} {failure}\n", paint.apply(Tone::Bad, "failed:"));
+    }
+    for line in risk::in_run::describe(plan, &outcome.left_out) {
+        report += &format!("{} {line}\n", paint.apply(Tone::Bad, "left out:"));
     }
     for wait in waits(plan, outcome) {
         report += &format!("{} {wait}\n", paint.apply(Tone::Warning, "waiting:"));
@@ -131,7 +134,8 @@ fn failures(plan: &Plan, outcome: &Outcome, pointer: &Pointer) -> Vec<String> {
             false => format!(" [{}]", text::some_of(keys.into_iter().map(text::key), failed)),
         };
         let logs = pointer.command("logs", name, &Key::default());
-        (failed > 0 && !allowed(step)).then(|| format!("{name}{keys}; see `{logs}`"))
+        let left_out = outcome.left_out.risky.iter().filter(|it| it.0 == step).count() as u64;
+        (failed > left_out && !allowed(step)).then(|| format!("{name}{keys}; see `{logs}`"))
     };
     plan.step_ids().filter_map(line).collect()
 }
@@ -146,6 +150,7 @@ pub fn json(plan: &Plan, outcome: &Outcome, pointer: &Pointer) -> Value {
         .collect();
     let mut report = standing::json(outcome.run, plan, &outcome.progress, pointer);
     report["allowed_failures"] = allowed.into();
+    report["left_out"] = risk::in_run::json(plan, &outcome.left_out);
     report["empty_streams"] = json!(outcome.empty_streams);
     report["results"] = json!({
         "folder": results.folder.to_string_lossy(),

@@ -23,7 +23,11 @@ pub const MOST_DOCUMENTS: usize = 5_000_000;
 const TOO_LARGE: &str = "the run would have more than 5,000,000 documents; predict a part of it";
 const AMPLE: Capacity = Capacity { cpus: 4096, memory: u64::MAX >> 2, gpus: 256 };
 
+/// Is shown each job of the graph in turn, and may end the expansion.
+pub type Watcher<'a> = dyn FnMut(StepId, &Activation) -> Result<()> + 'a;
+
 struct Expansion<'a, P> {
+    watcher: &'a mut Watcher<'a>,
     past: &'a mut P,
     imagination: Imagination<'a>,
     graph: Graph,
@@ -34,18 +38,20 @@ struct Expansion<'a, P> {
 }
 
 /// `inputs` has all the documents of each of the plan's. Also returns an outlook for each step.
-pub fn expand(
-    plan: &Arc<Plan>,
-    identities: &[Identity],
+pub fn expand<'a>(
+    (plan, identities): (&'a Arc<Plan>, &[Identity]),
+    (until, force): (&[StepId], &[StepId]),
     inputs: Vec<Vec<Item>>,
-    past: &mut impl Past,
-    models: &Models,
+    past: &'a mut impl Past,
+    models: &'a Models,
+    watcher: &'a mut Watcher<'a>,
 ) -> Result<(Graph, Vec<Outlook>)> {
     let (imagination, (graph, known, dropped)) =
         (Imagination::new(plan, models), Default::default());
-    let mut expansion = Expansion { past, imagination, graph, known, dropped };
+    let mut expansion = Expansion { watcher, past, imagination, graph, known, dropped };
     let setup =
         Setup::new(RunId(u32::MAX), plan.clone(), identities.into(), Machines::Local(AMPLE));
+    let setup = Setup { until: until.into(), force: force.into(), ..setup };
     let (mut core, mut inputs) = (Core::new(setup), inputs);
     let (mut held, mut problems) = (Vec::<Task>::new(), Vec::new());
     loop {
@@ -98,6 +104,7 @@ impl<P> Expansion<'_, P> {
     }
 
     fn add_job(&mut self, step: StepId, activation: &Activation) -> Result<Outputs> {
+        (self.watcher)(step, activation)?;
         let args = activation.feed.iter().chain([activation]).flat_map(|call| &call.args);
         let reads = args.filter_map(|arg| self.file_of(arg)).collect();
         let used = self.graph.files.len().max(self.graph.jobs.len());

@@ -1,0 +1,254 @@
+"""`levada risk`, what `levada run` does about risks, and job logs."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+KTH = "data/traces/swf/KTH-SP2-1996-2.1-cln.swf.gz"
+
+SAMPLES = """
+    params: {kmer: 31}
+    inputs: {sample: in/*.txt}
+    steps:
+      trim:
+        each: {x: sample}
+        cache: <cache>
+        run: note trim $key; cat $x
+      assemble:
+        each: {x: trim}
+        run: note assemble $key $kmer; <test>
+      polish: {each: {x: assemble}, run: echo $key}
+      report: {all: {xs: polish}, run: cat $xs/*}
+"""
+
+
+def samples(project, test, names="abcdef", cache="true"):
+    project.files({f"in/{name}.txt": f"{name}\n" for name in names})
+    project.workflow(SAMPLES, test=test, cache=cache)
+
+
+def risk(project, *args):
+    report = project.levada("risk", "--json", *args).json
+    report["by_name"] = {(row["step"], row["key"]): row for row in report["activations"]}
+    return report
+
+
+def own(project, step, *args):
+    rows = risk(project, *args)["activations"]
+    return {row["key"]: row["own"] for row in rows if row["step"] == step}
+
+
+def test_a_hundred_runs_of_montage(project, shared):
+    known = json.loads((shared / "data/known-answers/montage.json").read_text().lower())
+    jobs = known["graphs"]["montage_100"]["activations"]
+    steps = {}
+    for job, (_, _, _, parents) in jobs.items():
+        reads = {f"in{at}": parent for at, parent in enumerate(parents.split())}
+        first = {"run": f"test ! -e <outside>/{job}", "cache": False}
+        steps[job] = {"each": reads, "run": f"echo {job}"} if reads else first
+    project.workflow(json.dumps({"steps": steps}))
+    # They come last, so that only a few runs take the time to look ahead.
+    failing = dict(enumerate((f"id0000{job}" for job in "3323323323"), 90))
+    for run in range(known["runs"]):
+        flag = project.outside / failing.get(run, "none")
+        flag.touch()
+        project.levada("run", "-q", code=int(run in failing))
+        flag.unlink()
+
+    report = risk(project)
+    causes = [(it["step"], it["failures"], it["tries"]) for it in report["causes"]]
+    assert causes == [("id00003", 7, 100), ("id00002", 3, 100)]
+    totals = {row["step"]: row["total"] for row in report["activations"]}
+    assert totals == {job: pytest.approx(1 - row[2], abs=0.003) for job, row in jobs.items()}
+    assert sum(total == 0 for total in totals.values()) == 63
+    assert report["run_fails"] == pytest.approx(0.0979, abs=0.003)
+    assert not any("flagged" in row for row in report["activations"])
+
+
+def test_nothing_is_risky_without_failures(project):
+    samples(project, "true")
+    report = risk(project)
+    assert (report["run_fails"], report["causes"], len(report["activations"])) == (0, [], 19)
+    assert "never run" in project.levada("risk").stdout
+    assert not project.home.exists()
+    assert project.run("--skip-risky").json["warnings"] == []
+    assert risk(project)["activations"] == []
+
+
+def test_a_bad_param_is_blamed_for_samples_never_seen(project):
+    samples(project, "test $kmer -lt 100")
+    project.run()
+    project.run("-p", "kmer=127", code=1)
+    project.write("in/new.txt", "new")
+    assert own(project, "assemble")["new"] < 0.2
+    report = risk(project, "-p", "kmer=127")
+    assert report["by_name"]["assemble", "new"]["own"] > 0.8
+    assert report["by_name"]["polish", "new"]["inherited"] > 0.8
+    assert report["by_name"]["polish", "new"]["own"] == 0
+    evidence = next(it["evidence"] for it in report["causes"] if it["key"] == "new")
+    assert "failed 6 of 6 times with `kmer=127`, exit status 1" in evidence
+
+
+def test_large_inputs_are_blamed(project):
+    samples(project, "test $(wc -c < $x) -lt 5000", "abcdefgh")
+    project.files({f"in/big{n}.txt": str(n) * 9000 for n in range(5)})
+    project.run(code=1)
+    project.files({"in/huge.txt": "x" * 100_000, "in/tiny.txt": "y\n"})
+    chances = own(project, "assemble")
+    assert chances["huge"] > 0.7 and chances["tiny"] < 0.15
+    assert "with inputs of 8 to 16 KiB" in project.levada("risk").stdout
+
+
+def test_meta_is_blamed(project):
+    def sheet(count):
+        rows = [f"s{n},{'old' if n % 4 == 0 else 'new'}\n" for n in range(count)]
+        project.write("sheet.csv", "id,kit\n" + "".join(rows))
+
+    project.workflow("""
+        inputs: {rows: {rows: sheet.csv, key: id}}
+        steps:
+          call: {each: {row: rows}, run: echo $key; test $meta_kit = new}
+    """)
+    sheet(24)
+    project.run(code=1)
+    sheet(26)
+    chances = own(project, "call")
+    assert chances["s24"] > 0.7 and chances["s25"] < 0.1
+    assert "`kit=old`" in project.levada("risk").stdout
+
+
+def test_an_edit_or_a_new_input_discounts_old_failures(project):
+    samples(project, "! grep -q c $x")
+    for _ in range(5):
+        project.run(code=1)
+    report = risk(project)
+    assert report["causes"][0]["evidence"].startswith("failed 5 of 5 times with `kmer=31`")
+    assert report["causes"][0]["retry"] == "does_not_cure"
+    assert report["by_name"]["assemble", "c"]["flagged"]
+    project.edit("levada.yaml", "grep -q", "grep -qw")
+    assert 0.1 < own(project, "assemble")["c"] <= 0.25
+    project.edit("levada.yaml", "grep -qw", "grep -q")
+    project.write("in/c.txt", "mended")
+    assert project.run("--skip-risky").json["left_out"]["risky"] == []
+
+
+def test_retries_help_only_where_they_have_cured(project):
+    project.workflow("""
+        inputs: {n: {values: [1, 2, 3, 4, 5, 6]}}
+        steps:
+          flaky:
+            each: {n: n}
+            cache: false
+            retries: 0
+            run: note $n; test $(( $(noted $n) % 2 )) = 0
+          broken: {retries: 0, run: exit 3}
+    """)
+    for _ in range(4):
+        project.run(code=1)
+    before = risk(project)
+    project.edit("levada.yaml", "retries: 0", "retries: 2")
+    after = risk(project)["by_name"]
+    assert {it["step"]: it["retry"] for it in before["causes"]} == {
+        "flaky": "cures",
+        "broken": "does_not_cure",
+    }
+    assert before["by_name"]["flaky", "1"]["own"] > 0.3 > 0.05 > after["flaky", "1"]["own"]
+    assert after["broken", ""]["own"] > 0.8
+
+
+def test_allowed_failures_do_not_doom_the_run(project):
+    samples(project, "! grep -q c $x")
+    project.edit("levada.yaml", "each: {x: trim}", "each: {x: trim}\n    allow_failures: 1")
+    for _ in range(5):
+        project.run()
+    assert risk(project)["run_fails"] == 0
+    project.run("--skip-risky", code=1).says("left out: assemble")
+
+
+def test_a_run_warns_and_starts_with_what_is_risky(project):
+    samples(project, "! grep -q e $x", cache="false")
+    assert project.run(code=1).json["warnings"] == []
+    earlier = len(project.ledger())
+    project.run("-j", 1, code=1).says("the chance that this one fails", "failed 1 of 1 times")
+    assert project.ledger()[earlier:][:2] == ["trim e", "assemble e 31"]
+
+
+def test_a_risky_key_at_the_end_of_a_long_input_is_not_left_for_last(project):
+    project.write("lines.txt", "".join(f"{n}\n" for n in range(20_000)))
+    project.write(
+        "steps.py", "def parse(line: str) -> str:\n    return str(1 / (int(line) - 19_990))\n"
+    )
+    project.workflow("""
+        inputs: {lines: {lines: lines.txt}}
+        steps:
+          parse: {each: {line: lines}, cache: false, python: "steps.py:parse"}
+    """)
+    project.run(code=1)
+    assert project.run("-j", 1, "--fail-fast", code=1).counts("parse")[0] < 19_990
+
+
+def test_skipping_takes_five_failures_and_is_no_success(project):
+    samples(project, "! grep -q c $x")
+    for _ in range(5):
+        assert project.run("--skip-risky", code=1).json["left_out"]["risky"] == []
+    outcome = project.run("--skip-risky", code=1).says("left out: assemble", "5 of 5", "polish")
+    assert project.ledger().count("assemble c 31") == 5
+    left_out = outcome.json["left_out"]
+    assert [(it["step"], it["key"]) for it in left_out["risky"]] == [("assemble", "c")]
+    assert left_out["dependants"] == [{"step": "polish", "key": "c"}, {"step": "report", "key": ""}]
+    assert outcome.json["status"] == "failed"
+    project.run("--skip-risky", "0.9", code=1)
+    project.run(code=1)
+    assert project.ledger().count("assemble c 31") == 7
+    project.levada("run", "--skip-risky", "60", code=2).says("from 0 to below 1")
+
+
+def test_the_model_beats_plain_rates_on_the_kth_log(project, shared):
+    scores = project.levada("risk", "--replay", shared / KTH, "--json").json
+    brier = scores["all"]
+    assert (brier["jobs"], scores["total"]["failed_jobs"]) == (28_476, 7_946)
+    assert brier["model"] < min(0.72 * brier["overall_rate"], 0.9 * brier["user_rate"])
+    assert all(abs(it["predicted"] - it["observed"]) < 0.08 for it in scores["calibration"])
+
+
+def swf(jobs):
+    """Each job is its submission, run time and status."""
+    rest = "1 1 -1 -1 -1 -1 -1"
+    line = "{} {} 0 {} 1 -1 -1 1 60 -1 {} " + rest + "\r\n"
+    lines = [line.format(number, *job) for number, job in enumerate(jobs, 1)]
+    return ("\ufeff; Version: 2.2\r\n" + "".join(lines)).encode()
+
+
+def test_a_replay_never_sees_a_job_that_has_not_ended(project):
+    project.write("log.swf", swf([(second, 100, 0) for second in range(50)]))
+    assert project.levada("risk", "--replay", "log.swf", "--json").json["all"]["model"] == 1
+
+
+def test_job_logs_are_imported(project, shared):
+    tables = sorted((shared / "data/traces/galaxy").glob("*.csv"))
+    reports = project.levada("import", "--json", shared / KTH, *tables).json
+    assert (reports[0]["tasks"], reports[0]["format"]) == (28_476, "SWF 2.2")
+    assert sum(report["tasks"] for report in reports[1:]) == 1_445
+    project.workflow("steps: {cutadapt: {run: echo}}")
+    assert "another version" in risk(project)["causes"][0]["evidence"]
+
+
+def test_faults_in_job_logs_are_named(project):
+    project.write("log.swf", swf([(0, 5, 1), (1, 5, 5)]))
+    project.levada("import", "log.swf").says("1 task", "neither completed nor failed: 1")
+    project.write("short.swf", swf([(0, 5, 1)]) + b"2 3 4\n")
+    project.levada("import", "short.swf", code=2).says("line 3", "18 fields")
+    project.write("jobs.csv", "Tool;STATE;Runtime (Sec)\nsort;ok;3\nsort;error;soon\n")
+    project.levada("import", "jobs.csv", code=2).says("line 3", "`soon` is not a number")
+
+
+def test_the_page_colours_the_graph_by_risk(project, site, visitor):
+    samples(project, "false")
+    project.run(code=1)
+    site.serve()
+    page = visitor()
+    page.goto(f"{site.server.url.rstrip('/')}/#/runs/1/graph")
+    expect(page.locator("[data-step=assemble]")).to_have_attribute("data-risk", "high")
+    expect(page.locator("[data-step=assemble] title")).to_contain_text("failed 6 of 6 times")
+    expect(page.locator("[data-risk]")).to_have_count(1)
