@@ -56,6 +56,8 @@ pub struct Situation {
     pub demands: Vec<Demand>,
     /// The job of each worker that has joined and is not draining.
     pub joined: Vec<String>,
+    /// Those of them that have no task.
+    pub idle: Vec<String>,
     /// The host names of the machines that were set aside.
     pub bad_machines: Vec<String>,
 }
@@ -83,6 +85,8 @@ struct State {
     asked: Vec<String>,
     endings: BTreeMap<String, Option<String>>,
     surplus: Vec<String>,
+    /// The workers that had joined when those were chosen.
+    surplus_among: Vec<String>,
     hand_over: Option<bool>,
 }
 
@@ -130,7 +134,9 @@ impl Provisioner {
         let mut state = self.shared.state.lock();
         state.seen.extend(situation.joined.iter().cloned());
         state.situation = situation;
-        std::mem::take(&mut state.surplus)
+        // It was chosen from what was known before, which may have had more workers.
+        let surplus = std::mem::take(&mut state.surplus);
+        if state.surplus_among == state.situation.joined { surplus } else { Vec::new() }
     }
 
     /// Why a job ended, unless it ended well or the system does not say within three seconds.
@@ -172,6 +178,7 @@ impl Shared {
             let (situation, seen) = (state.situation.clone(), std::mem::take(&mut state.seen));
             let view = View { situation, seen, asked: state.asked.clone() };
             let endings = MutexGuard::unlocked(&mut state, || steward.tick(&view, Instant::now()));
+            state.surplus_among = view.situation.joined;
             state.surplus = std::mem::take(&mut steward.surplus);
             if !endings.is_empty() {
                 state.endings.extend(endings);

@@ -170,8 +170,11 @@ impl RunCrew {
 impl Crew for RunCrew {
     fn start(&self, task: Task) {
         let mut state = self.state.lock();
-        match state.sessions.get(&task.worker).filter(|session| !session.is_leaving) {
-            Some(session) => _ = session.outbox.send(Outgoing::Task(task)),
+        match state.sessions.get_mut(&task.worker).filter(|session| !session.is_leaving) {
+            Some(session) => {
+                session.unpacked += 1;
+                let _ = session.outbox.send(Outgoing::Task(task));
+            }
             None => self.report(&mut state, task, Vec::new(), Vec::new()),
         }
     }

@@ -47,6 +47,8 @@ pub fn serve(crew: &Arc<RunCrew>, Link { mut inlet, mut outlet }: Link) {
         socket: inlet.socket.clone(),
         differences: None,
         is_leaving: false,
+        is_sent_away: false,
+        unpacked: 0,
         is_set_aside: false,
         is_dismissed: false,
         may_deposit: true,
@@ -72,6 +74,7 @@ fn order(crew: &RunCrew, packer: &mut Packer, outlet: &mut Outlet, task: Task) -
     // Reading inputs from a slow disk or from S3 takes a while.
     let packed = outlet.pulse_during(|| packer.pack(crew, &task));
     let mut state = crew.state.lock();
+    state.sessions.entry(task.worker).and_modify(|session| session.unpacked -= 1);
     let is_there = state.sessions.get(&task.worker).is_some_and(|session| !session.is_dismissed);
     match packed.map_err(|error| crew.tell(News::Fault(error))) {
         Ok((mut order, files)) if is_there => {

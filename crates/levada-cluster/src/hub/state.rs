@@ -44,6 +44,10 @@ pub struct Session {
     /// For each step; `None` until it is ready.
     pub differences: Option<Vec<Vec<Fact>>>,
     pub is_leaving: bool,
+    /// A plan has no more use for it, and it was told so.
+    pub is_sent_away: bool,
+    /// Its tasks that are not yet among the outstanding ones.
+    pub unpacked: u32,
     pub is_set_aside: bool,
     pub is_dismissed: bool,
     /// Its files show in the store's folder, as far as we know.
@@ -69,6 +73,10 @@ impl Session {
 
     pub fn takes_work(&self) -> bool {
         self.differences.is_some() && !self.is_leaving
+    }
+
+    pub fn stays(&self) -> bool {
+        !self.is_leaving && !self.is_sent_away
     }
 
     pub fn could_serve(&self, demand: &Demand) -> bool {

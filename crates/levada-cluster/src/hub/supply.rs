@@ -8,6 +8,7 @@ use levada_engine::fleet::News;
 use levada_model::schedule::Schedule;
 use levada_provision::{Notice, Order, Provisioner, Situation};
 use levada_settings::Profile;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 impl Hub {
@@ -44,27 +45,23 @@ impl Hub {
 
     pub(super) fn ask_for_workers(&self) {
         let Some(provisioner) = self.provisioner.get() else { return };
-        let (demands, joined, bad_machines) = Default::default();
-        let mut situation = Situation { demands, joined, bad_machines };
+        let mut situation = Situation::default();
         let crews = self.crews.lock().clone();
         for crew in crews.values() {
             let state = crew.state.lock();
             situation
                 .demands
                 .extend(state.demands.iter().chain(&state.wanted_for_a_question).cloned());
-            let staying = state.sessions.values().filter(|session| !session.is_leaving);
+            let staying = state.sessions.values().filter(|session| session.stays());
             situation.joined.extend(staying.filter_map(|session| session.worker.job.clone()));
+            situation.idle.extend(idle_jobs(&state));
             situation.bad_machines.extend(state.bad_machines.iter().cloned());
         }
         situation.joined.sort_unstable();
         situation.joined.dedup();
         let surplus = provisioner.update(situation);
         for crew in crews.values().filter(|_| !surplus.is_empty()) {
-            for session in crew.state.lock().sessions.values().filter(|it| it.takes_work()) {
-                if session.worker.job.as_ref().is_some_and(|job| surplus.contains(job)) {
-                    session.send(ToWorker::Leave);
-                }
-            }
+            send_away(&mut crew.state.lock(), &surplus);
         }
     }
 
@@ -83,4 +80,25 @@ fn is_served(state: &State) -> bool {
         let mut present = state.sessions.values().filter(|session| session.could_serve(demand));
         present.any(|session| session.worker.capacity.covers(demand.needs))
     })
+}
+
+/// The jobs of the workers that stay and have no task.
+fn idle_jobs(state: &State) -> Vec<String> {
+    let busy = BTreeSet::from_iter(state.tasks.values().map(|it| it.task.worker));
+    let idle = state.sessions.iter().filter(|(id, it)| it.unpacked == 0 && !busy.contains(id));
+    idle.filter(|(_, it)| it.stays()).filter_map(|(_, it)| it.worker.job.clone()).collect()
+}
+
+/// A busy worker would be paid for until its task ends. So one that has been given a task since it
+/// was chosen is spared, if an idle one can be chosen next time.
+fn send_away(state: &mut State, surplus: &[String]) {
+    let idle = idle_jobs(state);
+    let has_other = idle.iter().any(|job| !surplus.contains(job));
+    let goes = |job: &String| surplus.contains(job) && (idle.contains(job) || !has_other);
+    for session in state.sessions.values_mut().filter(|it| it.takes_work() && it.stays()) {
+        if session.worker.job.as_ref().is_some_and(goes) {
+            session.is_sent_away = true;
+            session.send(ToWorker::Leave);
+        }
+    }
 }

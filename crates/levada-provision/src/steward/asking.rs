@@ -20,8 +20,16 @@ impl Steward {
         let (decision, surplus) = match &mut self.following {
             None => (policy::decide(&wants, &workers, &self.limits), Vec::new()),
             Some(following) => {
-                let course =
-                    following.steer(&situation.demands, &wants, &workers, &self.limits, now);
+                let id = |at: usize| self.book.jobs[at].id.as_ref();
+                let is_idle = |at| id(at).is_some_and(|id| situation.idle.contains(id));
+                let course = following.steer(
+                    &situation.demands,
+                    is_idle,
+                    &wants,
+                    &workers,
+                    &self.limits,
+                    now,
+                );
                 course.news.into_iter().for_each(|news| (self.tell)(Notice::Note(news)));
                 (course.decision, course.surplus)
             }

@@ -19,7 +19,7 @@ pub struct Following {
 #[derive(Default)]
 pub struct Course {
     pub decision: Decision,
-    /// The indices of the workers that are too many, the newest first.
+    /// The indices of the workers that are too many: idle ones before busy ones, and then the newest.
     pub surplus: Vec<usize>,
     pub news: Option<String>,
 }
@@ -46,6 +46,7 @@ impl Following {
     pub fn steer(
         &mut self,
         demands: &[Demand],
+        is_idle: impl Fn(usize) -> bool,
         wants: &[Want],
         workers: &[Worker],
         limits: &Limits,
@@ -56,7 +57,7 @@ impl Following {
         let is_node = |at: &usize| workers[*at].size == self.node;
         let stays = |at: &usize| workers[*at].standing != Standing::Leaving;
         let mut nodes = Vec::from_iter((0..workers.len()).filter(is_node).filter(stays));
-        nodes.sort_by_key(|&at| workers[at].standing);
+        nodes.sort_by_key(|&at| (workers[at].standing, is_idle(at)));
 
         // What the plan's nodes cannot run gets workers as in any run.
         let unfit = Vec::from_iter(wants.iter().filter(|it| !self.node.covers(it.needs)).copied());

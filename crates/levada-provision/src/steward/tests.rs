@@ -98,6 +98,9 @@ fn a_plan_sets_the_number_of_jobs_in_each_phase() {
     scene.view.situation.demands[0].step = "b".into();
     scene.pass(5);
     assert_eq!((scene.jobs(), &scene.steward.surplus[..]), ((3, 2), &["1".to_owned()][..]));
+    scene.view.situation.idle = vec!["0".into()];
+    scene.pass(1);
+    assert_eq!(scene.steward.surplus, ["0"]);
 
     scene.view.situation.joined.pop();
     scene.world.lock().jobs[1].phase = Phase::Ended(End::default());

@@ -13,10 +13,11 @@ pub struct Leasing {
     boot: Duration,
     /// For each node, when it was asked for and when it left.
     leases: Vec<(Duration, Option<Duration>)>,
-    /// Oldest first. The first `joined` of them have booted.
+    /// The first `joined` of them have booted, and the rest follow in the order in which they will.
     staying: Vec<usize>,
     joined: usize,
     leaving: Vec<usize>,
+    wanted: usize,
     has_work: bool,
 }
 
@@ -29,6 +30,7 @@ impl Leasing {
             staying: Vec::new(),
             joined: 0,
             leaving: Vec::new(),
+            wanted: 0,
             has_work: false,
         }
     }
@@ -52,23 +54,17 @@ impl Leasing {
 }
 
 impl Replay<'_> {
-    /// Asks for nodes and sends them away. Says whether the core has been told of any.
+    /// Asks for nodes, and says whether any has joined.
     pub(super) fn staff(&mut self) -> bool {
         let Some(leasing) = &mut self.leasing else { return false };
         let (demands, now, mut is_news) = (self.core.demands(), self.now, false);
-        let wanted = leasing.follower.nodes(&demands, now) as usize;
+        leasing.wanted = leasing.follower.nodes(&demands, now) as usize;
         leasing.has_work = !demands.is_empty();
-        while leasing.staying.len() < wanted && leasing.has_work {
+        while leasing.staying.len() < leasing.wanted && leasing.has_work {
             leasing.staying.push(self.nodes.len());
             leasing.leases.push((now, None));
             self.nodes.push(Node::new(self.cluster, &self.workload.graph));
         }
-        for node in leasing.staying.split_off(wanted.min(leasing.staying.len())) {
-            self.core.handle(Event::Left(WorkerId(node as u32)));
-            leasing.leaving.push(node);
-            is_news = true;
-        }
-        leasing.joined = leasing.joined.min(leasing.staying.len());
         while leasing.next_boot().is_some_and(|due| due <= now) {
             let (node, capacity) = (leasing.staying[leasing.joined], self.cluster.capacity());
             let offer = Offer { machine: node.to_string(), capacity, ..Offer::default() };
@@ -78,9 +74,17 @@ impl Replay<'_> {
         is_news
     }
 
-    /// Ends the leases of the nodes that were sent away, and have done what they were given.
+    /// Sends away the nodes that are too many, idle ones first. Each ends what it was given.
     pub(super) fn release_idle(&mut self) {
         let Some(leasing) = &mut self.leasing else { return };
+        if leasing.staying.len() > leasing.wanted {
+            leasing.staying[..leasing.joined].sort_by_key(|&node| self.nodes[node].running == 0);
+            for node in leasing.staying.split_off(leasing.wanted) {
+                self.core.handle(Event::Left(WorkerId(node as u32)));
+                leasing.leaving.push(node);
+            }
+            leasing.joined = leasing.joined.min(leasing.wanted);
+        }
         let is_idle = |node: &mut usize| self.nodes[*node].running == 0;
         for node in leasing.leaving.extract_if(.., is_idle) {
             leasing.leases[node].1 = Some(self.now);
