@@ -1,5 +1,6 @@
 //! Finding the records from which each step's model is fitted.
 
+use super::trend::Series;
 use anyhow::Result;
 use levada_journal::{Journal, Run, RunSummary, Timing, Witness};
 use levada_model::record::RunId;
@@ -173,8 +174,11 @@ impl Experience {
     }
 
     /// Against the input's size, for those witnesses that have the quantity.
-    pub fn series(&self, quantity: impl Fn(&Witness) -> Option<f64>) -> Vec<super::Series> {
-        let point = |it: &Witness| Some((it.record.input_size as f64, quantity(it)?));
-        self.runs.iter().map(|run| run.iter().filter_map(point).collect()).collect()
+    pub fn series(&self, quantity: impl Fn(&Witness) -> Option<f64>) -> Vec<Series> {
+        self.points(|it| Some((it.record.input_size as f64, quantity(it)?)))
+    }
+
+    pub fn points(&self, point: impl Fn(&Witness) -> Option<(f64, f64)>) -> Vec<Series> {
+        self.runs.iter().map(|run| run.iter().filter_map(&point).collect()).collect()
     }
 }

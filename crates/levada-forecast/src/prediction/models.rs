@@ -3,7 +3,7 @@
 use super::baseline::Line;
 use super::experience::{self, Basis, Experience, Subject};
 use super::overhead::Overhead;
-use super::ranges::{Caution, Trial};
+use super::ranges::{Caution, Doubt, Trial};
 use super::speed::Slowness;
 use super::trend::{Series, Trend};
 use anyhow::Result;
@@ -27,6 +27,8 @@ pub struct StepModel {
     pub observations: usize,
     /// An activation's wall time, with the I/O that it did when it was observed.
     pub seconds: Trend,
+    /// The same against the bytes that it writes, where a trace gives those.
+    pub seconds_by_output: Option<Trend>,
     /// `None` if it was never measured.
     pub memory: Option<Trend>,
     pub plain_seconds: Line,
@@ -65,10 +67,13 @@ impl Models {
                 .hypot(if experience.basis == Basis::EarlierVersion { OTHER_VERSION } else { 0.0 });
             let peak = |it: &Witness| Some(it.record.attempt.peak_memory as f64);
             let peaks = experience.series(|it| peak(it).filter(|&bytes| bytes > 0.0));
+            let by_output = matches!(subject, Subject::Trace(_))
+                .then(|| experience.points(|it| Some((written(it), seconds(it) * factor(it)))));
             Some(StepModel {
                 basis: experience.basis,
                 observations,
                 seconds: Trend::fit(&times, TIME_GROWTH)?,
+                seconds_by_output: by_output.and_then(|runs| Trend::fit(&runs, TIME_GROWTH)),
                 memory: Trend::fit(&peaks, MEMORY_GROWTH),
                 plain_seconds: Line::fit(&times.concat())?,
                 deviation,
@@ -79,8 +84,30 @@ impl Models {
     }
 }
 
+impl StepModel {
+    /// An activation's time by the bytes that it reads and writes, in a run with so many of them.
+    pub fn timer(&self, activations: usize) -> impl Fn(u64, u64) -> (f64, Doubt) {
+        let by_input = self.seconds.for_run_of(activations);
+        let by_output = self.seconds_by_output.as_ref().map(|it| it.for_run_of(activations));
+        move |read, written| {
+            let ask = |trend: &Trend, bytes| (trend.at(bytes as f64), trend.doubt(bytes as f64));
+            let (seconds, doubt) = ask(&by_input, read);
+            let Some((other, other_doubt)) = by_output.as_ref().map(|it| ask(it, written)) else {
+                return (seconds, doubt);
+            };
+            // Each counts by its precision. They rest on the same runs, so the doubt is no less.
+            let share = doubt.shared.powi(2) / (doubt.shared.powi(2) + other_doubt.shared.powi(2));
+            (seconds.powf(1.0 - share) * other.powf(share), doubt)
+        }
+    }
+}
+
 fn seconds(witness: &Witness) -> f64 {
     witness.record.attempt.nanos as f64 / 1e9
+}
+
+fn written(witness: &Witness) -> f64 {
+    witness.record.attempt.result.iter().flatten().map(|output| output.content.size as f64).sum()
 }
 
 /// For each other machine that has run a step which this one has too, how this one compares.

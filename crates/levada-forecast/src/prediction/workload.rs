@@ -113,13 +113,13 @@ impl Workload {
         observed_on: &Calibration,
     ) {
         (load.basis, load.observations) = (Some(model.basis), model.observations);
-        let (trend, graph) = (model.seconds.for_run_of(jobs.len()), &self.graph);
+        let (timer, graph) = (model.timer(jobs.len()), &self.graph);
         let (mut doubt, mut largest) = (Doubt::default(), 0);
         for &at in jobs {
             let job = &graph.jobs[at];
             let (read, written) =
                 (graph.bytes(job.reads.iter().copied()), graph.bytes(job.writes.clone()));
-            let seconds = trend.at(read as f64);
+            let (seconds, own) = timer(read, written);
             let files = job.reads.iter().map(|&file| graph.files[file].members.len().max(1));
             // A filter gets its documents through a pipe.
             let files = match step.action {
@@ -142,7 +142,6 @@ impl Workload {
             load.plain_seconds += model.plain_seconds.at(read as f64);
             load.read_bytes = load.read_bytes.saturating_add(read);
             load.written_bytes = load.written_bytes.saturating_add(written);
-            let own = trend.doubt(read as f64);
             (doubt.shared, doubt.own) = (doubt.shared + own.shared * seconds, own.own);
             largest = largest.max(read);
         }

@@ -1,0 +1,315 @@
+"""`levada predict`. Times are checked against imported runs, whose times the tests set."""
+
+import gzip
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from test_examples import MINUTES, copy_example
+
+CHAIN = """
+    inputs:
+      texts: in/*.txt
+    steps:
+      double:
+        each: {text: texts}
+        run: note "$key"; cat "$text" "$text"
+      count:
+        each: {text: double}
+        run: wc -c < "$text"
+      total:
+        all: {counts: count}
+        run: xargs cat < "$counts.list"
+    outputs:
+      total: total
+"""
+
+
+def predict(project, *args, **options):
+    return project.levada("predict", "--json", *args, **options).json
+
+
+def counts(said):
+    return {name: step["activations"] for name, step in said["steps"].items()}
+
+
+def reasons(said):
+    return {one["step"]: one["reason"] for one in said["unpredicted"]}
+
+
+@pytest.fixture
+def chain(project):
+    project.workflow(CHAIN)
+    project.files({f"in/{number}.txt": "x" * 1000 * number for number in range(1, 21)})
+    return project
+
+
+def trace(name, sizes, per_byte=0.01, steps=("double", "total")):
+    """A WfFormat run: one task for each size, taking 2 s and `per_byte`, and then one of 5 s."""
+    (each, gather), tasks, times, files = steps, [], [], {"all": 1}
+    for number, size in enumerate(sizes):
+        files |= {f"in{number}": size, f"out{number}": 2 * size}
+        tasks.append((f"t{number}", each, [], [f"in{number}"], [f"out{number}"]))
+        times.append(2 + per_byte * size)
+    made = [f"out{number}" for number in range(len(sizes))]
+    tasks.append(("last", gather, [task[0] for task in tasks], made, ["all"]))
+    fields = ("id", "name", "parents", "inputFiles", "outputFiles")
+    executed = zip(tasks, [*times, 5], strict=True)
+    workflow = {
+        "specification": {
+            "tasks": [dict(zip(fields, task, strict=True)) for task in tasks],
+            "files": [{"id": name, "sizeInBytes": size} for name, size in files.items()],
+        },
+        "execution": {
+            "tasks": [
+                {"id": task[0], "runtimeInSeconds": took, "memoryInBytes": 10**8}
+                for task, took in executed
+            ]
+        },
+    }
+    return json.dumps({"name": name, "schemaVersion": "1.5", "workflow": workflow})
+
+
+@pytest.fixture
+def taught(project):
+    project.write("a.json", trace("a", [100, 200, 300, 400]))
+    project.write("b.json", trace("b", [100, 300, 500, 700, 900, 1100]))
+    project.levada("import", "a.json", "b.json")
+    return project
+
+
+def test_with_no_history_steps_are_named_and_nothing_is_made(chain):
+    said = predict(chain)
+    assert (said["seconds"], said["complete"]) == (None, False)
+    assert list(reasons(said)) == ["double", "count", "total"]
+    assert counts(said) == {"double": 20, "count": 20, "total": 1}
+    assert said["steps"]["double"]["busy_seconds"] is None
+    text = chain.levada("predict").stdout
+    assert "double cannot be predicted: no run" in text
+    assert "--sample" in text
+    assert not chain.home.exists()
+    assert chain.ledger() == []
+
+
+def test_a_sample_has_different_sizes_and_the_real_run_reuses_it(chain):
+    said = predict(chain, "--sample", 4)
+    assert sorted(map(int, chain.ledger())) == [3, 8, 13, 18]
+    assert not (chain.root / "results").exists()
+    assert said["complete"]
+    assert 0 < said["low"] < said["seconds"] < said["high"]
+    double = said["steps"]["double"]
+    assert (double["reused"], double["observations"], double["basis"]) == (4, 4, "same_step")
+    assert double["read_bytes"] == 1000 * (210 - 42)
+    assert double["disk_bytes"] == pytest.approx(2 * double["read_bytes"], rel=0.01)
+    parts = (double[f"{part}_seconds"] for part in ("read", "compute", "write", "metadata"))
+    assert sum(parts) == pytest.approx(double["busy_seconds"])
+    assert [stretch["step"] for stretch in said["critical_path"]] == ["double", "count", "total"]
+    assert predict(chain) == said
+
+    assert chain.run().executed == counts(said) == {"double": 16, "count": 16, "total": 1}
+    assert len(chain.ledger()) == 20
+    again = predict(chain)
+    assert again["complete"]
+    assert set(counts(again).values()) == {0}
+
+
+def test_a_sample_disturbs_no_result_dataset_or_stored_document(chain):
+    chain.edit("levada.yaml", "inputs:", "name: first\ninputs:")
+    chain.run()
+    results = chain.results()
+    predict(chain, "--sample", 2)
+    assert chain.results() == results
+    chain.levada("gc")
+    chain.write(
+        "second.yaml",
+        """
+        inputs: {doubled: {dataset: first/double}}
+        steps: {size: {each: {text: doubled}, run: wc -l < "$text"}}
+        """,
+    )
+    assert chain.run("second.yaml").executed == {"size": 20}
+
+
+def test_a_changed_step_is_predicted_from_its_last_version_and_a_new_one_is_named(chain):
+    chain.run()
+    chain.edit("levada.yaml", "wc -c", "wc -m")
+    said = predict(chain)
+    assert counts(said) == {"double": 0, "count": 20, "total": 1}
+    assert said["steps"]["count"]["basis"] == "earlier_version"
+
+    chain.edit("levada.yaml", "  total:\n    all: {counts: count}", NEW_STEP)
+    said = predict(chain)
+    assert not said["complete"]
+    assert reasons(said) == {
+        "new": "no run in the journal has executed it",
+        "total": "its inputs come from `new`",
+    }
+    assert said["seconds"] > 0
+    assert "without those steps" in chain.levada("predict").stdout
+
+
+NEW_STEP = "  new: {each: {x: count}, run: cat $x}\n  total:\n    all: {counts: new}"
+
+
+def test_fan_out_loops_and_conditions_are_counted_from_the_sample(project):
+    project.files({f"in/{number}.txt": "line\n" * 2 * number for number in range(1, 13)})
+    project.write(
+        "steps.py",
+        """
+        import levada
+        def lines(text: str, key):
+            for number, line in enumerate(text.splitlines()):
+                yield levada.emit(f"{key} {number:03}", meta={"even": number % 2 == 0})
+        def echo(line: str): return line
+        def seed(): return 0
+        def grow(text: str, key, before: int): return f"{key} {before}"
+        def close(texts, before: int): return levada.emit(before + 1, meta={"round": before + 1})
+        """,
+    )
+    project.workflow("""
+        inputs: {texts: in/*.txt}
+        steps:
+          lines: {each: {text: texts}, python: "steps.py:lines"}
+          even: {each: {line: lines}, when: meta.even, python: "steps.py:echo"}
+          seed: {python: "steps.py:seed"}
+          grow: {each: {text: texts}, with: {before: [seed, close]}, python: "steps.py:grow"}
+          close:
+            all: {texts: grow}
+            with: {before: [seed, close]}
+            python: steps.py:close
+            until: meta.round >= 3
+    """)
+    said = predict(project, "--sample", 4)
+    assert said["complete"]
+    executed = project.run().executed
+    assert [said["steps"][step]["activations"] for step in ("lines", "close")] == [8, 3]
+    assert said["steps"]["even"]["activations"] == pytest.approx(executed["even"], abs=4)
+    # It cannot know that later rounds will repeat the sample's.
+    assert executed["grow"] <= said["steps"]["grow"]["activations"] <= 3 * 12
+
+
+def test_joined_inputs_are_sampled_together_and_references_stay_whole(project):
+    for number in range(1, 11):
+        project.files({f"a/{number}.txt": "a" * number, f"b/{number}.txt": "b" * (20 - number)})
+    project.files({f"refs/{number}.txt": f"{number}" for number in range(5)})
+    project.workflow("""
+        inputs: {a: a/*.txt, b: b/*.txt, refs: refs/*.txt}
+        steps:
+          pair: {each: {a: a, b: b}, all: {refs: refs}, run: 'cat "$a" "$b" "$refs"/*'}
+    """)
+    assert counts(predict(project, "--sample", 3)) == {"pair": 7}
+    assert project.run().counts("pair") == (7, 3, 0, 0)
+
+
+@pytest.mark.parametrize("source", ["{lines: in.csv}", "{rows: in.csv}"])
+def test_lines_and_rows_are_sampled(project, source):
+    project.write("in.csv", "".join(f"{'x' * number}\n" for number in range(1, 12)))
+    steps = "steps: {echo: {each: {x: xs}, run: 'note ran; cat $x'}}"
+    project.workflow(f"inputs: {{xs: {source}}}\n{steps}")
+    said = predict(project, "--sample", 3)
+    assert len(project.ledger()) == 3
+    assert project.run().executed == counts(said)
+
+
+def test_dropped_documents_that_must_be_rebuilt_are_counted(chain):
+    chain.edit("levada.yaml", "    run: note", "    keep: needed\n    run: note")
+    chain.run()
+    chain.edit("levada.yaml", "wc -c", "wc -m")
+    said = predict(chain)
+    assert said["complete"]
+    assert counts(said) == {"double": 20, "count": 20, "total": 1}
+
+
+def test_a_failing_sample_says_so(chain):
+    chain.edit("levada.yaml", 'wc -c < "$text"', "exit 7")
+    outcome = chain.levada("predict", "--json", "--sample", 2, code=1).says("exit status 7")
+    assert list(reasons(outcome.json)) == ["count", "total"]
+
+
+def test_a_step_that_waits_is_named(project):
+    project.workflow("""
+        steps:
+          go: {wait: go}
+          after: {with: {go: go}, run: echo}
+    """)
+    assert "waits for a person" in reasons(predict(project))["go"]
+
+
+def test_a_trace_is_predicted_from_smaller_runs_and_never_from_its_own_times(taught):
+    sizes = [2000] * 8
+    taught.write("large.json", trace("large", sizes))
+    taught.write("wrong.json.gz", gzip.compress(trace("large", sizes, per_byte=9).encode()))
+    said = predict(taught, "large.json", "--slots", 3)
+    assert counts(said) == {"double": 8, "total": 1}
+    assert said["steps"]["double"]["busy_seconds"] == pytest.approx(8 * 22, rel=1e-3)
+    assert said["steps"]["double"]["memory_bytes"] >= 10**8
+    gather = said["steps"]["total"]["busy_seconds"]
+    assert gather == pytest.approx(5, rel=0.1)
+    assert said["seconds"] == pytest.approx(3 * 22 + gather, rel=1e-3)
+    assert said["baseline_seconds"] == pytest.approx(3 * 22 + 5)
+    assert said["bottleneck"] == {"step": "double", "limit": "slots"}
+    assert predict(taught, "wrong.json.gz", "--slots", 3) == said
+    taught.levada("import", "wrong.json.gz")
+    assert predict(taught, "wrong.json.gz", "--slots", 3) == said
+
+    wide = predict(taught, "wrong.json.gz", "--slots", 64)
+    assert wide["seconds"] == pytest.approx(22 + gather, rel=1e-3)
+    assert wide["bottleneck"]["limit"] == "critical_path"
+
+
+def test_a_step_of_the_same_name_in_an_unlike_workflow_is_not_mixed_in(taught):
+    taught.write("other.json", trace("other", [2000] * 8, 9, ("double", "unlike")))
+    taught.write("large.json", trace("large", [2000] * 8))
+    before = predict(taught, "large.json")
+    taught.levada("import", "other.json")
+    assert predict(taught, "large.json") == before
+
+
+def test_imported_runs_teach_a_workflow_whose_steps_have_their_names(taught):
+    taught.files({f"in/{number}.txt": str(number) * 1000 for number in range(6)})
+    taught.workflow("""
+        inputs: {texts: in/*.txt}
+        steps: {double: {each: {text: texts}, cpus: 2, run: cat $text $text}}
+    """)
+    said = predict(taught, "--slots", 4)
+    assert said["steps"]["double"]["basis"] == "namesake"
+    assert said["steps"]["double"]["disk_bytes"] == pytest.approx(12000, rel=0.01)
+    assert said["seconds"] == pytest.approx(3 * 12, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["--slots", "0"], "--slots"),
+        (["--sample", "0"], "--sample"),
+        (["a.json", "--sample", "2"], "no steps to run"),
+        (["a.json", "-p", "x=1"], "takes no params"),
+        (["broken.json"], "cannot read the trace broken.json"),
+        (["absent.json"], "absent.json"),
+    ],
+)
+def test_bad_requests_are_refused(project, args, words):
+    project.files({"a.json": trace("a", [1]), "broken.json": trace("a", [1])[:-9]})
+    project.levada("predict", *args, code=2).says(words)
+
+
+def test_a_real_trace_has_all_its_tasks(project, shared):
+    runs = shared / "data/traces/wfformat/epigenomics/epigenomics-chameleon-hep"
+    project.levada("import", f"{runs}-1seq-100k-001.json", f"{runs}-2seq-100k-001.json")
+    said = predict(project, f"{runs}-4seq-100k-001.json.gz", "--slots", 96)
+    assert sum(counts(said).values()) == 347
+    assert said["critical_path"][0]["step"] == "fastqSplit"
+    busy = sum(step["busy_seconds"] for step in said["steps"].values())
+    assert busy == pytest.approx(9985, rel=0.25)
+
+
+def test_every_step_of_the_tissue_example_is_predicted(project):
+    copy_example("tissue", project.root)
+    project.edit("levada.yaml", "pip: [numpy, pillow]\n", "")
+    path = f"{Path(sys.executable).parent}:{project.env['PATH']}"
+    said = predict(project, "--sample", 2, env={"PATH": path}, timeout=MINUTES)
+    assert said["complete"]
+    assert [counts(said)[step] for step in ("mask", "target", "segment")] == [6, 1, 8]
+    assert counts(said)["tissue_sums"] == 8 * counts(said)["tissue_model"]
