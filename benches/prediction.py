@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -54,7 +55,14 @@ def error(predicted: float, actual: float) -> float:
 
 
 def traces(bench: Bench) -> None:
-    """Imports the smaller half of each family's runs, and predicts each of the larger."""
+    print("From the smaller half of each family's runs to the larger half")
+    from_smaller_runs(bench, lambda count: count // 2)
+    print("\nFrom all other runs to the largest")
+    from_smaller_runs(bench, lambda count: count - 1)
+
+
+def from_smaller_runs(bench: Bench, known: Callable[[int], int]) -> None:
+    """Imports so many of each family's runs, and predicts each of the rest."""
     folder, families = bench.data / "traces/wfformat", defaultdict(list)
     with open(folder / "index.tsv") as index:
         for row in sorted(csv.DictReader(index, delimiter="\t"), key=lambda row: int(row["tasks"])):
@@ -63,8 +71,8 @@ def traces(bench: Bench) -> None:
     errors: dict[str, list[tuple[float, float, bool]]] = defaultdict(list)
     for family, runs in sorted(families.items()):
         home = bench.fresh("traces")
-        bench.levada(home, "import", "--json", *runs[: len(runs) // 2])
-        for run in runs[len(runs) // 2 :]:
+        bench.levada(home, "import", "--json", *runs[: known(len(runs))])
+        for run in runs[known(len(runs)) :]:
             steps = bench.levada(home, "predict", "--json", run)["steps"]
             text = gzip.decompress(run.read_bytes()) if run.suffix == ".gz" else run.read_bytes()
             for name, actual in busy_seconds(json.loads(text)).items():

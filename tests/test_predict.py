@@ -222,6 +222,74 @@ def test_dropped_documents_that_must_be_rebuilt_are_counted(chain):
     assert counts(said) == {"double": 20, "count": 20, "total": 1}
 
 
+def test_inner_workflows_groups_and_stateful_filters_are_counted(project):
+    project.files({f"in/{number % 3}_{number}.txt": "x" * number for number in range(1, 13)})
+    project.write(
+        "inner.yaml",
+        """
+        inputs: {text: "*.txt"}
+        steps: {twice: {each: {text: text}, run: cat $text $text}}
+        outputs: {twice: twice}
+        """,
+    )
+    project.write(
+        "steps.py",
+        """
+        class Running:
+            total = 0
+            def __call__(self, text: str):
+                self.total += len(text)
+                return self.total
+        """,
+    )
+    project.workflow("""
+        inputs: {texts: "in/{site}_{number}.txt"}
+        steps:
+          inner: {each: {text: texts}, workflow: inner.yaml}
+          site: {group: {texts: inner.twice}, by: site, run: xargs cat < "$texts.list"}
+          running: {each: {text: inner.twice}, python: "steps.py:Running"}
+          show: {each: {total: running}, run: cat $total; echo $key}
+    """)
+    said = predict(project, "--sample", 4)
+    assert said["complete"]
+    # The sample happens to be all of one site.
+    assert counts(said) == {"inner": 0, "inner/twice": 8, "site": 2, "running": 1, "show": 12}
+    executed = project.run().executed
+    assert (executed["inner/twice"], executed["site"]) == (8, 2)
+
+
+def test_a_cwl_scatter_is_counted_from_a_smaller_job(project):
+    project.write(
+        "echo.cwl",
+        """
+        cwlVersion: v1.2
+        class: Workflow
+        requirements: {ScatterFeatureRequirement: {}}
+        inputs: {words: "string[]"}
+        outputs: {said: {type: "File[]", outputSource: say/said}}
+        steps:
+          say:
+            scatter: word
+            in: {word: words}
+            out: [said]
+            run:
+              class: CommandLineTool
+              baseCommand: echo
+              inputs: {word: {type: string, inputBinding: {}}}
+              outputs: {said: stdout}
+        """,
+    )
+    for job, count in [("two", 2), ("five", 5), ("many", 30)]:
+        project.write(
+            f"{job}.json", json.dumps({"words": [f"{count:02}{n:02}" for n in range(count)]})
+        )
+    project.run("echo.cwl", "two.json")
+    project.run("echo.cwl", "five.json")
+    said = predict(project, "echo.cwl", "many.json")
+    assert said["complete"]
+    assert counts(said)["say"] == project.run("echo.cwl", "many.json").executed["say"] == 30
+
+
 def test_a_failing_sample_says_so(chain):
     chain.edit("levada.yaml", 'wc -c < "$text"', "exit 7")
     outcome = chain.levada("predict", "--json", "--sample", 2, code=1).says("exit status 7")

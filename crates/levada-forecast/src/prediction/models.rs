@@ -19,6 +19,7 @@ const MEMORY_GROWTH: f64 = 0.3;
 const OTHER_VERSION: f64 = 0.15;
 /// So many of each step's latest runs are predicted from those before, to see how far off that is.
 const RUNS_TRIED: usize = 4;
+const TELLING_SHARE: f64 = 0.05;
 /// The name in the journal of the machine of a local run.
 const HERE: &str = "";
 
@@ -80,6 +81,9 @@ impl Models {
             })
         };
         let steps = experiences.iter().enumerate().map(|(at, it)| fit(at, it.as_ref()?)).collect();
+        // How far off the shortest steps were says little of a makespan.
+        let longest = trials.iter().map(|trial| trial.actual).fold(0.0, f64::max);
+        trials.retain(|trial| trial.actual.max(trial.predicted) >= TELLING_SHARE * longest);
         Ok(Self { steps, caution: Caution::learn(&trials), overhead, experiences })
     }
 }

@@ -63,7 +63,7 @@ impl Caution {
         misses.sort_by(f64::total_cmp);
         let Some(ninth) = misses.get(misses.len() * 9 / 10) else { return Self::default() };
         let trust = misses.len() as f64 / (misses.len() as f64 + MISSES_TO_TRUST);
-        Self((ninth / NORMAL_90).clamp(0.25, 8.0).powf(trust))
+        Self((ninth / NORMAL_90).clamp(0.5, 3.0).powf(trust))
     }
 
     pub fn around(self, expected: f64, deviation: f64) -> Estimate {

@@ -53,6 +53,8 @@ struct Cell {
     /// The cells of each run have 1 between them.
     weight: f64,
     run_width: f64,
+    /// The cells of a wide run vote together, with their mean: its total is what is predicted.
+    voter: usize,
 }
 
 /// The line through the mean. `growth` is the share of the value there that is due to the size.
@@ -77,8 +79,13 @@ impl Trend {
     pub fn fit(runs: &[Series], prior_growth: f64) -> Option<Self> {
         let mut runs: Vec<Series> = runs.iter().filter(|run| !run.is_empty()).cloned().collect();
         runs.iter_mut().for_each(|run| run.sort_by(|a, b| a.0.total_cmp(&b.0)));
-        let mut cells: Vec<_> =
-            runs.iter().flat_map(|run| groups(run).map(|it| Cell::of(it, run.len()))).collect();
+        let mut cells = Vec::new();
+        for run in &runs {
+            let first = cells.len();
+            let voter = |at| if run.len() <= FEW { first + at } else { first };
+            cells
+                .extend(groups(run).enumerate().map(|(at, it)| Cell::of(it, run.len(), voter(at))));
+        }
         cells.sort_by(|a, b| a.size.total_cmp(&b.size));
         let shape = Shape::fit(&cells, prior_growth)?;
         let noise = shape.noise_within(runs.iter().flat_map(|run| groups(run)));
@@ -120,17 +127,20 @@ impl Trend {
     }
 
     fn anchored(mut self, weight: impl Fn(&Cell) -> f64) -> Self {
-        let mut misses: Vec<_> = (self.cells.iter())
-            .map(|cell| (self.shape.miss(cell.size, cell.value), weight(cell), cell.size.ln()))
-            .collect();
-        misses.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let knot = |cell: &Cell| {
-            let weighted = |reach: f64| {
-                let near = |size: f64| (-(size - cell.size.ln()).abs() / reach).exp();
-                Vec::from_iter(misses.iter().map(|it| (it.0, it.1 * near(it.2))))
-            };
-            let level = median(&weighted(SIZE_REACH));
-            Knot { level, scatter: scatter(&weighted(SCATTER_REACH), level) }
+        let misses = |size: f64, reach: f64| {
+            let near = move |cell: &Cell| (-(cell.size / size).ln().abs() / reach).exp();
+            let (shape, weight) = (self.shape, &weight);
+            self.cells.iter().map(move |it| (shape.miss(it.size, it.value), weight(it) * near(it)))
+        };
+        let knot = |at: &Cell| {
+            let mut votes = vec![(0.0, 0.0); self.cells.len()];
+            for ((miss, weight), cell) in misses(at.size, SIZE_REACH).zip(&self.cells) {
+                votes[cell.voter].0 += miss * weight;
+                votes[cell.voter].1 += weight;
+            }
+            let cast = votes.into_iter().filter(|vote| vote.1 > 0.0);
+            let level = median(cast.map(|(sum, weight)| (sum / weight, weight)).collect());
+            Knot { level, scatter: scatter(&Vec::from_iter(misses(at.size, SCATTER_REACH)), level) }
         };
         self.knots = self.cells.iter().map(knot).collect();
         self
@@ -143,7 +153,7 @@ fn groups(run: &[(f64, f64)]) -> impl Iterator<Item = &[(f64, f64)]> {
 }
 
 impl Cell {
-    fn of(group: &[(f64, f64)], run_width: usize) -> Self {
+    fn of(group: &[(f64, f64)], run_width: usize, voter: usize) -> Self {
         let (count, run_width) = (group.len() as f64, run_width as f64);
         let (size, value) = group.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
         // One byte more keeps an empty input on the logarithmic scale.
@@ -152,6 +162,7 @@ impl Cell {
             value: value / count,
             weight: count / run_width,
             run_width,
+            voter,
         }
     }
 }
@@ -212,11 +223,12 @@ fn log_ratio(a: f64, b: f64) -> f64 {
     if a == b { 0.0 } else { (a / b).ln().clamp(-2.0, 2.0) }
 }
 
-/// Of sorted values with their weights.
-fn median(weighted: &[(f64, f64)]) -> f64 {
+/// Of values with their weights.
+fn median(mut weighted: Vec<(f64, f64)>) -> f64 {
+    weighted.sort_by(|a, b| a.0.total_cmp(&b.0));
     let half = weighted.iter().map(|it| it.1).sum::<f64>() / 2.0;
     let (mut passed, mut before) = (0.0, None);
-    for &(value, weight) in weighted {
+    for (value, weight) in weighted {
         let middle = passed + weight / 2.0;
         if middle >= half {
             let between = |(low, at)| low + (value - low) * (half - at) / (middle - at);

@@ -84,7 +84,7 @@ impl Workload {
         let mut jobs = vec![Vec::new(); plan.steps.len()];
         graph.jobs.iter().enumerate().for_each(|(at, job)| jobs[job.step.index()].push(at));
         let costs = vec![Cost::default(); graph.jobs.len()];
-        let Models { caution, overhead, .. } = *models;
+        let (caution, overhead) = (models.caution, models.overhead.clone());
         let name = plan.name.clone();
         let mut workload =
             Self { name, steps: Vec::new(), plan: plan.clone(), caution, overhead, graph, costs };

@@ -27,7 +27,7 @@ const LONGEST_JOB: f64 = 1e10;
 
 /// One way in which the models may be off.
 pub struct Draw {
-    /// For each step, the factor on its computing.
+    /// For each step, the factor on all that it does.
     pub factors: Vec<f64>,
     /// Without one, no activation differs from its model.
     pub noise_seed: Option<u64>,
@@ -213,7 +213,7 @@ impl<'a> Replay<'a> {
             attempts.push(Attempt { started: 0, nanos, peak_memory: 0, log: None, result });
             seconds += own;
         }
-        let seconds = Duration::from_secs_f64(seconds + self.workload.overhead.per_batch);
+        let seconds = Duration::from_secs_f64(seconds + self.workload.overhead.handover(task.step));
         let due = (self.now + seconds, task.id.0);
         self.reports.insert(due, Report { task, attempts, observed: Vec::new() });
     }
@@ -259,7 +259,7 @@ impl<'a> Replay<'a> {
             written += self.workload.costs[job].io.written_bytes;
         }
         if self.workload.steps[report.task.step.index()].is_kept {
-            self.sync(written);
+            self.sync(written * self.draw.factors[report.task.step.index()]);
         }
         self.core.handle(Event::Reported(report));
         self.release(ready);
