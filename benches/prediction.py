@@ -127,9 +127,10 @@ def real_runs(bench: Bench, names: list[str]) -> None:
             compare_steps(said, done, bench.levada(folder, "export", "trace"))
             ours, plain, actual = said["seconds"], said["baseline_seconds"], done["seconds"]
             errors.append((error(ours, actual), error(plain, actual)))
+            off = ours / actual - 1
             print(
                 f"makespan: predicted {ours:.2f} s ({said['low']:.2f} to {said['high']:.2f}),"
-                f" simple model {plain:.2f} s, actual {actual:.2f} s, error {ours / actual - 1:+.1%}",
+                f" simple model {plain:.2f} s, actual {actual:.2f} s, error {off:+.1%}",
                 flush=True,
             )
         shutil.rmtree(folder)

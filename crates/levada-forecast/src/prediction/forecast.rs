@@ -98,7 +98,7 @@ impl Workload {
             let (mut rough, mut factors) = (0.0, Vec::new());
             for step in &self.steps {
                 let off = common + (1.0 - IN_COMMON).sqrt() * normal(&mut random);
-                let factor = (off * step.doubt.shared * self.caution.0).exp();
+                let factor = (off * self.caution.adjust(step.doubt.shared)).exp();
                 let side_by_side = (slots / f64::from(step.cpus)).min(step.activations as f64);
                 rough += factor * step.seconds / side_by_side.max(1.0);
                 factors.push(factor);

@@ -89,7 +89,8 @@ impl Workload {
         for &step in steps {
             let (load, profile) = (&self.steps[step], &profiles[step]);
             let (slots, io) = io_seconds(load, profile, cluster, nodes);
-            let each = profile.compute / cluster.speed + io + self.overhead.per_batch;
+            let handover = self.overhead.handover(levada_model::StepId(step as u32));
+            let each = profile.compute / cluster.speed + io + handover;
             work += load.activations as f64 * each / slots as f64;
             let before = profile.feeders.keys().filter_map(|feeder| chains.get(feeder).copied());
             let chain = before.fold(0.0, f64::max) + each;

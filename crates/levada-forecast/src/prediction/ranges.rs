@@ -8,6 +8,8 @@ pub const NORMAL_90: f64 = 1.644_853_626_951_472;
 const DRIFT: f64 = 0.05;
 /// So many misses count as much as the assumption that doubts are right as they are.
 const MISSES_TO_TRUST: f64 = 10.0;
+/// That small doubts proved too small says little of large ones, which are not multiplied.
+const MOST_ADDED: f64 = 0.3;
 
 /// A value with the range that should hold nine outcomes in ten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -66,8 +68,12 @@ impl Caution {
         Self((ninth / NORMAL_90).clamp(0.5, 3.0).powf(trust))
     }
 
+    pub fn adjust(self, deviation: f64) -> f64 {
+        (self.0 * deviation).min(deviation + MOST_ADDED)
+    }
+
     pub fn around(self, expected: f64, deviation: f64) -> Estimate {
-        let factor = (NORMAL_90 * self.0 * deviation).exp();
+        let factor = (NORMAL_90 * self.adjust(deviation)).exp();
         Estimate { expected, low: expected / factor, high: expected * factor }
     }
 }
