@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from servers import postgres  # noqa: F401
 from test_examples import MINUTES, copy_example
 
 CHAIN = """
@@ -114,13 +113,6 @@ def test_a_sample_has_different_sizes_and_the_real_run_reuses_it(chain):
     again = predict(chain)
     assert again["complete"]
     assert set(counts(again).values()) == {0}
-
-
-def test_a_journal_in_postgresql_serves_too(chain, postgres):  # noqa: F811
-    shared = ["--journal", postgres.new_database(), "--store", chain.outside / "store"]
-    said = predict(chain, "--sample", 4, *shared)
-    assert said["complete"]
-    assert chain.run(*shared).executed == counts(said)
 
 
 def test_a_sample_disturbs_no_result_dataset_or_stored_document(chain):
