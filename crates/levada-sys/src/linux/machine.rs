@@ -87,6 +87,21 @@ fn listed_gpus(list: &str) -> Vec<String> {
     list.split(',').map(str::trim).take_while(is_id).map(String::from).collect()
 }
 
+/// The login name of whoever runs this process, or else their number.
+pub fn user_name() -> String {
+    let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
+    // SAFETY: all zeros is a valid `passwd`. The call fills it with pointers into `strings`, which
+    // outlives their use, and they are read only if it found an entry.
+    unsafe {
+        let (user, mut entry) = (libc::geteuid(), std::mem::zeroed());
+        libc::getpwuid_r(user, &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
+        match found.is_null() {
+            true => user.to_string(),
+            false => std::ffi::CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned(),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,20 +137,5 @@ mod tests {
     fn a_list_of_gpus_ends_at_a_bad_id() {
         assert_eq!(listed_gpus("2, GPU-ab,-1,3"), ["2", "GPU-ab"]);
         assert!(listed_gpus("").is_empty());
-    }
-}
-
-/// The login name of whoever runs this process, or else their number.
-pub fn user_name() -> String {
-    let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
-    // SAFETY: all zeros is a valid `passwd`. The call fills it with pointers into `strings`, which
-    // outlives their use, and they are read only if it found an entry.
-    unsafe {
-        let (user, mut entry) = (libc::geteuid(), std::mem::zeroed());
-        libc::getpwuid_r(user, &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
-        match found.is_null() {
-            true => user.to_string(),
-            false => std::ffi::CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned(),
-        }
     }
 }
