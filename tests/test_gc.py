@@ -252,7 +252,7 @@ def test_what_a_killed_run_left_in_its_folders_is_freed(project):
     project.assert_no_process_is_left()
     assert size_of(project.home) > 5 * MIB
     gc(project)
-    assert size_of(project.home) - (project.home / "journal.db").stat().st_size < MIB
+    assert size_of(project.home) < MIB
 
 
 def test_projects_of_one_name_that_share_a_home_each_keep_their_results(project):

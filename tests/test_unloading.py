@@ -117,6 +117,16 @@ def test_no_event_is_missed_while_runs_are_being_unloaded(project, servers):
     assert servers.ask("x", "cat", "c", "--run", 5).json == {"run": 5}
 
 
+def test_a_join_file_carries_answers_and_events_but_no_files(project, servers, review):
+    servers.start("a", "-j", "1")
+    servers.ask("a", "submit", "--wait", code=3)
+    [task] = tasks(servers, "a")
+    servers.ask("a", "answer", task["id"], "good=true", "scan=scan.txt", code=2).says("web page")
+    servers.ask("a", "answer", task["id"], "good=true")
+    servers.ask("a", "signal", "result")
+    servers.await_status("a", 1, status="done")
+
+
 def test_a_deadline_wakes_a_run(project, servers):
     project.workflow("""
         steps:

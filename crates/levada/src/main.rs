@@ -41,8 +41,14 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { command, home }: &Cli) -> anyhow::Result<u8> {
-    let has_endpoints =
-        matches!(command, Command::Tasks(_) | Command::Users(_) | Command::Tokens(_));
+    let has_endpoints = matches!(
+        command,
+        Command::Tasks(_)
+            | Command::Answer(_)
+            | Command::Signal(_)
+            | Command::Users(_)
+            | Command::Tokens(_)
+    );
     if command.is_about_the_home() && home.is_remote() && !(has_endpoints && home.url().is_some()) {
         return asking::forward(home);
     }

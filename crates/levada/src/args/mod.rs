@@ -215,8 +215,11 @@ impl Command {
         if let Self::Users(_) | Self::Tokens(_) = self {
             return true;
         }
-        if let Self::Tasks(TasksArgs { command, .. }) = self {
-            return matches!(command, None | Some(TaskCommand::Show { .. }));
+        match self {
+            Self::Tasks(args) => return !matches!(args.command, Some(TaskCommand::Open(_))),
+            Self::Signal(args) => return args.payload.is_none(),
+            Self::Answer(_) => return true,
+            _ => {}
         }
         use Command::{Cat, Gc, Logs, Ls, Runs, Status, Verify, Why};
         matches!(

@@ -14,6 +14,9 @@ use levada_inspect::task::{SignalView, TaskView};
 use levada_model::question::{Fields, Kind};
 use std::path::{Path, PathBuf};
 
+const NO_FILES: &str =
+    "files do not travel by a join file; give --server the address of the servers' web page";
+
 /// Where the tasks are.
 pub trait Office {
     fn list(&self, choice: &TaskChoice) -> Result<Vec<TaskView>>;
@@ -31,9 +34,7 @@ fn office(home: &HomeArg) -> Result<Box<dyn Office>> {
     if let Some(url) = home.url() {
         return Ok(Box::new(remote::RemoteOffice::open(url)?));
     }
-    let elsewhere =
-        "this home's tasks are on its servers; give --server the address of their web page";
-    ensure!(!home.is_remote(), invalid(elsewhere));
+    ensure!(!home.is_remote(), invalid(NO_FILES));
     Ok(Box::new(local::HomeOffice::open(home)?))
 }
 
@@ -69,6 +70,7 @@ fn sort_fields(
     for (name, value) in given {
         match task.form.field(name).filter(|field| field.kind == Kind::File && !value.is_empty()) {
             Some(field) => {
+                ensure!(!HomeArg::is_served(), invalid(NO_FILES));
                 let path = value.strip_prefix('@').filter(|_| !Path::new(value).exists());
                 let path = Path::new(path.unwrap_or(value));
                 let no_file = format!("`{name}` takes a file, and {} is none", text::path(path));
