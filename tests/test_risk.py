@@ -88,6 +88,9 @@ def test_a_bad_param_is_blamed_for_samples_never_seen(project):
     assert report["by_name"]["polish", "new"]["own"] == 0
     evidence = next(it["evidence"] for it in report["causes"] if it["key"] == "new")
     assert "failed 6 of 6 times with `kmer=127`, exit status 1" in evidence
+    left_out = project.run("-p", "kmer=127", "--skip-risky", code=1).json["left_out"]
+    assert [it["key"] for it in left_out["risky"]] == [*"abcdef", "new"]
+    assert project.run("-p", "kmer=63", "--skip-risky").counts("assemble")[0] == 7
 
 
 def test_large_inputs_are_blamed(project):

@@ -114,6 +114,13 @@ impl Journal {
         })
     }
 
+    /// Whether two runs have the same plan and identities. This is quicker than reading one.
+    pub fn are_alike(&self, one: RunId, other: RunId) -> Result<bool> {
+        let sql = "SELECT a.id FROM runs a, runs b
+            WHERE a.id = ?1 AND b.id = ?2 AND a.plan = b.plan AND a.identities = b.identities";
+        Ok(self.db.number::<u32>(sql, &values![one, other])?.is_some())
+    }
+
     /// In the order in which they ended. A `workflow:` step has them only for keys that it left out.
     pub fn entries(
         &self,

@@ -37,6 +37,7 @@ pub struct StepRisk {
 }
 
 /// A step of an earlier run that stands for one of today's.
+#[derive(Clone, Copy)]
 struct Counterpart {
     now: StepId,
     then: StepId,
@@ -54,6 +55,18 @@ pub fn has_failed_lately(journal: &Journal, plan: &Plan, identities: &[Identity]
         }
     }
     Ok(false)
+}
+
+/// Says whether the run had to be read. Most have the plan of the one before, and parsing is slow.
+fn turn_to(journal: &Journal, id: RunId, latest: &mut Option<Run>) -> Result<bool> {
+    if let Some(run) = latest
+        && journal.are_alike(run.id, id)?
+    {
+        run.id = id;
+        return Ok(false);
+    }
+    *latest = journal.run(id)?;
+    Ok(true)
 }
 
 fn failures(run: &RunSummary, step: StepId) -> u64 {
@@ -113,10 +126,14 @@ impl History {
         let mut counts = vec![0; plan.steps.len()];
         // Only steps that failed, or would have with today's `retries`, are worth reading.
         let mut is_troubled = vec![false; plan.steps.len()];
-        let mut sources = Vec::new();
+        let (mut sources, mut latest, mut all_steps) = (Vec::new(), None, Vec::new());
         for summary in summaries {
-            let Some(run) = journal.run(summary.id)? else { continue };
-            let mut steps = Vec::from_iter(counterparts(plan, identities, &run));
+            let is_new = turn_to(journal, summary.id, &mut latest)?;
+            let Some(run) = &latest else { continue };
+            if is_new {
+                all_steps = counterparts(plan, identities, run).collect();
+            }
+            let mut steps: Vec<Counterpart> = all_steps.clone();
             steps.retain(|Counterpart { now, then, .. }| {
                 let executed =
                     summary.progress.tallies.get(then.index()).map_or(0, |it| it.executed);
@@ -132,10 +149,12 @@ impl History {
         history.0.iter_mut().zip(counts).for_each(|(step, count)| step.has_run = count > 0);
         for (run, is_imported, mut steps) in sources.into_iter().rev() {
             steps.retain(|step| is_troubled[step.now.index()]);
-            if !steps.is_empty()
-                && let Some(run) = journal.run(run)?
-            {
-                for (step, episode) in episodes(journal, &run, &steps, is_imported)? {
+            if steps.is_empty() {
+                continue;
+            }
+            turn_to(journal, run, &mut latest)?;
+            if let Some(run) = &latest {
+                for (step, episode) in episodes(journal, run, &steps, is_imported)? {
                     let StepHistory { current, earlier, .. } = &mut history.0[step.now.index()];
                     let model = if step.is_current { current } else { earlier };
                     model.learn(&episode, &plan[step.now].settings);

@@ -189,12 +189,19 @@ impl Model {
     /// The outcomes of other keys count only with params, and on a machine, that have been tried.
     pub fn condemns(&self, query: &Query, estimate: &Estimate, threshold: f64) -> bool {
         let is_tried = |it: Trait| self.odds.count_with(it).tries > 0.0;
-        let applies = match estimate.basis {
-            Basis::Itself => true,
-            Basis::Others => query.circumstances.choices().all(is_tried),
-            Basis::Variants | Basis::EarlierVersion => false,
+        let by_others = || {
+            query.circumstances.choices().all(is_tried)
+                && is_surely_above(self.odds.chance(&query.circumstances).1.count, threshold)
         };
-        applies && estimate.chance > threshold && is_surely_above(estimate.lead.count, threshold)
+        let own = estimate.lead.count;
+        estimate.chance > threshold
+            && match estimate.basis {
+                Basis::Itself => {
+                    is_surely_above(own, threshold) || (own.failures == own.tries && by_others())
+                }
+                Basis::Others => by_others(),
+                Basis::Variants | Basis::EarlierVersion => false,
+            }
     }
 }
 
