@@ -86,8 +86,9 @@ def test_a_signal_with_a_payload_is_handled_once(project, server):
     project.run(code=3)
     scanner = server.user("scanner", rights=["signal"])
     path = "/api/signals/scan?key=a%26b&id=1"
-    assert scanner.post(path, {"dose": [1.5]}) == {"delivered": 1, "is_repeated": False}
-    assert scanner.post(path, {"dose": 2}) == {"delivered": 0, "is_repeated": True}
+    assert scanner.post(path, {"dose": [1.5]})["delivered"] == 1
+    repeated = {"delivered": 0, "is_repeated": True, "is_late": False}
+    assert scanner.post(path, {"dose": 2}) == repeated
     scanner.post("/api/signals/scan", [1], 400), scanner.post("/api/signals/scan?run=9", {}, 404)
     scanner.levada("signal", "scan", "--key", "c", "dose=3").says("answered 1")
     project.run()

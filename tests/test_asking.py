@@ -28,6 +28,7 @@ REVIEW = """
         run: cat $image; echo $unrelated
     outputs: {segments: segment, verdicts.csv: review}
 """
+ASK = "{each: {x: x}, ask: {role: r, form: {ok: boolean}}}"
 
 
 def review(project, form="{accept: boolean, note: text}", assign="claim", more="", keys="abc"):
@@ -223,6 +224,42 @@ def test_an_uncached_answer_lasts_until_a_run_is_done(project):
     project.run()
     project.run(code=3)
     assert sorted(tasks(project)) == ["a", "b"]
+
+
+def test_an_uncached_step_stands_while_its_run_waits(project):
+    project.workflow("""
+        steps:
+          fetch: {run: date +%s%N, cache: false}
+          look: {with: {x: fetch}, ask: {role: reader}}
+    """)
+    project.run(code=3)
+    project.run(code=3)
+    answer(project, "")
+    assert project.run().executed == {"look": 1}
+    assert project.run(code=3).executed == {"fetch": 1}
+
+
+def test_an_inner_workflow_on_a_loop_asks_in_each_round(project):
+    project.write("inner.yaml", "inputs: {x: x.txt}\noutputs: {q: q}\nsteps:\n  q: <q>\n", q=ASK)
+    project.workflow("""
+        inputs: {xs: {values: [a]}}
+        steps:
+          draft: {each: {x: xs, last: [xs, decide]}, run: echo $x}
+          check: {each: {x: draft}, workflow: inner.yaml}
+          decide: {each: {verdict: check}, run: echo, until: verdict.meta.ok}
+    """)
+    project.run(code=3)
+    answer(project, "a", "ok=no")
+    project.run(code=3)
+    assert list(tasks(project, "--step", "check")) == ["a"]
+
+
+def test_open_keeps_an_edit_within_a_directory(project):
+    project.workflow(f"steps: {{x: {{run: mkdir d; seq 2 | tee d/a > d/b, out: d/}}, q: {ASK}}}")
+    project.run(code=3)
+    edit = ["--with", 'edit() { echo 3 >> "$1/a"; }; edit']
+    project.levada("tasks", "open", 1, "ok=y", *edit, code=2, env={"TMPDIR": str(project.outside)})
+    assert [it.read_text() for it in project.outside.glob("levada-task-*/*/a")] == ["1\n2\n3\n"]
 
 
 def test_a_rejection_sends_the_work_round_again(project):

@@ -33,6 +33,8 @@ def samples(project):
 
 def send(project, *words):
     report = project.levada("signal", "--json", *words).json
+    if report["is_late"]:
+        return "late"
     return "repeated" if report["is_repeated"] else report["delivered"]
 
 
@@ -90,6 +92,14 @@ def test_an_old_event_does_not_answer_for_a_changed_document(samples):
     assert send(samples, "scan", "dose=2", "--id", "two") == 1
     samples.run()
     assert samples.results("reports") == {"a.txt": "2\n", "b.txt": "1\n", "c.txt": "1\n"}
+
+
+def test_an_event_for_all_keys_ends_with_its_run(samples):
+    samples.workflow(SCANS)
+    send(samples, "scan", "dose=1")
+    samples.run()
+    samples.write("in/d.txt", "d")
+    samples.run(code=3)
 
 
 def test_a_payload_keeps_its_types_and_its_text(project):
@@ -153,6 +163,7 @@ def test_a_reply_or_three_days_is_decided_by_when_they_came(samples, order):
     pass_days(samples, 4)
     send(samples, "reply", "--key", "b", "text=late")
     samples.run()
+    assert send(samples, "reply", "--key", "c", "text=later") == "late"
     decided = {"a.txt": "early\n", "b.txt": "none\n", "c.txt": "none\n"}
     assert samples.results("outcomes") == decided
     assert samples.levada("tasks", "--waits", "--json").json == []

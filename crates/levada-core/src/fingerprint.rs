@@ -29,8 +29,9 @@ pub fn of_key(signature: Digest, key: &Key) -> Fingerprint {
 }
 
 /// A question is asked anew in each round, or a rejection would stand for ever.
-pub fn in_round(fingerprint: Fingerprint, round: u32) -> Fingerprint {
-    Digest::of_parts([&fingerprint.0[..], &round.to_le_bytes()]).into()
+pub fn in_rounds(fingerprint: Fingerprint, rounds: impl Iterator<Item = u32>) -> Fingerprint {
+    Digest::of_parts([fingerprint.0.into(), Vec::from_iter(rounds.flat_map(u32::to_le_bytes))])
+        .into()
 }
 
 /// `members` must be in key order.

@@ -63,13 +63,17 @@ impl Core {
         activation.fingerprint =
             fingerprint::of_activation(signature, &wiring.identity, &activation, buffer);
         if self.plan[at.step].question().is_some() {
-            activation.fingerprint = fingerprint::in_round(activation.fingerprint, at.round);
+            let outward = std::iter::successors(Some(at), |at| self.frames.get(&at.frame)?.caller);
+            let rounds = outward.map(|at| at.round);
+            activation.fingerprint = fingerprint::in_rounds(activation.fingerprint, rounds);
         }
         let recall = || past.recall(at.step, signature, activation.fingerprint, &activation.key);
         // What an earlier pass of this run executed stands, even for a step that is never reused.
-        let found = (wiring.reusable || self.pass > 0).then(recall).flatten();
+        let own = wiring.stands_from..=self.ledger.run;
+        let found =
+            (wiring.reusable || self.pass > 0 || own.start() < own.end()).then(recall).flatten();
         let found = found.filter(|(record, outputs)| {
-            (wiring.reusable || record.run == self.ledger.run)
+            (wiring.reusable || own.contains(&record.run))
                 && !(wiring.needs_bytes && outputs.iter().any(|output| output.content.is_dropped()))
         });
         if let Some((record, mut outputs)) = found {

@@ -61,6 +61,8 @@ pub struct Setup {
     /// For a run that others have held before: how many batches they journalled. The past must
     /// include those.
     pub taken_over: Option<u32>,
+    /// It goes on from this run, which had to wait: what has been executed since then stands.
+    pub resumes: Option<RunId>,
     /// If any: only these steps and what they need.
     pub until: Vec<StepId>,
     pub force: Vec<StepId>,
@@ -72,8 +74,19 @@ pub struct Setup {
 impl Setup {
     /// For a first attempt at all of the plan.
     pub fn new(run: RunId, plan: Arc<Plan>, identities: Vec<Identity>, machines: Machines) -> Self {
-        let (taken_over, until, force, dry_run, fail_fast) = Default::default();
-        Self { run, plan, identities, machines, taken_over, until, force, dry_run, fail_fast }
+        let (taken_over, resumes, until, force, dry_run, fail_fast) = Default::default();
+        Self {
+            run,
+            plan,
+            identities,
+            machines,
+            taken_over,
+            resumes,
+            until,
+            force,
+            dry_run,
+            fail_fast,
+        }
     }
 }
 

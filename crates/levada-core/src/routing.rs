@@ -26,7 +26,7 @@ impl FrameId {
 
 /// The workflow itself, or one firing of a `workflow:` step.
 pub struct Frame {
-    caller: Option<Address>,
+    pub caller: Option<Address>,
     /// Every key in the frame starts with this one.
     pub key: Key,
     pub meta: Meta,

@@ -2,6 +2,7 @@
 
 use crate::Setup;
 use levada_model::plan::{Action, Mode, Producer};
+use levada_model::record::RunId;
 use levada_model::{Digest, Identity, InputId, LoopId, Plan, StepId, StreamId};
 
 /// One stream under one binding of one step.
@@ -38,6 +39,8 @@ pub struct StepWiring {
     pub identity: Identity,
     pub signature: Digest,
     pub reusable: bool,
+    /// If it is not, the first run whose records stand all the same.
+    pub stands_from: RunId,
     /// Its outputs become results, or cannot be made again, so they are stored whatever its `keep`.
     pub needs_bytes: bool,
     /// An answer must never outlast what it was about.
@@ -92,6 +95,9 @@ impl Wiring {
                 || plan[id].question().is_some()
                 || plan[id].streams.iter().any(|&s| is_delivered(&streams, s)),
             is_asked_about: plan[id].streams.iter().any(|&stream| plan.is_asked_about(stream)),
+            stands_from: (setup.resumes)
+                .filter(|_| callers(plan, id).all(|step| !setup.force.contains(&step)))
+                .unwrap_or(setup.run),
             serves: None,
             inner_steps: 0,
         };

@@ -3,9 +3,11 @@
 use crate::{Home, Options};
 use anyhow::{Context, Result};
 use levada_core::Core;
-use levada_journal::Journal;
 use levada_journal::tasks::{Asker, Matter, Posting, Request, Task, TaskState};
+use levada_journal::{Journal, RunQuery, RunSummary};
+use levada_model::plan::Step;
 use levada_model::question::{Asked, Reply, Respondent};
+use levada_model::record::RunStatus;
 use levada_model::record::{Attempt, Cause, Failure, Output, Outputs, Record, RecordId, RunId};
 use levada_model::{
     Content, Digest, Document, Fingerprint, Identity, Key, Plan, StepId, split_extension,
@@ -16,6 +18,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+
+/// A longer one is not one, and might not fit in a file's name.
+const MOST_EXTENSION_BYTES: usize = 32;
 
 pub struct Desk {
     plan: Arc<Plan>,
@@ -75,10 +80,12 @@ impl Desk {
     }
 
     fn request(&self, step: StepId, fingerprint: Fingerprint) -> Request {
-        let is_for_people = self.plan[step].question().is_some_and(|it| it.form().is_some());
         let is_forced = self.with_callers(step).any(|step| self.forced.contains(&step));
         let reuses = self.reuses(step);
-        Request { fingerprint, is_shared: is_for_people && reuses, reuses, is_forced }
+        let question = self.plan[step].question().filter(|it| reuses && it.form().is_some());
+        let terms = |question| serde_json::json!([question, self.plan[step].settings.timeout]);
+        let shared_terms = question.map(|it| Digest::of(terms(it).to_string().as_bytes()));
+        Request { fingerprint, shared_terms, reuses, is_forced }
     }
 
     /// The record of an answer that some run has taken, and that still stands.
@@ -166,7 +173,8 @@ impl Desk {
             let mut copy = tempfile::NamedTempFile::new_in(&self.scratch)?;
             self.journal.copy_attachment(file, &mut copy)?;
             let (content, extension) = (store.adopt(copy.path())?, split_extension(&file.name).1);
-            let (port, extension) = (file.field.as_str().into(), extension.into());
+            let extension = Some(extension).filter(|it| it.len() <= MOST_EXTENSION_BYTES);
+            let (port, extension) = (file.field.as_str().into(), extension.unwrap_or("").into());
             outputs.push(Output { port, extension, content, ..document.clone() });
         }
         let log = match (&task.answered_by, &task.matter.question.to) {
@@ -181,11 +189,31 @@ impl Desk {
     /// Returns the next deadline. Once a run is done, what `cache: false` steps were told is spent.
     pub fn close(self, is_done: bool) -> Result<Option<u64>> {
         let asks = |step: &StepId| self.plan[*step].question().is_some() && !self.reuses(*step);
-        for step in self.plan.step_ids().filter(|step| is_done && asks(step)) {
-            self.journal.spend_answers(self.asker.run, &self.plan[step].name)?;
+        if is_done {
+            let uncached = self.plan.step_ids().filter(asks).map(|step| &*self.plan[step].name);
+            self.journal.spend_answers(&self.asker, &Vec::from_iter(uncached))?;
         }
         self.journal.next_deadline(self.asker.run)
     }
+}
+
+/// The first `levada run` of this workflow that had to wait, if none has been done since. What it
+/// and later ones made with `cache: false` stands, or each would have new things to ask about.
+pub fn resumed_run(plan: &Plan, home: &Home, past: Option<&Journal>) -> Result<Option<RunId>> {
+    let has = |test: fn(&Step) -> bool| plan.steps.iter().any(test);
+    let matters = has(|step| step.question().is_some()) && has(|step| !step.settings.cache);
+    let Some(journal) = past.filter(|_| matters) else { return Ok(None) };
+    let (file, mut first) = (home.name_of(&plan.file), None);
+    for run in journal.runs_back(RunQuery { workflow: Some(&plan.name), ..RunQuery::default() }) {
+        let RunSummary { id, file: own, progress, .. } = run?;
+        let is_whole = progress.tallies.iter().all(|tally| tally.complete);
+        if own == file && is_whole && progress.status == RunStatus::Done {
+            break;
+        } else if own == file && progress.tallies.iter().any(|tally| tally.waiting > 0) {
+            first = Some(id);
+        }
+    }
+    Ok(first)
 }
 
 /// No worker spent any time on it.

@@ -108,14 +108,19 @@ impl TaskView {
 /// What became of an event.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct SignalView {
-    /// To how many activations; to none if it is kept for later, or `is_repeated`.
+    /// To how many activations; to none if it is kept for later, or is ignored as repeated or late.
     pub delivered: u64,
     pub is_repeated: bool,
+    pub is_late: bool,
 }
 
 impl From<Signalled> for SignalView {
     fn from(signalled: Signalled) -> Self {
         let delivered = if let Signalled::Delivered(count) = signalled { count } else { 0 };
-        Self { delivered, is_repeated: signalled == Signalled::Repeated }
+        Self {
+            delivered,
+            is_repeated: signalled == Signalled::Repeated,
+            is_late: signalled == Signalled::Late,
+        }
     }
 }

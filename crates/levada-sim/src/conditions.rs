@@ -36,7 +36,7 @@ impl Conditions {
             let second_inputs = identities.iter_mut().filter_map(|it| it.bindings.get_mut(1));
             second_inputs.for_each(|sight| sight.content = false);
         }
-        let (plan, (until, force, taken_over)) = (workflow.plan.clone(), Default::default());
-        Setup { run, plan, identities, machines, taken_over, until, force, dry_run, fail_fast }
+        let usual = Setup::new(run, workflow.plan.clone(), identities, machines);
+        Setup { dry_run, fail_fast, ..usual }
     }
 }

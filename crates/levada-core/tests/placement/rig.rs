@@ -137,6 +137,7 @@ impl Rig {
             identities: vec![Identity { bindings, ..Identity::default() }; self.steps as usize],
             machines: Machines::Fleet { largest: None },
             taken_over: None,
+            resumes: None,
             until: Vec::new(),
             force: Vec::new(),
             dry_run: false,

@@ -2,7 +2,7 @@
 
 mod opening;
 
-use crate::desk::Desk;
+use crate::desk::{Desk, resumed_run};
 use crate::driver::{Driver, Harvest, Message, Unsent};
 use crate::foresight::Foresight;
 use crate::hands::Hands;
@@ -58,6 +58,7 @@ pub fn run(
         Machines::Fleet { largest } => largest.map_or(u64::MAX, |largest| largest.memory),
     };
     warnings(plan, &worker, memory).iter().for_each(|warning| observer.warn(warning));
+    let resumes = resumed_run(plan, home, past.as_ref().filter(|_| options.tenure.is_none()));
     let identities = worker.identities().to_vec();
     let mut core = Core::new(Setup {
         run,
@@ -65,6 +66,7 @@ pub fn run(
         identities: identities.clone(),
         machines,
         taken_over,
+        resumes: resumes.map_err(Error::Fault)?,
         until: options.until.clone(),
         force: options.force.clone(),
         dry_run: options.dry_run,

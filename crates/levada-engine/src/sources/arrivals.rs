@@ -70,6 +70,11 @@ impl Lookout {
             })
     }
 
+    /// The run that was given the latest inputs did not come about.
+    pub fn offer_again(&mut self) {
+        self.taken = None;
+    }
+
     pub fn survey(&mut self) -> Survey {
         // A sheet that is half written, or names a file that is yet to come, is no mistake here.
         self.look().unwrap_or_else(|error| Survey::Incomplete(format!("{error:#}")))

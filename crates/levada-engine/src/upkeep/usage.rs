@@ -34,13 +34,12 @@ pub fn each_use(
     for summary in runs {
         let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
         let is_current = current.contains(&summary.id);
-        let is_waiting = summary.progress.tallies.iter().any(|tally| tally.waiting > 0);
         let lent = borrowed.iter().filter(|(workflow, _)| *workflow == plan.name);
         let results = plan.outputs.iter().map(|output| output.stream);
         let ends: Vec<_> =
             lent.filter_map(|(_, stream)| plan.stream_named(stream)).chain(results).collect();
         for step in plan.step_ids() {
-            let is_shown = |&stream: &StreamId| is_waiting && plan.is_asked_about(stream);
+            let is_shown = |&stream: &StreamId| plan.is_asked_about(stream);
             let is_end = plan[step].streams.iter().any(|&stream| is_among(&plan, &ends, stream));
             let is_precious = !plan[step].settings.cache
                 || summary.is_unloaded()

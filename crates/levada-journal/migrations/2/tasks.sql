@@ -5,7 +5,7 @@ ALTER TABLE submissions ADD COLUMN wakes_at INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE tasks (
     id          INTEGER PRIMARY KEY /* counts up */,
     fingerprint BLOB NOT NULL,
-    scope       TEXT NOT NULL, -- whose it is: a submitted run's, a workflow file's, or if empty, all runs'
+    scope       TEXT NOT NULL, -- whose it is: a submitted run's, a workflow file's, or that of all who ask alike
     is_current  INTEGER NOT NULL DEFAULT 1, -- until it is asked again
     run         INTEGER NOT NULL, -- the latest that asked
     file        TEXT NOT NULL, -- as `runs.file`
@@ -33,7 +33,8 @@ CREATE INDEX open_tasks ON tasks (id) WHERE state = 0 AND role IS NOT NULL;
 CREATE INDEX open_tasks_by_assignee ON tasks (assignee) WHERE state = 0 AND assignee IS NOT NULL;
 CREATE INDEX tasks_by_answerer ON tasks (answered_by, run) WHERE answered_by IS NOT NULL;
 CREATE INDEX open_waits ON tasks (event_name, event_key) WHERE state = 0 AND event_name IS NOT NULL;
-CREATE INDEX open_waits_by_scope ON tasks (scope, event_name, event_key) WHERE state = 0 AND event_name IS NOT NULL;
+CREATE INDEX waits_by_key ON tasks (event_name, event_key, id) WHERE event_name IS NOT NULL;
+CREATE INDEX waits_by_scope ON tasks (scope, event_name, event_key) WHERE event_name IS NOT NULL;
 CREATE INDEX tasks_by_event ON tasks (event, step, key) WHERE event > 0;
 
 -- The tasks whose answers a run has yet to take.
@@ -56,9 +57,11 @@ CREATE TABLE events (
     label   TEXT,          -- the sender's own id for it
     fields  TEXT NOT NULL, -- JSON
     sender  TEXT NOT NULL,
-    arrived INTEGER NOT NULL
+    arrived INTEGER NOT NULL,
+    is_spent INTEGER NOT NULL DEFAULT 0 -- a run that it was for is done
 );
 CREATE INDEX events_by_name ON events (name, key, scope);
+CREATE INDEX unspent_events ON events (scope) WHERE is_spent = 0;
 CREATE INDEX events_by_label ON events (label) WHERE label IS NOT NULL;
 
 -- The files of answers. They cannot be made again, so they lie where `gc` does not go.

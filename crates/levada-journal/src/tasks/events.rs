@@ -29,6 +29,8 @@ pub enum Signalled {
     Kept,
     /// It had come before, and the first stands.
     Repeated,
+    /// What waited for it has ceased to: its deadline passed, or it was withdrawn.
+    Late,
 }
 
 impl Signal<'_> {
@@ -78,14 +80,53 @@ impl Signal<'_> {
         Ok(Some(scope))
     }
 
-    /// Whether this event has come before, for that scope or, with none, for any.
-    fn has_come(&self, db: &Db, scope: Option<&str>) -> Result<bool> {
+    /// When this event last came, for that scope or, with none, for any.
+    fn came(&self, db: &Db, scope: Option<&str>) -> Result<Option<i64>> {
         let sql = format!(
-            "SELECT 1 FROM events WHERE name = ?1 AND key = ?2 AND {} AND {} LIMIT 1",
+            "SELECT arrived FROM events WHERE name = ?1 AND key = ?2 AND {} AND {}
+                ORDER BY id DESC LIMIT 1",
             if scope.is_some() { "scope IN ('', ?3)" } else { "?3 IS NULL" },
             if self.id.is_some() { "label = ?4" } else { "?4 IS NULL" },
         );
-        db.finds(&sql, &values![self.name, self.key.unwrap_or_default(), scope, self.id])
+        db.number(&sql, &values![self.name, self.key.unwrap_or_default(), scope, self.id])
+    }
+
+    /// When the latest task that waited for this event opened, if it ended without one.
+    fn missed(&self, db: &Db, scope: Option<&str>) -> Result<Option<i64>> {
+        let sql = format!(
+            "SELECT opened, event FROM tasks WHERE event_name = ?1 AND event_key = ?2 AND {}
+                ORDER BY id DESC LIMIT 1",
+            if scope.is_some() { "scope = ?3" } else { "?3 IS NULL" },
+        );
+        let row = values![self.name, self.key.unwrap_or_default(), scope];
+        let latest = db.one(&sql, &row, |row| Ok((row.int(0)?, row.flag(1)?)))?;
+        Ok(latest.filter(|&(_, had_event)| !had_event).map(|(opened, _)| opened))
+    }
+
+    /// For an event that nothing waits for: why it is not kept for what may come to wait.
+    fn obstacle(&self, db: &Db, scope: Option<&str>) -> Result<Option<Signalled>> {
+        let repeated = self.came(db, scope)?.map(|at| (at, Signalled::Repeated));
+        let late = self.missed(db, scope)?.map(|at| (at, Signalled::Late));
+        let Some((at, why)) = repeated.or(late) else {
+            let sql = "SELECT 1 FROM submissions WHERE run = ?1 AND is_open = 0";
+            let RunId(run) = self.run.unwrap_or_default();
+            ensure!(
+                !db.finds(sql, &values![run])?,
+                Refusal::TooLate(format!("run {run} has ended"))
+            );
+            return Ok(None);
+        };
+        let sql = "SELECT run FROM submissions JOIN runs ON id = run
+            WHERE is_open = 1 AND started > ?1 ORDER BY run DESC LIMIT 1";
+        if let Some(run) =
+            scope.map_or_else(|| db.number::<u32>(sql, &values![at]), |_| Ok(None))?
+        {
+            bail!(Refusal::Invalid(format!(
+                "`{}` may be late for an earlier run, or early for run {run}; say which run it is for",
+                self.name
+            )));
+        }
+        Ok(Some(why))
     }
 }
 
@@ -97,15 +138,16 @@ impl Journal {
         let answer = Answer { fields: signal.fields.clone(), files: Vec::new() };
         self.change_tasks(|db| {
             // Without a run, an id stands for one event in the whole home.
-            if signal.id.is_some() && signal.run.is_none() && signal.has_come(db, None)? {
+            let named = signal.run.map(|_| signal.scope(db)).transpose()?.flatten();
+            if signal.id.is_some() && signal.came(db, named.as_deref())?.is_some() {
                 return Ok(Signalled::Repeated);
             }
-            let scope = signal.scope(db)?;
+            let scope = if named.is_some() { named } else { signal.scope(db)? };
             let waiting = signal.waiting(db, scope.as_deref(), i64::MAX)?;
-            if (signal.id.is_some() || waiting.is_empty())
-                && signal.has_come(db, scope.as_deref())?
+            if waiting.is_empty()
+                && let Some(why) = signal.obstacle(db, scope.as_deref())?
             {
-                return Ok(Signalled::Repeated);
+                return Ok(why);
             }
             let sql = "INSERT INTO events (name, key, scope, label, fields, sender, arrived)
                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) RETURNING id";
@@ -130,14 +172,14 @@ fn deliver(db: &Db, event: i64, task: i64, answer: &Answer, sender: &str, at: i6
 }
 
 /// Answers a task that has just opened with an event that came early: one for its own key if there
-/// is any, and the oldest of those.
+/// is any, and the newest of those.
 pub(super) fn take_early(db: &Db, task: i64) -> Result<()> {
     let sql = "SELECT events.id, fields, sender, arrived, tasks.scope FROM tasks JOIN events
             ON name = event_name AND events.key IN ('', event_key) AND events.scope IN ('', tasks.scope)
-        WHERE tasks.id = ?1 AND state = 0 AND NOT EXISTS (SELECT 1 FROM tasks AS used
+        WHERE tasks.id = ?1 AND state = 0 AND is_spent = 0 AND NOT EXISTS (SELECT 1 FROM tasks AS used
             WHERE used.event = events.id AND used.event > 0
                 AND used.step = tasks.step AND used.key = tasks.key)
-        ORDER BY length(events.key) DESC, events.id LIMIT 1";
+        ORDER BY length(events.key) DESC, events.id DESC LIMIT 1";
     let early = db.one(sql, &values![task], |row| {
         let answer = Answer { fields: row.json(1)?, files: Vec::new() };
         Ok((row.int(0)?, answer, row.text(2)?.to_owned(), row.int(3)?, row.text(4)?.to_owned()))

@@ -39,7 +39,10 @@ impl<'a> TaskFilter<'a> {
             "id IN (SELECT task FROM awaits WHERE run = ? UNION SELECT id FROM tasks WHERE run = ?)",
             self.run.map(Into::into),
         );
-        require("step = ?", self.step.map(Into::into));
+        require(
+            "(step = ? OR substr(step, 1, length(?) + 1) = ? || '/')",
+            self.step.map(Into::into),
+        );
         require("key = ?", self.key.map(|key| key.as_str().into()));
         require("role = ?", self.role.map(Into::into));
         require("assignee = ?", self.assignee.map(Into::into));

@@ -49,7 +49,7 @@ pub struct Task {
     pub record: Option<RecordId>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Matter {
     pub workflow: String,
     pub round: u32,

@@ -7,7 +7,7 @@ use crate::db::{Db, values};
 use anyhow::{Context, Result};
 use levada_model::question::Respondent;
 use levada_model::record::{RecordId, RunId};
-use levada_model::{Fingerprint, Key};
+use levada_model::{Digest, Fingerprint, Key};
 use std::time::Duration;
 
 /// The run that asks.
@@ -23,8 +23,8 @@ pub struct Asker {
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
     pub fingerprint: Fingerprint,
-    /// Runs that wait at the same time have one task between them.
-    pub is_shared: bool,
+    /// If runs that ask at the same time may share the task: its role, deadline and default.
+    pub shared_terms: Option<Digest>,
     /// It may take what earlier runs were told.
     pub reuses: bool,
     /// No answer from before the run counts.
@@ -90,7 +90,11 @@ impl Asker {
     }
 
     fn scope_of(&self, request: Request) -> String {
-        if request.is_shared { String::new() } else { self.scope() }
+        match request.shared_terms {
+            Some(terms) if self.is_submitted => format!("terms {terms}"),
+            // Its terms may be edited between one `levada run` and the next.
+            _ => self.scope(),
+        }
     }
 
     /// The task that stands for a request, if there is one.
@@ -98,9 +102,11 @@ impl Asker {
         let (fingerprint, scope) = (&request.fingerprint.0[..], self.scope_of(request));
         let own = "WHERE fingerprint = ?1 AND scope = ?2 AND is_current = 1";
         let mut task = find(db, own, &values![fingerprint, &scope])?.pop();
-        if task.is_none() && request.reuses && !request.is_shared {
-            let earlier = "WHERE fingerprint = ?1 AND is_current = 1 AND state = 1
-                AND settled < ?2 AND file = ?3 ORDER BY settled DESC LIMIT 1";
+        if task.is_none() && request.reuses {
+            // What a person said holds for every workflow. An event was for one.
+            let earlier = "WHERE fingerprint = ?1 AND is_current = 1 AND state = 1 AND CASE
+                WHEN role IS NULL THEN settled < ?2 AND file = ?3 ELSE answered_by IS NOT NULL END
+                ORDER BY settled DESC LIMIT 1";
             task = find(db, earlier, &values![fingerprint, self.started, &self.file])?.pop();
         }
         let Some(task) = task else { return Ok(None) };
@@ -110,12 +116,15 @@ impl Asker {
             TaskState::Answered => false,
             // Like any failure, it is reported by one run and tried again by the next.
             TaskState::Expired => {
-                let awaits = "SELECT 1 FROM awaits WHERE run = ?1 AND task = ?2";
                 task.record.is_some_and(|record| record.run != self.run)
-                    && !db.finds(awaits, &values![self.run, task.id])?
+                    && !self.awaits(db, &task)?
             }
         };
         Ok((!is_spent).then_some(task))
+    }
+
+    fn awaits(&self, db: &Db, task: &Task) -> Result<bool> {
+        db.finds("SELECT 1 FROM awaits WHERE run = ?1 AND task = ?2", &values![self.run, task.id])
     }
 
     fn open(&self, db: &Db, opening: &Opening, rota: &mut Rota) -> Result<()> {
@@ -144,11 +153,19 @@ impl Asker {
                 let opened = open.as_ref().map_or_else(now, |task| task.opened as i64);
                 let micros = timeout.and_then(|it| i64::try_from(it.as_micros()).ok());
                 let deadline = opened.saturating_add(micros.unwrap_or(NEVER));
+                // A run that wakes asks all its open questions again.
+                if let Some(task) = &open
+                    && task.deadline.unwrap_or(NEVER as u64) == deadline as u64
+                    && task.matter == *matter
+                    && self.awaits(db, task)?
+                {
+                    return Ok(());
+                }
                 let (role, assignee, event_name) = match &matter.question.to {
                     Respondent::Person { role, assign, .. } => {
                         let assignee = match open.filter(|it| it.role.as_ref() == Some(role)) {
-                            Some(task) if task.assignee.is_some() => task.assignee,
-                            _ => rota.next(db, role, *assign)?,
+                            Some(task) => task.assignee,
+                            None => rota.next(db, role, *assign)?,
                         };
                         (Some(role.as_str()), assignee, None)
                     }
@@ -206,11 +223,10 @@ impl Journal {
                 db.execute("UPDATE tasks SET record = ?2 WHERE id = ?1", &values![*task, &record])?;
                 stop_awaiting(db, run, *task)?;
             }
-            let scope = asker.scope();
             for fingerprint in &posting.withdrawn {
                 let sql = "SELECT id FROM tasks WHERE fingerprint = ?1 AND is_current = 1
-                    AND scope IN ('', ?2)";
-                let row = values![&fingerprint.0[..], &scope];
+                    AND EXISTS (SELECT 1 FROM awaits WHERE awaits.run = ?2 AND task = id)";
+                let row = values![&fingerprint.0[..], run];
                 for task in db.all(sql, &row, |row| row.int(0))? {
                     stop_awaiting(db, run, task)?;
                 }
@@ -270,11 +286,22 @@ impl Journal {
         self.change_tasks(|db| stale.iter().try_for_each(|it| stop_awaiting(db, it.0, it.1)))
     }
 
-    /// The next run of this one's workflow asks the step's questions again.
-    pub fn spend_answers(&self, run: RunId, step: &str) -> Result<()> {
-        let scope = self.asker(run)?.scope();
-        let sql =
-            "UPDATE tasks SET is_current = 0 WHERE scope = ?1 AND step = ?2 AND is_current = 1";
-        self.change_tasks(|db| db.execute(sql, &values![&scope, step]).map(drop))
+    /// For a run that is done: its events answer nothing more, and the `uncached` steps ask again.
+    pub fn spend_answers(&self, asker: &Asker, uncached: &[&str]) -> Result<()> {
+        let scope = asker.scope();
+        let unspent = "SELECT 1 FROM events WHERE scope = ?1 AND is_spent = 0 LIMIT 1";
+        let uncached = if asker.is_submitted { &[] } else { uncached };
+        if uncached.is_empty() && !self.db.finds(unspent, &values![&scope])? {
+            return Ok(());
+        }
+        self.change_tasks(|db| {
+            // One that no task has taken is early for the next run.
+            let sql = "UPDATE events SET is_spent = 1 WHERE scope = ?1 AND is_spent = 0
+                AND EXISTS (SELECT 1 FROM tasks WHERE event = events.id AND event > 0)";
+            db.execute(sql, &values![&scope])?;
+            let sql =
+                "UPDATE tasks SET is_current = 0 WHERE scope = ?1 AND step = ?2 AND is_current = 1";
+            uncached.iter().try_for_each(|&step| db.execute(sql, &values![&scope, step]).map(drop))
+        })
     }
 }

@@ -67,7 +67,8 @@ pub struct TaskDocument {
 
 #[derive(ToSchema)]
 pub struct Signalled {
-    /// To how many activations; to none if it is kept for later, or `is_repeated`.
+    /// To how many activations; to none if it is kept for later, or is ignored as repeated or late.
     delivered: u64,
     is_repeated: bool,
+    is_late: bool,
 }

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 const PAUSE: Duration = Duration::from_millis(200);
 /// Each look at a bucket is paid for.
 const S3_PAUSE: Duration = Duration::from_secs(5);
+const AFTER_ERROR: Duration = Duration::from_secs(5);
 /// Looking takes at most one part in so many of a core.
 const IDLE_SHARE: u32 = 10;
 
@@ -35,10 +36,12 @@ pub fn watch(
             (Survey::Unchanged, _) => (None, "Watching for inputs. Ctrl-C ends it.".to_owned()),
             (Survey::Incomplete(lack), _) => (None, format!("Watching: {}", text::lines(&lack))),
         };
+        let looked = began.elapsed();
         if standing != said && due.is_none() {
             output::tell(&format!("{standing}\n"));
         }
         said = standing;
+        let mut least = if lookout.asks_s3() { S3_PAUSE } else { PAUSE };
         if let Some(arrived) = due {
             let made = match run(arrived.clone()) {
                 // What is wrong from the start is the workflow's mistake, not an input's mishap.
@@ -47,11 +50,15 @@ pub fn watch(
                 }
                 made => made.inspect_err(|error| output::warn(&format!("{error:#}"))),
             };
-            latest = Some((arrived, made.unwrap_or_default()));
-            continue;
+            let has_run = made.is_ok();
+            latest = Some((arrived, made.unwrap_or(latest.and_then(|(_, run)| run))));
+            if has_run {
+                continue;
+            }
+            lookout.offer_again();
+            least = AFTER_ERROR;
         }
-        let least = if lookout.asks_s3() { S3_PAUSE } else { PAUSE };
-        let next = began + least.max(began.elapsed() * IDLE_SHARE);
+        let next = Instant::now() + least.max(looked * IDLE_SHARE);
         while Instant::now() < next && !interrupted.load(Ordering::Relaxed) {
             std::thread::sleep(PAUSE / 4);
         }

@@ -73,7 +73,7 @@ impl Office for HomeOffice {
         let shown = self.fetched.get().and_then(|task| task.matter.documents.get(position));
         let (name, document) = shown.context("the task has changed; try again")?;
         (self.home.store().reader().materialise(&document.content, to)).with_context(|| {
-            format!("cannot fetch `{name}`; `levada run` brings the task up to date")
+            format!("`{name}` has changed or gone since it was asked about; `levada run` brings the task up to date")
         })
     }
 

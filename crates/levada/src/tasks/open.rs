@@ -9,17 +9,18 @@ use levada_inspect::task::TaskView;
 use levada_journal::tasks::TaskState;
 use levada_model::question::{Fields, Form, Kind};
 use levada_model::{Digest, split_extension};
+use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const OPENERS: [&str; 3] = ["LEVADA_OPENER", "VISUAL", "EDITOR"];
 
-/// A file in the folder, with the binding that it came from.
+/// A file or directory in the folder, with the binding that it came from.
 struct Fetched {
     name: String,
     path: PathBuf,
-    digest: Option<Digest>,
+    digests: BTreeMap<PathBuf, Digest>,
 }
 
 pub fn open(office: &dyn Office, args: &OpenArgs) -> Result<()> {
@@ -80,15 +81,21 @@ fn fetch(office: &dyn Office, task: &TaskView, folder: &Path) -> Result<Vec<Fetc
         let path = folder.join(key.to_path(&shown.name, &shown.extension));
         fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
         office.fetch(task.id, position, &path)?;
-        Ok(Fetched { name: shown.name.clone(), digest: digest_of(&path)?, path })
+        Ok(Fetched { name: shown.name.clone(), digests: digests(&path)?, path })
     };
     task.documents.iter().enumerate().map(fetch).collect()
 }
 
-/// `None` for a directory.
-fn digest_of(path: &Path) -> Result<Option<Digest>> {
-    let hash = || Ok(levada_store::hash_file(path.to_owned(), |_| None)?.digest);
-    path.is_file().then(hash).transpose()
+/// Of a file, or of each file under a directory.
+fn digests(path: &Path) -> Result<BTreeMap<PathBuf, Digest>> {
+    let mut digests = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(path) {
+        let path = entry?.into_path();
+        if path.is_file() {
+            digests.insert(path.clone(), levada_store::hash_file(path, |_| None)?.digest);
+        }
+    }
+    Ok(digests)
 }
 
 fn launch(args: &OpenArgs, fetched: &[Fetched]) -> Result<()> {
@@ -117,17 +124,15 @@ fn launch(args: &OpenArgs, fetched: &[Fetched]) -> Result<()> {
 /// The files that were changed or added, each with the name of its binding or else its own.
 fn edits(fetched: &[Fetched], folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let mut edits = Vec::new();
-    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
+    for (path, digest) in digests(folder)? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_editors_own = name.starts_with(['.', '#']) || name.ends_with('~');
-        match fetched.iter().find(|file| entry.path().starts_with(&file.path)) {
-            _ if !entry.file_type().is_file() => {}
-            Some(Fetched { digest: None, .. }) => {}
-            Some(file) if digest_of(&file.path)? == file.digest => {}
-            Some(file) => edits.push((file.name.clone(), entry.into_path())),
+        let source = fetched.iter().find(|file| path.starts_with(&file.path));
+        match source.and_then(|source| Some((source, source.digests.get(&path)?))) {
+            Some((_, before)) if *before == digest => {}
+            Some((source, _)) => edits.push((source.name.clone(), path)),
             None if is_editors_own => {}
-            None => edits.push((split_extension(&name).0.to_owned(), entry.into_path())),
+            None => edits.push((split_extension(&name).0.to_owned(), path)),
         }
     }
     Ok(edits)

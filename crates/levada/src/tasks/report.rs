@@ -11,8 +11,11 @@ const PROMPT_COLUMNS: usize = 50;
 
 /// `Task 7, review [slide07]`.
 pub fn title(task: &TaskView) -> String {
-    let round = if task.round > 1 { format!(" in round {}", task.round) } else { String::new() };
-    format!("Task {}, {}{round}", task.id, text::keyed(&task.step, &task.key))
+    format!("Task {}, {}{}", task.id, text::keyed(&task.step, &task.key), round(task))
+}
+
+fn round(task: &TaskView) -> String {
+    if task.round > 1 { format!(" in round {}", task.round) } else { String::new() }
 }
 
 pub fn list(tasks: &[TaskView]) -> Result<()> {
@@ -24,7 +27,7 @@ pub fn list(tasks: &[TaskView]) -> Result<()> {
         vec![
             task.id.to_string(),
             task.run.to_string(),
-            task.step.clone(),
+            task.step.clone() + &round(task),
             text::line(task.key.as_str()).into_owned(),
             text::line(&task.standing()).into_owned(),
             text::clip(&text::line(&task.prompt), PROMPT_COLUMNS).into_owned(),

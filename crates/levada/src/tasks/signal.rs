@@ -5,6 +5,7 @@ use crate::args::{HomeArg, SignalArgs};
 use crate::exit::invalid;
 use crate::{output, text};
 use anyhow::{Result, ensure};
+use levada_model::Key;
 use levada_model::question::{Fields, MOST_ANSWER_BYTES};
 use serde_json::Value;
 use std::io::Read;
@@ -22,7 +23,11 @@ pub fn signal(args: &SignalArgs, home: &HomeArg) -> Result<()> {
             "This event has come before, and the first stands. Give a new event an --id of its own.\n"
                 .into()
         }
-        0 => format!("Nothing waits for `{}` yet. It is kept until something does.\n", args.name),
+        _ if outcome.is_late => "This event is too late, and is ignored: the wait has ended.\n".into(),
+        0 => format!(
+            "Nothing waits for {} yet, so it is kept. `levada tasks --waits` lists what does wait.\n",
+            text::keyed(&args.name, &Key::new(args.key.as_deref().unwrap_or_default())),
+        ),
         count => format!("It answered {}.\n", text::count(count, "waiting activation")),
     });
     if args.format.json { print_json(&outcome) } else { Ok(()) }

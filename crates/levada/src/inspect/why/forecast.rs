@@ -48,6 +48,11 @@ pub fn forecast(home: &Home, plan: &Plan, outcome: &Outcome) -> Result<Vec<Vec<R
         if due.is_empty() {
             return Ok(Vec::new());
         }
+        if plan[step].question().is_some() {
+            let text = "no run has taken its answer yet; `levada tasks --all --waits` lists what \
+                has been asked, and the rest would be";
+            return Ok(vec![Reason::new("unanswered", text)]);
+        }
         let mut reasons = changes::regardless(plan, &outcome.progress, step);
         let run = latest[step.index()].as_deref();
         match (&journal, run, run.and_then(|run| run.plan.step_named(&plan[step].name))) {
