@@ -12,6 +12,7 @@ import jsonschema
 import pytest
 from rocrate.rocrate import ROCrate
 
+from api import Server
 from harness import files_under, wait_until
 
 
@@ -499,6 +500,24 @@ def test_a_crate(varied):
         assert actions["double [a]"]["description"] == "Reused from run 1."
         assert actions["grow [a] (round 2)"]["object"] == actions["grow [a] (round 1)"]["result"]
         assert actions["picky [b c]"]["actionStatus"].endswith("FailedActionStatus")
+
+
+def test_a_crate_says_who_answered(project):
+    project.workflow("""
+        inputs: {cases: {values: [a, b]}}
+        steps: {look: {each: {x: cases}, ask: {role: r, form: {ok: boolean}}}}
+    """)
+    project.run(code=3)
+    server = Server(project)
+    for key, name in [("a", "ann"), ("b", "bo@lab")]:
+        user = server.user(name, ["r"])
+        user.post(f"/api/tasks/{user.tasks()[key]}/answer", {"ok": True})
+    for folder in ("taken", "reused"):
+        project.run()
+        project.levada("export", "ro-crate", "-o", folder)
+        actions = ROCrate(project.root / folder).get_by_type("CreateAction")
+        agents = {it["name"]: it["agent"]["name"] for it in actions if "agent" in it}
+        assert agents == {"look [a]": "ann", "look [b]": "bo@lab"}
 
 
 def test_a_crate_says_what_it_lacks(varied):

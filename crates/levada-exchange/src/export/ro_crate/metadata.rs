@@ -68,6 +68,11 @@ pub fn write(subject: Subject, graph: &Graph, code: &[Code], out: &mut dyn Write
             graph.activations(graph::ALL_ACTIVATIONS, [], |activation| {
                 entities.push_with(|action| writer.activation(action, &activation))
             })?;
+            graph.each("SELECT DISTINCT name FROM agents", [], |row| {
+                let name = row.get_ref(0)?.as_str()?;
+                entities
+                    .push_fields(&json!({"@id": person_id(name), "@type": "Person", "name": name}))
+            })?;
             writer.add_data(entities)
         })
     })
@@ -188,10 +193,13 @@ impl Writer<'_> {
         let reused = attempt
             .filter(|it| it.run != run.id)
             .map(|it| format!("Reused from run {}.", it.run.0));
+        let agent: Option<String> =
+            self.graph.one("SELECT name FROM agents WHERE activation = ?", [number])?;
         action.fields(&json!({
             "@id": activation_id(*number), "@type": "CreateAction",
             "name": title(&run.plan[*step].name, key, *round), "description": reused,
             "instrument": to(&self.tool_id(*step)),
+            "agent": agent.map(|name| to(&person_id(&name))),
             "startTime": attempt.map(|it| time::format_millis(it.started)),
             "endTime": attempt.map(|it| time::format_millis(it.ended())),
             "actionStatus": action_status(if error.is_some() { "Failed" } else { "Completed" }),
@@ -254,6 +262,10 @@ impl Writer<'_> {
 
 fn activation_id(number: i64) -> String {
     format!("#activation/{number}")
+}
+
+fn person_id(name: &str) -> String {
+    format!("#person/{}", uri(name))
 }
 
 fn described_id(number: i64) -> String {

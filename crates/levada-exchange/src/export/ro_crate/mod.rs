@@ -1,5 +1,6 @@
 //! A run as a Workflow Run RO-Crate 0.5: its workflow and code, its data, and what was done.
 
+mod agents;
 mod code;
 mod data;
 mod metadata;
@@ -30,6 +31,7 @@ pub fn write(subject: Subject, sources: &Sources, mut package: Package) -> Resul
     let mut notes = Vec::new();
     let code = code::add(subject, sources.workflow, &mut package, &mut notes)?;
     let graph = Graph::whole(subject)?;
+    agents::add(subject, &graph)?;
     data::add(subject, &graph, sources, &mut package, &mut notes)?;
     package.add(metadata::FILE, false, |out| metadata::write(subject, &graph, &code, out))?;
     package.finish()?;
