@@ -1,17 +1,20 @@
 """Who may do what over HTTP, and what the server refuses from anybody."""
 
+import fcntl
 import getpass
+import http.client
 import json
+import os
 import re
 import socket
 import stat
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
 from api import PASSWORD, Server, User, form_data, path_of, review
-from harness import files_under, wait_until
+from harness import PATIENCE_SECONDS, files_under, wait_until
 
 MIB = 1 << 20
 
@@ -111,7 +114,9 @@ def test_a_reviewer_gets_their_tasks_and_those_runs_alone(project, server):
     a, b = (f"/api/tasks/{task}" for _, task in sorted(ann.tasks().items()))
     ann.post(f"{a}/claim")
     assert (list(bob.tasks()), bob.get(a)["documents"]) == (["b"], [])
-    bob.get(f"{a}/documents/0", 404)
+    for view in ("", "/preview", "/picture", "/content"):
+        assert "for you" in bob.get(f"{a}/documents/0{view}", 404)["error"]
+    assert ann.get(f"{a}/documents/0/preview")["text"].startswith("a")
     for action, body in [
         ("answer", {"accept": True}),
         ("claim", None),
@@ -173,6 +178,58 @@ def test_a_new_password_needs_the_old_and_ends_sessions(server):
     ann.call("PUT", "/api/session/password", {"old": PASSWORD, "new": "another password"})
     session.get("/api/session", 401), ann.get("/api/session")
     sign_in(server, "ann", PASSWORD, 401), sign_in(server, "ann", "another password")
+
+
+def test_a_token_makes_no_other_way_to_sign_in(server):
+    ann = server.user("ann")
+    page = server.nobody.call("GET", path_of(server.manage("users", "link", "ann").stdout))
+    session = User(server, re.search(r"levada_[0-9a-f]+", page.data.decode())[0])
+    for method, path, body, status in [
+        ("POST", "/api/tokens", {}, 201),
+        ("POST", "/api/users/ann/link", None, 201),
+        ("PUT", "/api/session/password", {"new": PASSWORD}, 200),
+    ]:
+        assert "a token may not" in ann.call(method, path, body, 403).json["error"]
+        session.call(method, path, body, status)
+
+
+def test_roles_are_spelt_as_in_workflows_and_an_administrator_stays(server):
+    assert server.manage("users", "add", "Carl", "--role", "Path", "--json").json["roles"] == [
+        "path"
+    ]
+    server.manage("users", "set", "Carl", "--role", "lab-head", code=2).says("as in a workflow")
+    server.user("ann").levada("runs").says("you have no task in any run")
+    server.owner.levada("runs").says("the server has no runs")
+    for words in (["remove", getpass.getuser()], ["set", getpass.getuser(), "--right", "read"]):
+        server.owner.levada("users", *words, code=2).says("only administrator")
+    server.user("bo", rights=["admin"])
+    server.owner.levada("users", "remove", getpass.getuser())
+
+
+def test_starts_that_wait_for_upkeep_hold_up_nothing_else(project, server):
+    review(project)
+    project.run(code=3)
+    server.owner.levada("publish")
+    server.user("ann", password=PASSWORD)
+    starts = [
+        http.client.HTTPConnection("127.0.0.1", server.port, PATIENCE_SECONDS) for _ in range(12)
+    ]
+    # As `gc` holds it.
+    turn = os.open(project.home, os.O_RDONLY)
+    fcntl.flock(turn, fcntl.LOCK_EX)
+    try:
+        for start in starts:
+            token = {"Authorization": f"Bearer {server.owner.token}"}
+            start.request("POST", "/api/workflows/review/runs", b"{}", token)
+        sign_in(server, "ann", PASSWORD)
+        server.owner.post("/api/tasks/1/answer", {"accept": True})
+        server.owner.post("/api/signals/go", {})
+        assert len(server.owner.get("/api/runs")["runs"]) == 1
+    finally:
+        os.close(turn)
+    for start in starts:
+        with closing(start):
+            assert start.getresponse().status == 201
 
 
 def test_wrong_passwords_are_limited_alike_for_any_name(server):

@@ -36,7 +36,7 @@ def results_of(servers, run, name="a"):
 def test_each_version_keeps_its_code_and_each_run_its_results(project, servers, greet):
     servers.start("a", "-j", "2")
     assert servers.ask("a", "publish").stdout == "greet@1\n"
-    assert servers.ask("a", "publish").stdout == "greet@1\n"
+    assert servers.ask("a", "publish").says("nothing has changed").stdout == "greet@1\n"
     project.write("code.py", CODE, mark="v2")
     assert servers.ask("a", "publish", "--json").json["version"] == 2
     for path in ["code.py", "levada.yaml", "words/a.txt"]:
@@ -159,3 +159,29 @@ def test_a_local_run_and_a_server_share_a_home(project):
     project.note("go served")
     wait_until(lambda: statuses() == ["done"] * 3, "all are done")
     assert project.cat("s", "--run", 2) == "served\n"
+
+
+def test_a_start_can_force_a_step_and_ask_again(project, alone):
+    project.workflow("""
+        name: w
+        steps:
+          make: {run: note make; echo same}
+          look: {each: {x: make}, ask: {role: r, form: {ok: boolean}}}
+    """)
+    alone.start("a", "-j", "1")
+    alone.ask("a", "publish").says("published w@1")
+    alone.ask("a", "start", "w", "--force", "lok", code=2).says("no step `lok`", "make, look")
+
+    def answer(run, value):
+        [task] = alone.ask("a", "tasks", "--json").json
+        alone.ask("a", "answer", task["id"], f"ok={value}")
+        alone.await_status("a", run, status="done")
+
+    alone.ask("a", "start", "w", "--wait", code=3)
+    answer(1, "yes")
+    alone.call("a", "start", "w", "--force", "look", "--force", "make", "--wait", code=3)
+    alone.ask("a", "cat", "look").says("run 2 is waiting")
+    answer(2, "no")
+    alone.ask("a", "start", "w", "--wait")
+    told = [alone.ask("a", "cat", "look", "--run", run).json["ok"] for run in (1, 2, 3)]
+    assert (told, project.ledger()) == ([True, False, False], ["make", "make"])

@@ -188,3 +188,31 @@ def test_a_backup_moves_a_live_server_to_postgresql_and_back(project, alone, sev
         assert_ends_well(alone, "c", run)
     assert "ann" in alone.ask("c", "users").stdout
     assert project.ledger() == ["make one", "make two", "end one", "end two"]
+
+
+def test_a_run_that_cannot_be_woken_keeps_waiting_until_it_can(project, servers):
+    project.workflow("""
+        name: w
+        inputs: {cases: null}
+        steps: {look: {each: {x: cases}, ask: {role: r, form: {ok: boolean}}}}
+    """)
+    project.files({"in/a.txt": "a", "in/b.txt": "b"})
+    for name in ["a", "b"] if servers.shared else ["a"]:
+        servers.start(name)
+    servers.ask("a", "publish")
+    servers.ask("a", "start", "w", "-i", "cases=in/*.txt", "--wait", code=3)
+    first, second = (task["id"] for task in tasks(servers, "a"))
+
+    (project.root / "in").rename(project.root / "away")
+    servers.ask("a", "answer", first, "ok=yes")
+    wait_until(lambda: servers.status("a")["error"], "the fault shows")
+    status = servers.status("a")
+    assert (status["status"], status["steps"]["look"]["waiting"]) == ("waiting", 2)
+    assert "in/*.txt" in status["error"] and "7 days" in status["error"]
+    assert [task["id"] for task in tasks(servers, "a")] == [second]
+
+    (project.root / "away").rename(project.root / "in")
+    servers.await_status("a", status="waiting", error=None)
+    servers.ask("a", "answer", second, "ok=no")
+    servers.await_status("a", status="done", error=None)
+    assert {servers.ask("a", "cat", "look", key).json["ok"] for key in "ab"} == {True, False}

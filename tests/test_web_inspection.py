@@ -196,7 +196,7 @@ def test_an_index_starts_over_with_its_run(project, site):
         wait_until(partial(is_unloaded, tasks), "the run only waits")
         assert states("keep") == ["skipped"] * (2 - tasks)
         task = owner.tasks()[key]
-        assert site.get("runs/1/preview", task=task)["text"].startswith(key)
+        assert site.get(f"tasks/{task}/documents/0/preview")["text"].startswith(key)
         owner.post(f"/api/tasks/{task}/answer", {"accept": key == "b"})
     owner.await_status(1, "done")
     assert states("keep") == ["skipped", "executed"]
@@ -308,7 +308,7 @@ def test_bad_questions_and_strangers_are_refused(project, site):
         ("runs/1/timeline", 400, {"from": "NaN"}, "seconds"),
         ("runs/1/timeline", 400, {"buckets": 0}, "from 1"),
         ("runs/1/picture", 404, {"stream": "total"}, "not a picture"),
-        ("runs/1/content", 400, {}, "`stream` or `task`"),
+        ("runs/1/content", 400, {}, "stream"),
     ]:
         assert cause in site.get(path, status, **query)["error"]
     for query in ({"from": 1e300}, {"to": -1e300}, {"from": -1e300, "to": 1e300}):

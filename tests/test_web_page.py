@@ -115,6 +115,54 @@ def test_every_kind_of_field_and_two_people_at_one_task(project, site, visitor):
     assert project.cat("grade.drawing", first) == "<svg/>"
 
 
+def test_a_number_reaches_the_server_as_it_was_typed(project, site, visitor):
+    project.workflow("steps: {grade: {ask: {role: r, form: {ok: boolean, share: number}}}}")
+    project.run(code=3)
+    site.serve().add_user("ann", "r")
+    page = visitor("ann")
+    expect(page.locator(".stage")).to_have_attribute("aria-busy", "false")
+    for key in ["Y", *"0,5", "Enter"]:
+        page.keyboard.press(key)
+    expect(page.locator(".toast")).to_contain_text("not `0,5`")
+    page.get_by_label("share").fill("0.5")
+    expect(page.locator(".stage")).to_have_attribute("aria-busy", "false")
+    page.keyboard.press("Enter")
+    expect(page.locator(".byline")).to_contain_text("1 answered")
+    assert site.get("tasks/1")["answer"] == {"ok": True, "share": 0.5}
+
+
+def test_a_task_is_answered_only_once_its_documents_were_shown(project, site, visitor):
+    project.write("in/b.png", b"\x89PNG\r\n\x1a\n and no more")
+    Image.new("L", (8, 8)).save(project.root / "in/a.png")
+    project.workflow("""
+        inputs: {scans: in/*}
+        steps: {look: {each: {x: scans}, ask: {role: r, form: {ok: boolean}}}}
+    """)
+    project.run(code=3)
+    site.serve().add_user("ann", "r")
+    page = visitor("ann")
+    anyway = page.get_by_role("button", name="Answer anyway")
+    page.route("**/picture", lambda route: route.abort())
+    page.reload()
+    page.locator(".queue button", has=page.get_by_text("a", exact=True)).click()
+    await_task(page, "a")
+    expect(anyway).to_be_visible()
+    page.keyboard.press("y")
+    # Another run asks the same while the picture is away.
+    project.run(code=3)
+    page.unroute("**/picture")
+    expect(page.locator(".picture img")).to_have_js_property("naturalWidth", 8)
+    expect(anyway).to_be_hidden()
+    assert len(site.server.owner.tasks()) == 2
+    page.keyboard.press("n")
+
+    await_task(page, "b")
+    anyway.click()
+    page.keyboard.press("n")
+    expect(page.locator(".byline")).to_contain_text("2 answered")
+    assert [it["answer"] for it in site.get("tasks", all="true")["tasks"]] == [{"ok": False}] * 2
+
+
 def test_each_page_of_a_local_run_shows_text_as_text(project, site, visitor):
     script = '<svg xmlns="http://www.w3.org/2000/svg" onload="alert(1)" width="9" height="9"/>'
     project.files({f"in/{MARKUP}.html": "<script>alert(1)</script>", "in/a #?&%.svg": script})

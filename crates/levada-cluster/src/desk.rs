@@ -14,7 +14,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-const IDLE_JOURNALS: usize = 4;
+const IDLE_JOURNALS: usize = 8;
 const KEPT_EDITIONS: usize = 64;
 
 /// By name and version.
@@ -102,7 +102,7 @@ impl Desk {
             file: format!("{}@{version}", start.name),
             // Finding them takes longer than all else here, and its server must do so anyway.
             identities: vec![Identity::default(); plan.steps.len()],
-            progress: Progress::new(vec![Tally::default(); plan.steps.len()], Vec::new()),
+            progress: Progress::new(vec![Tally::default(); plan.steps.len()], start.forced(&plan)?),
             parcel: serde_json::to_vec(&start)?,
             plan,
             start,
@@ -131,7 +131,7 @@ impl Desk {
     }
 
     /// Its calls fail at once while the database is away.
-    pub(crate) fn journal(&self) -> Result<Lent<'_>> {
+    pub fn journal(&self) -> Result<Lent<'_>> {
         let idle = self.idle.lock().pop();
         let journal = idle.map_or_else(|| self.home.journal_to_write(), Ok)?;
         journal.be_impatient();
@@ -164,7 +164,7 @@ impl Draft {
 }
 
 /// A connection that goes back to its desk.
-pub(crate) struct Lent<'a> {
+pub struct Lent<'a> {
     desk: &'a Desk,
     /// One, until it is dropped.
     journal: Vec<Journal>,

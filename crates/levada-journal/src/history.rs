@@ -29,6 +29,9 @@ pub struct Progress {
     pub running: Vec<(StepId, Key)>,
     /// What stopped the run, if not its steps.
     pub error: Option<String>,
+    /// Since when a waiting run could not be woken, in microseconds since 1970.
+    #[serde(default)]
+    pub faulty_since: Option<u64>,
     /// The steps named by `--force`.
     pub forced: Vec<StepId>,
     /// How far each long input has been read, by its name, unless that is to its end.
@@ -52,6 +55,7 @@ impl Progress {
             problems,
             running,
             error: None,
+            faulty_since: None,
             forced,
             bookmarks,
             workers,

@@ -7,7 +7,7 @@ use crate::{Journal, Progress, notices};
 use anyhow::{Context, Result, ensure};
 use levada_model::record::{RunId, WriterId};
 use levada_model::{Identity, Plan};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 /// It holds until another is acquired for the run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -204,6 +204,15 @@ impl Journal {
             db.await_turn(Turn::Tasks)?;
             db.execute(sql, &values![lease.run, lease.epoch]).map(drop)
         })
+    }
+
+    /// Leaves a run for a while, or until another of its tasks is settled. Does nothing if the lease
+    /// no longer holds.
+    pub fn postpone(&self, lease: Lease, pause: Duration) -> Result<()> {
+        let sql = "UPDATE submissions SET holder = NULL, wakes_at = ?3
+            WHERE run = ?1 AND epoch = ?2 AND holder IS NOT NULL";
+        let due = microseconds_now()? + i64::try_from(pause.as_micros())?;
+        self.amend(sql, &values![lease.run, lease.epoch, due]).map(drop)
     }
 
     /// Ends the submission, and leaves the `notice` for the webhook. Does nothing if the lease no

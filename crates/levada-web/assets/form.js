@@ -23,13 +23,15 @@ function buttons(label, options) {
 
 const typed = (label, input, read) => ({ element: h("label.field", h("span", label), input), input, read: () => read(input) });
 
+const range = ({ min, max }) => ["a number", min != null && `from ${min}`, max != null && `up to ${max}`].filter(Boolean).join(" ");
+
 const KINDS = {
   boolean: (label) => buttons(label, [[true, "Yes", "y"], [false, "No", "n"]]),
   choice: (label, { options }) =>
     buttons(label, options.map((option, at) => [option, format.value(option), at < 9 && String(at + 1)])),
-  // As text, since a JavaScript number would round a long one.
-  number: (label, { min, max }) =>
-    typed(label, h("input", { type: "number", step: "any", min, max }), ({ value }) => value || undefined),
+  // The server reads what was typed. A number input would make 5 of `0,5`, and JavaScript round a long one.
+  number: (label, limits) =>
+    typed(label, h("input", { type: "text", autocomplete: "off", placeholder: range(limits) }), ({ value }) => value.trim() || undefined),
   text: (label) => typed(label, h("textarea", { rows: 3 }), ({ value }) => (value.trim() ? value : undefined)),
   file: (label) => typed(label, h("input", { type: "file" }), ({ files }) => files[0]),
 };

@@ -1,11 +1,11 @@
 // The open tasks, one after another and by keyboard. The next few are loaded ahead, and an answer is
 // sent while the next task is already shown.
 
-import { get, link, send, watch } from "./api.js";
+import { get, link, send, url, watch } from "./api.js";
 import { fill, h, refill, toast } from "./dom.js";
 import { taskForm } from "./form.js";
 import * as format from "./format.js";
-import { download, previewOf } from "./preview.js";
+import { previewOf } from "./preview.js";
 import { chips, empty, keyed, when } from "./widgets.js";
 
 /** Later tasks come into the list as these are answered. */
@@ -18,9 +18,9 @@ const KEYS = { "j k": "next, previous", t: "type", z: "zoom", c: "claim", r: "re
 const title = (task) => `${task.step} ${task.key}`.trim();
 
 async function figure(task, document, index) {
-  const place = { base: `runs/${task.run}`, query: { task: task.id, index } };
+  const place = { base: `tasks/${task.id}/documents/${index}`, query: {} };
   const name = h("span", h("b", document.name), document.key !== task.key && [" ", keyed(document)]);
-  return h("figure", h("figcaption", name, h("a", { href: download(place) }, "Download")), await previewOf(place));
+  return h("figure", h("figcaption", name, h("a", { href: url(place.base) }, "Download")), await previewOf(place));
 }
 
 async function figures(task, from = 0) {
@@ -51,6 +51,8 @@ class Inbox {
   stage = h(".stage");
   answer = h(".answer");
   handling = h(".handling");
+  warning = h(".notice.failed", { hidden: true }, "A document could not be shown.",
+    h("button.button", { onclick: () => this.markSeen(this.current) }, "Answer anyway"));
   byline = h("p.byline");
   panes = h(".inbox", this.queue, h("section.card", this.heading, this.stage), h("section.card", this.answer));
   nothing = h("section.card", empty("Nothing is waiting for you", "New tasks appear here as runs come to them."));
@@ -89,27 +91,46 @@ class Inbox {
     const at = this.tasks.indexOf(task);
     const near = [task, ...this.tasks.slice(Math.max(0, at - 1), at + 1 + LOADED_AHEAD)];
     const stages = new Map();
-    near.forEach((one) => stages.set(one.id, stages.get(one.id) ?? this.stages.get(one.id) ?? figures(one)));
+    near.forEach((one) => stages.set(one.id, stages.get(one.id) ?? this.stages.get(one.id) ?? this.load(one)));
     this.stages = stages;
     if (isAnother) this.showTask(task);
+    if (this.seen !== task.id) this.showStage(task);
   }
 
-  async showTask(task) {
+  /** What failed is forgotten, so the next look at the list loads it again. */
+  async load(task) {
+    const shown = await figures(task);
+    const isWhole = !shown.some((one) => one.querySelector(".broken"));
+    if (!isWhole) this.stages.delete(task.id);
+    return { shown, isWhole };
+  }
+
+  showTask(task) {
     this.seen = null;
+    this.warning.hidden = true;
     this.stage.setAttribute("aria-busy", "true");
     fill(this.stage);
     fill(this.heading, h("h3", task.step, " ", keyed(task)),
       h("a", { href: link(["runs", task.run, "graph"]) }, `${task.workflow} #${task.run}`));
     if (!this.forms.has(task.id)) this.forms.set(task.id, taskForm(task.form, (body) => this.submit(task, body)));
     fill(this.answer, h("p.prompt", task.prompt || task.step), Object.keys(task.meta).length > 0 && chips(task.meta),
-      this.forms.get(task.id).element, this.handling,
+      this.warning, this.forms.get(task.id).element, this.handling,
       h(".keys", Object.entries(KEYS).map(([key, meaning]) => h("span", h("kbd", key), " ", meaning))));
     this.queue.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-    const shown = await this.stages.get(task.id);
-    if (this.current?.id !== task.id) return;
+  }
+
+  async showStage(task) {
+    const { shown, isWhole } = await this.stages.get(task.id);
+    if (this.current?.id !== task.id || this.seen === task.id) return;
     fill(this.stage, shown.length ? shown : h("figure", empty("This task has no documents")));
     this.stage.setAttribute("aria-busy", "false");
+    if (isWhole) this.markSeen(task);
+    else this.warning.hidden = false;
+  }
+
+  markSeen(task) {
     this.seen = task.id;
+    this.warning.hidden = true;
   }
 
   showState() {
@@ -194,7 +215,8 @@ class Inbox {
   }
 
   /** Says whether the key was used. */
-  press({ key, target, repeat, ctrlKey, metaKey, altKey }) {
+  press({ key: typed, target, repeat, ctrlKey, metaKey, altKey }) {
+    const key = typed?.length === 1 ? typed.toLowerCase() : typed;
     const form = this.forms.get(this.current?.id);
     if (!form || altKey) return false;
     const [isTyping, isOnControl] = [target.matches("input, textarea, select"), target.matches("a, button:not([aria-pressed], .queue *)")];

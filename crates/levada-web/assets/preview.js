@@ -31,7 +31,7 @@ const VIEWS = {
   async picture(preview, place) {
     const image = h("img", { src: picture(place), alt: place.query.key ?? "" });
     const isDecoded = await image.decode().then(() => true, () => false);
-    if (!isDecoded) return empty("The browser cannot show this picture", "Download it to open it elsewhere.");
+    if (!isDecoded) throw new Error("The picture did not come, or the browser cannot show it. Download it to open it elsewhere.");
     // What was clicked stays under the pointer. A key has no place, and gets the middle.
     const onclick = ({ detail, offsetX, offsetY }) => {
       const [across, down] = detail ? [offsetX / image.clientWidth, offsetY / image.clientHeight] : [0.5, 0.5];
@@ -62,7 +62,7 @@ const VIEWS = {
   none: (preview) => empty("No preview", preview.note),
 };
 
-/** Resolves when it is ready to be shown, its picture decoded. */
+/** Resolves when it is ready to be shown, its picture decoded. If that fails, it has the class `broken`. */
 export async function previewOf(place) {
   try {
     const preview = await get(`${place.base}/preview`, place.query);

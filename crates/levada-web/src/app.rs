@@ -14,8 +14,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 
-/// The most connections to the journal.
-const CONNECTIONS: usize = 8;
+/// Each kind of work that can take minutes queues by itself, so that it holds up no other.
+#[derive(Clone, Copy)]
+pub(crate) enum Lane {
+    /// Signing in, tasks, answers and events.
+    Quick,
+    /// Publishing and starting, which list inputs and wait for `gc`.
+    Starts,
+    /// What may have to index a run or read much of the journal.
+    Inspection,
+    /// Copying an answer's files into the journal.
+    Uploads,
+}
+
+/// The most connections to the journal for each [`Lane`], in its order.
+const CONNECTIONS: [usize; 4] = [8, 4, 8, 2];
 
 /// The most processes for reporting commands.
 const COMMANDS: usize = 16;
@@ -33,8 +46,7 @@ pub struct Shared {
     pub(crate) responses: Mutex<BTreeMap<u16, u64>>,
     pub(crate) commands: Arc<Semaphore>,
     desk: Desk,
-    idle: Mutex<Vec<Journal>>,
-    turns: Arc<Semaphore>,
+    turns: [Arc<Semaphore>; CONNECTIONS.len()],
 }
 
 impl std::ops::Deref for App {
@@ -56,8 +68,7 @@ impl App {
             attempts: Attempts::default(),
             indexes: Indexes::within(crate::pages::INDEX_BYTES),
             responses: Mutex::default(),
-            idle: Mutex::default(),
-            turns: Arc::new(Semaphore::new(CONNECTIONS)),
+            turns: CONNECTIONS.map(|most| Arc::new(Semaphore::new(most))),
         }))
     }
 
@@ -66,26 +77,33 @@ impl App {
         &self,
         work: impl FnOnce(&mut Journal, &Home) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (turn, app) = (self.turns.clone().acquire_owned().await?, self.clone());
-        blocking(move || {
-            let idle = app.idle.lock().pop();
-            let mut journal = idle.map_or_else(|| app.home.journal_to_write(), Ok)?;
-            journal.be_impatient();
-            let result = work(&mut journal, &app.home);
-            app.idle.lock().push(journal);
-            drop(turn);
-            result
-        })
-        .await
+        self.journal_in(Lane::Quick, work).await
+    }
+
+    pub(crate) async fn journal_in<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        work: impl FnOnce(&mut Journal, &Home) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.in_turn(lane, move |desk| work(&mut *desk.journal()?, desk.home())).await
     }
 
     /// The same, for what the servers are asked to do.
     pub(crate) async fn desk<T: Send + 'static>(
         &self,
+        lane: Lane,
         work: impl FnOnce(&Desk) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (turn, app) = (self.turns.clone().acquire_owned().await?, self.clone());
-        blocking(move || Ok((work(&app.desk), turn).0?)).await
+        self.in_turn(lane, move |desk| Ok(work(desk)?)).await
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        work: impl FnOnce(&Desk) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (turn, app) = (self.turns[lane as usize].clone().acquire_owned().await?, self.clone());
+        blocking(move || (work(&app.desk), turn).0).await
     }
 
     /// Makes the server look at the journal now.

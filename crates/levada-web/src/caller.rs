@@ -1,6 +1,7 @@
 //! Who asks, and what they may do.
 
 use crate::accounts::Secret;
+use crate::app::Lane;
 use crate::{App, Error, Result};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -28,6 +29,14 @@ impl Caller {
         let refusal =
             || Error::forbidden(format!("that takes the right {word}, which {name} lacks"));
         self.may(right).then_some(()).ok_or_else(refusal)
+    }
+
+    /// For making another way to sign in, which would outlive a token that expires or is revoked.
+    pub(crate) fn require_session(&self) -> Result<()> {
+        let may = self.token.kind == TokenKind::Session || self.may(Right::Admin);
+        let refusal =
+            "a token may not do that; sign in by password or link, or ask an administrator";
+        may.then_some(()).ok_or_else(|| Error::forbidden(refusal))
     }
 
     /// Their name, if they may read only the runs in which they have a task.
@@ -65,8 +74,18 @@ impl App {
         run: u32,
         work: impl FnOnce(&mut Journal, &Home, Run) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.run_in(Lane::Quick, caller, run, work).await
+    }
+
+    pub(crate) async fn run_in<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        caller: &Caller,
+        run: u32,
+        work: impl FnOnce(&mut Journal, &Home, Run) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (caller, id) = (caller.clone(), RunId(run));
-        self.journal(move |journal, home| {
+        self.journal_in(lane, move |journal, home| {
             caller.may_read(journal, id)?;
             let run = journal.run(id)?.ok_or_else(|| no_such_run(id))?;
             work(journal, home, run)

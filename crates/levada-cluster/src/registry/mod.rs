@@ -27,6 +27,21 @@ pub struct Start {
     /// As for `-i`, but absolute or in S3.
     pub inputs: Vec<(String, String)>,
     pub priority: i32,
+    /// As for `--force`.
+    pub force: Vec<String>,
+}
+
+impl Start {
+    pub(crate) fn forced(&self, plan: &Plan) -> Result<Vec<levada_model::StepId>> {
+        let unknown = |name: &str| {
+            let known = Vec::from_iter(plan.steps.iter().map(|step| step.name.as_str())).join(", ");
+            Refused(format!("no step `{}` to force; choose from {known}", name.escape_debug()))
+        };
+        self.force
+            .iter()
+            .map(|name| Ok(plan.step_named(name).ok_or_else(|| unknown(name))?))
+            .collect()
+    }
 }
 
 /// Messages name files without `root`, which may be empty.

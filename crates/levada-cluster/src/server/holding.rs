@@ -1,6 +1,6 @@
 //! The thread that coordinates one run for as long as this server holds its lease.
 
-use super::Server;
+use super::{Server, setback};
 use crate::client::{Choices, Submitted};
 use crate::link;
 use crate::registry::Start;
@@ -45,6 +45,8 @@ pub enum Ending {
     Over,
     /// Only for people, events or a time, so no server need hold it.
     Waiting,
+    /// It could not be woken, and is tried again after so long.
+    Postponed(Duration),
     /// To whichever server takes it.
     Left,
     /// This server could not do it, but another might.
@@ -64,13 +66,16 @@ impl Holding {
         let holding = Self { lease, was_unheld, interrupted, hand_over, signs, ending };
         let own = holding.clone();
         link::spawn("run", move || {
-            let (ending, how) = match own.coordinate(&server) {
+            let mut parked = None;
+            let (ending, how) = match own.coordinate(&server, &mut parked) {
                 Ok(RunStatus::Running) => (Ending::Left, "handed over".into()),
                 Ok(RunStatus::Waiting) => (Ending::Waiting, "waiting".into()),
                 Ok(RunStatus::Interrupted) => (Ending::Over, "cancelled".into()),
                 Ok(RunStatus::Failed) => (Ending::Over, "failed".into()),
                 Ok(RunStatus::Done) => (Ending::Over, "done".into()),
-                Err(error) => (own.after(&error, &server, may_decline), format!("{error:#}")),
+                Err(error) => {
+                    (own.after(&error, &server, parked, may_decline), format!("{error:#}"))
+                }
             };
             server.log(&format!("run {}: {how}", lease.run.0));
             own.ending.get_or_init(|| ending);
@@ -79,16 +84,36 @@ impl Holding {
         Ok(holding)
     }
 
-    fn after(&self, error: &anyhow::Error, server: &Server, may_decline: bool) -> Ending {
+    fn after(
+        &self,
+        error: &anyhow::Error,
+        server: &Server,
+        parked: Option<Progress>,
+        may_decline: bool,
+    ) -> Ending {
         let is_set = |flag: &AtomicBool| flag.load(Ordering::SeqCst);
         if levada_journal::is_fenced(error) || is_set(&self.hand_over) || is_set(&server.stop) {
-            Ending::Left
-        } else if (may_decline || error.is::<Unseen>()) && !is_set(&self.interrupted) {
-            Ending::Declined
-        } else {
-            let record = |mut journal| self.end(&mut journal, RunStatus::Failed, Some(error));
-            self.journal(&server.home).and_then(record).map_or(Ending::Declined, |()| Ending::Over)
+            return Ending::Left;
         }
+        let is_wanted = !is_set(&self.interrupted);
+        let record = || {
+            let mut journal = self.journal(&server.home)?;
+            // If the fault came before it was read, it is still as it was.
+            let now =
+                journal.progress(self.lease.run)?.filter(|it| it.status == RunStatus::Waiting);
+            let pause = match parked.or(now).filter(|_| is_wanted) {
+                Some(parked) => setback::record(&mut journal, self.lease.run, parked, error)?,
+                None => None,
+            };
+            match pause {
+                _ if is_wanted && (may_decline || error.is::<Unseen>()) => Ok(Ending::Declined),
+                Some(pause) => Ok(Ending::Postponed(pause)),
+                None => {
+                    self.end(&mut journal, RunStatus::Failed, Some(error)).map(|()| Ending::Over)
+                }
+            }
+        };
+        record().unwrap_or(Ending::Declined)
     }
 
     pub fn cancel(&self) {
@@ -130,19 +155,23 @@ impl Holding {
         let parcel = journal.parcel(run)?;
         if journal.summary(run)?.is_some_and(|it| it.version.is_some()) {
             let start: Start = serde_json::from_slice(&parcel)?;
-            let choices = Choices { priority: start.priority, ..Choices::default() };
-            return Ok((desk.edition(&journal, &start)?.plan(&start)?, choices));
+            let plan = desk.edition(&journal, &start)?.plan(&start)?;
+            let (priority, force) = (start.priority, start.forced(&plan)?);
+            return Ok((plan, Choices { priority, force, ..Choices::default() }));
         }
         let submitted: Submitted = postcard::from_bytes(&parcel)?;
         Ok((settle(&submitted, home)?, submitted.choices))
     }
 
-    fn coordinate(&self, server: &Server) -> Result<RunStatus> {
+    /// Leaves in `parked` how the run stood, if it was waiting.
+    fn coordinate(&self, server: &Server, parked: &mut Option<Progress>) -> Result<RunStatus> {
         let mut journal = self.journal(&server.home)?;
+        let progress = journal.progress(self.lease.run)?;
+        *parked = progress.clone().filter(|it| it.status == RunStatus::Waiting);
         let is_idle = |it: Progress| self.lease.epoch == 1 || it.status == RunStatus::Waiting;
         let is_cancelled = journal.submission(self.lease.run)?.is_some_and(|it| it.is_cancelled);
         // No worker has anything of it, so there is nothing to load it for.
-        if is_cancelled && journal.progress(self.lease.run)?.is_some_and(is_idle) {
+        if is_cancelled && progress.is_some_and(is_idle) {
             self.end(&mut journal, RunStatus::Interrupted, None)?;
             return Ok(RunStatus::Interrupted);
         }

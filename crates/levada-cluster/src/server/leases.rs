@@ -149,6 +149,7 @@ impl Keeper {
             match ending {
                 Ending::Over => self.close(lease)?,
                 Ending::Waiting => self.journal.park(lease)?,
+                Ending::Postponed(pause) => self.journal.postpone(lease, pause)?,
                 Ending::Left | Ending::Declined => self.journal.release(lease)?,
             }
             self.held.remove(&lease.run);

@@ -4,6 +4,7 @@ mod holding;
 mod leases;
 mod presence;
 mod requests;
+mod setback;
 mod state;
 mod webhook;
 

@@ -35,10 +35,25 @@ impl Profile {
         if roles.as_ref().is_some_and(|roles| roles.len() > ROLES) {
             return Err(Error::invalid(format!("a user has at most {ROLES} roles")));
         }
-        roles.iter().flatten().try_for_each(|role| check_name("role", role))?;
+        let roles = roles
+            .map(|roles| roles.iter().map(|it| role(it)).collect::<Result<_>>())
+            .transpose()?;
         let password_hash = password.as_deref().map(passwords::hash).transpose()?;
         Ok(UserChange { roles, rights, password_hash })
     }
+}
+
+/// As a workflow spells it, since one that no workflow can name would get no tasks.
+fn role(name: &str) -> Result<String> {
+    let is_allowed = |it: char| it.is_ascii_alphanumeric() || it == '_';
+    let starts_well = name.starts_with(|it: char| !it.is_ascii_digit());
+    if starts_well && name.chars().all(is_allowed) && name.len() <= NAME_CHARACTERS {
+        return Ok(name.to_ascii_lowercase());
+    }
+    Err(Error::invalid(format!(
+        "as in a workflow, a role's name has up to {NAME_CHARACTERS} letters from a to z, digits \
+         and _, and does not start with a digit"
+    )))
 }
 
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Prometheus metrics.
 
+use crate::app::Lane;
 use crate::{App, Caller, Result};
 use axum::extract::State;
 use axum::http::header;
@@ -77,11 +78,12 @@ impl Report {
     responses((status = OK, content_type = "text/plain")))]
 async fn metrics(State(app): State<App>, caller: Caller) -> Result<Response> {
     caller.require(Right::Read)?;
-    let report = app.journal(|journal, _| {
+    let report = app.journal_in(Lane::Inspection, |journal, _| {
         let mut report = Report::default();
         report.add_work(journal).map(|()| report)
     });
-    let (mut report, servers) = (report.await?, app.desk(|desk| desk.servers()).await?);
+    let (mut report, servers) =
+        (report.await?, app.desk(Lane::Quick, |desk| desk.servers()).await?);
     let up = servers.iter().filter(|server| server.is_alive).count() as u64;
     report.add(
         ("servers", "state", "Servers that share the journal."),

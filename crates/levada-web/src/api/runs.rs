@@ -1,7 +1,7 @@
 //! Runs: their list, how one stands, its results, and stopping it.
 
 use super::page_size;
-use crate::app::blocking;
+use crate::app::{Lane, blocking};
 use crate::caller::no_such_run;
 use crate::{App, Caller, Json, Path, Query, Result, data};
 use axum::extract::State;
@@ -195,7 +195,7 @@ async fn cancel_run(
 ) -> Result<StatusCode> {
     caller.require(Right::Start)?;
     app.run(&caller, run, |_, _, _| Ok(())).await?;
-    app.desk(move |desk| desk.cancel(RunId(run))).await?;
+    app.desk(Lane::Quick, move |desk| desk.cancel(RunId(run))).await?;
     app.nudge();
     Ok(StatusCode::NO_CONTENT)
 }
@@ -243,7 +243,7 @@ async fn run_standing(
     Path(run): Path<u32>,
 ) -> Result<Json<Standing>> {
     caller.require(Right::Start)?;
-    app.desk(move |desk| desk.standing(RunId(run))).await.map(Json)
+    app.desk(Lane::Quick, move |desk| desk.standing(RunId(run))).await.map(Json)
 }
 
 /// List the servers, and the runs that each holds
@@ -251,5 +251,5 @@ async fn run_standing(
     responses((status = OK, body = Vec<Object>)))]
 async fn list_servers(State(app): State<App>, caller: Caller) -> Result<Json<Vec<ServerState>>> {
     caller.require(Right::Read)?;
-    app.desk(|desk| desk.servers()).await.map(Json)
+    app.desk(Lane::Quick, |desk| desk.servers()).await.map(Json)
 }

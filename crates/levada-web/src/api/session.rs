@@ -86,9 +86,13 @@ async fn sign_out(State(app): State<App>, caller: Caller) -> Result<Response> {
 async fn set_password(
     State(app): State<App>,
     peer: Peer,
-    Caller { user, .. }: Caller,
+    caller: Caller,
     Json(NewPassword { old, new }): Json<NewPassword>,
 ) -> Result<Response> {
+    if !caller.user.has_password {
+        caller.require_session()?;
+    }
+    let user = caller.user;
     if user.has_password {
         let checked = check_password(&app, peer, &user.name, old.unwrap_or_default()).await;
         checked.map_err(|error| match error.status {

@@ -2,7 +2,7 @@
 
 use super::uploads::Filled;
 use super::{page_size, shapes};
-use crate::app::blocking;
+use crate::app::{Lane, blocking};
 use crate::{App, Caller, Error, Json, Path, Query, Result, accounts, data};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -10,6 +10,7 @@ use axum::response::Response;
 use levada_inspect::task::TaskView;
 use levada_journal::tasks::{Answerer, Task, TaskFilter, TaskState};
 use levada_journal::{Journal, Right};
+use levada_model::Document;
 use levada_model::record::RunId;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -135,6 +136,26 @@ impl Caller {
     }
 }
 
+impl App {
+    /// With the name of its binding.
+    pub(crate) async fn task_document(
+        &self,
+        caller: Caller,
+        id: i64,
+        position: usize,
+    ) -> Result<(String, Document)> {
+        self.journal(move |journal, _| {
+            let task =
+                Some(caller.find_task(journal, id)?).filter(|it| caller.may_see_matter_of(it));
+            let found = task.and_then(|task| task.matter.documents.into_iter().nth(position));
+            found.ok_or_else(|| {
+                Error::not_found(format!("task {id} has no document {position} for you"))
+            })
+        })
+        .await
+    }
+}
+
 /// List tasks, oldest first; by default the open ones for people
 #[utoipa::path(get, path = "/api/tasks", tag = "tasks", params(TaskChoice),
     responses((status = OK, body = TaskPage)))]
@@ -187,14 +208,8 @@ async fn task_document(
     caller: Caller,
     Path((id, position)): Path<(i64, usize)>,
 ) -> Result<Response> {
-    let found = app.journal(move |journal, _| {
-        let task = Some(caller.find_task(journal, id)?).filter(|it| caller.may_see_matter_of(it));
-        let found = task.and_then(|task| task.matter.documents.into_iter().nth(position));
-        found.ok_or_else(|| {
-            Error::not_found(format!("task {id} has no document {position} for you"))
-        })
-    });
-    let ((name, document), home) = (found.await?, app.home.clone());
+    let ((name, document), home) =
+        (app.task_document(caller, id, position).await?, app.home.clone());
     let (file_name, content) = (document.key.to_path(&name, &document.extension), document.content);
     blocking(move || {
         let store = home.store();
@@ -261,7 +276,8 @@ async fn answer_task(
     let task = app.journal(move |journal, _| asker.task_to_change(journal, id)).await?;
     let form = task.matter.question.form().cloned().unwrap_or_default();
     let filled = Filled::read(request, &form, &app.home).await?;
-    let answered = app.journal(move |journal, _| {
+    let lane = if filled.has_files() { Lane::Uploads } else { Lane::Quick };
+    let answered = app.journal_in(lane, move |journal, _| {
         // An upload may have taken hours, in which the caller may have lost the right.
         let caller = caller.as_of_now(journal)?;
         caller.task_to_change(journal, id)?;

@@ -101,6 +101,10 @@ impl Filled {
         Ok(filled)
     }
 
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
     pub fn attach_files(&self, journal: &Journal) -> Result<Vec<Attachment>> {
         let mut attached = Vec::new();
         let outcome = self.files.iter().try_for_each(|(field, name, file)| {

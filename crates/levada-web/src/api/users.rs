@@ -1,10 +1,10 @@
 //! Users and their tokens.
 
 use crate::accounts::{self, Issued, NewToken, Profile, SignInLink, TokenInfo};
-use crate::{App, Caller, Json, Path, Result};
+use crate::{App, Caller, Error, Json, Path, Result};
 use axum::extract::State;
 use axum::http::StatusCode;
-use levada_journal::{Right, User};
+use levada_journal::{Journal, Right, User};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use utoipa::ToSchema;
@@ -76,9 +76,13 @@ async fn change_user(
     Json(profile): Json<Profile>,
 ) -> Result<Json<UserInfo>> {
     caller.require(Right::Admin)?;
-    let user =
-        app.journal(move |journal, _| accounts::change_user(journal, &name, profile)).await?;
-    Ok(Json(user.into()))
+    let user = app.journal(move |journal, _| {
+        if profile.rights.as_ref().is_some_and(|rights| !rights.contains(&Right::Admin)) {
+            require_another_admin(journal, &name)?;
+        }
+        accounts::change_user(journal, &name, profile)
+    });
+    Ok(Json(user.await?.into()))
 }
 
 /// Remove a user, with their tokens
@@ -90,7 +94,11 @@ async fn remove_user(
     Path(name): Path<String>,
 ) -> Result<StatusCode> {
     caller.require(Right::Admin)?;
-    app.journal(move |journal, _| accounts::remove_user(journal, &name)).await?;
+    app.journal(move |journal, _| {
+        require_another_admin(journal, &name)?;
+        accounts::remove_user(journal, &name)
+    })
+    .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -146,5 +154,13 @@ fn limited_to(caller: &Caller) -> Option<&str> {
 }
 
 fn require_self_or_admin(caller: &Caller, name: &str) -> Result<()> {
-    if caller.user.name == name { Ok(()) } else { caller.require(Right::Admin) }
+    if caller.user.name == name { caller.require_session() } else { caller.require(Right::Admin) }
+}
+
+/// Without one, users could be managed only on the server's own machine.
+fn require_another_admin(journal: &Journal, leaving: &str) -> Result<()> {
+    if journal.users()?.iter().any(|user| user.name != leaving && user.may(Right::Admin)) {
+        return Ok(());
+    }
+    Err(Error::conflict(format!("{leaving} is the only administrator; make another one first")))
 }

@@ -1,6 +1,7 @@
 //! The registry: publishing workflows, and starting them by name.
 
 use super::uploads::whole_body;
+use crate::app::Lane;
 use crate::{App, Caller, Json, Path, Result};
 use axum::body::Body;
 use axum::extract::State;
@@ -36,6 +37,8 @@ pub struct NewRun {
     inputs: BTreeMap<String, String>,
     /// From -10 to 10.
     priority: i32,
+    /// Steps to execute or ask again, even where they could be reused.
+    force: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -57,14 +60,15 @@ impl NewRun {
             params: params.collect(),
             inputs: self.inputs.into_iter().collect(),
             priority: self.priority,
+            force: self.force,
         }
     }
 }
 
 impl From<Start> for NewRun {
-    fn from(Start { version, params, inputs, priority, .. }: Start) -> Self {
+    fn from(Start { version, params, inputs, priority, force, .. }: Start) -> Self {
         let params = params.into_iter().map(|(name, text)| (name, text.into())).collect();
-        Self { version, params, inputs: inputs.into_iter().collect(), priority }
+        Self { version, params, inputs: inputs.into_iter().collect(), priority, force }
     }
 }
 
@@ -73,7 +77,7 @@ impl From<Start> for NewRun {
     responses((status = OK, body = Vec<super::shapes::Version>)))]
 async fn list_workflows(State(app): State<App>, caller: Caller) -> Result<Json<Vec<Version>>> {
     caller.require(Right::Read)?;
-    app.desk(|desk| desk.workflows()).await.map(Json)
+    app.desk(Lane::Quick, |desk| desk.workflows()).await.map(Json)
 }
 
 /// List a workflow's versions, newest first
@@ -85,7 +89,7 @@ async fn list_versions(
     Path(name): Path<String>,
 ) -> Result<Json<Vec<Version>>> {
     caller.require(Right::Read)?;
-    app.desk(move |desk| desk.versions(&name)).await.map(Json)
+    app.desk(Lane::Quick, move |desk| desk.versions(&name)).await.map(Json)
 }
 
 /// Publish a package that `levada publish` has made
@@ -99,7 +103,7 @@ async fn publish(
 ) -> Result<(StatusCode, Json<Version>)> {
     caller.require(Right::Start)?;
     let bytes = whole_body(body, PACKAGE_BYTES).await?;
-    let version = app.desk(move |desk| {
+    let version = app.desk(Lane::Starts, move |desk| {
         let package = Package::from_bytes(&bytes)?;
         drop(bytes);
         desk.publish(&package, &caller.user.name)
@@ -118,7 +122,7 @@ async fn start_run(
     Json(asked): Json<NewRun>,
 ) -> Result<(StatusCode, Json<Started>)> {
     caller.require(Right::Start)?;
-    let run = app.desk(move |desk| desk.start(&asked.of(&name))).await?;
+    let run = app.desk(Lane::Starts, move |desk| desk.start(&asked.of(&name))).await?;
     app.nudge();
     Ok((StatusCode::CREATED, Json(Started { run: run.0 })))
 }
@@ -135,7 +139,7 @@ async fn start_runs(
 ) -> Result<(StatusCode, Json<AllStarted>)> {
     caller.require(Right::Start)?;
     let starts = Vec::from_iter(asked.into_iter().map(|run| run.of(&name)));
-    let runs = app.desk(move |desk| desk.start_all(&starts)).await?;
+    let runs = app.desk(Lane::Starts, move |desk| desk.start_all(&starts)).await?;
     app.nudge();
     Ok((StatusCode::CREATED, Json(AllStarted { runs: runs.iter().map(|run| run.0).collect() })))
 }

@@ -1,6 +1,7 @@
 //! The attribute history, a branch at a time.
 
 use super::stretch;
+use crate::app::Lane;
 use crate::{App, Caller, Json, Query, Result};
 use axum::extract::State;
 use levada_engine::history::Element;
@@ -40,7 +41,7 @@ pub async fn list_history(
 ) -> Result<Json<HistoryBranch>> {
     caller.require(Right::Read)?;
     let stretch = stretch(offset, limit)?;
-    app.journal(move |journal, _| {
+    app.journal_in(Lane::Inspection, move |journal, _| {
         let under = under.as_deref().unwrap_or_default().trim_matches('/');
         let (elements, mut branches) = (journal.elements(under, "", 0)?, BTreeMap::new());
         let rests = elements.iter().filter_map(|element| element.path.strip_prefix(under));

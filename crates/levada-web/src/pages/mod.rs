@@ -10,11 +10,13 @@ mod overview;
 mod preview;
 mod risk;
 mod shapes;
+mod task_bytes;
 mod timeline;
 mod workers;
 
 pub use assets::assets;
 
+use crate::app::Lane;
 use crate::caller::no_such_run;
 use crate::{App, Caller, Error, Json, Result};
 use levada_engine::Home;
@@ -42,6 +44,9 @@ pub fn endpoints() -> OpenApiRouter<App> {
         .routes(routes!(bytes::document_preview))
         .routes(routes!(bytes::document_picture))
         .routes(routes!(bytes::document_content))
+        .routes(routes!(task_bytes::task_preview))
+        .routes(routes!(task_bytes::task_picture))
+        .routes(routes!(task_bytes::task_content))
         .routes(routes!(history::list_history))
         .routes(routes!(workers::list_workers))
 }
@@ -61,7 +66,7 @@ impl App {
         work: impl FnOnce(&Visit) -> Result<T> + Send + 'static,
     ) -> Result<Json<T>> {
         let app = self.clone();
-        let visit = self.run(caller, run, move |journal, home, run| {
+        let visit = self.run_in(Lane::Inspection, caller, run, move |journal, home, run| {
             let summary = home.summary(journal, run.id)?.ok_or_else(|| no_such_run(run.id))?;
             let browser = Browser { journal, run: &run, indexes: &app.indexes };
             work(&Visit { browser, home, summary })

@@ -1,5 +1,6 @@
 //! The workers that runs have now, and the machines that have worked lately.
 
+use crate::app::Lane;
 use crate::{App, Caller, Json, Result};
 use axum::extract::State;
 use levada_engine::Home;
@@ -45,7 +46,7 @@ struct WorkerWait {
     responses((status = OK, body = Fleet)))]
 pub async fn list_workers(State(app): State<App>, caller: Caller) -> Result<Json<Fleet>> {
     caller.require(Right::Read)?;
-    app.journal(|journal, home| fleet(journal, home)).await.map(Json)
+    app.journal_in(Lane::Inspection, |journal, home| fleet(journal, home)).await.map(Json)
 }
 
 fn fleet(journal: &Journal, home: &Home) -> Result<Fleet> {

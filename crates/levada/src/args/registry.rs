@@ -38,6 +38,9 @@ pub struct StartArgs {
     /// Start one run for each line of FILE, with that line as the param NAME
     #[arg(long, value_name = "NAME=FILE", value_parser = assignment, conflicts_with = "wait")]
     pub each: Option<(String, String)>,
+    /// Execute or ask this step even where it could be reused; may be repeated
+    #[arg(long, value_name = "STEP")]
+    pub force: Vec<String>,
     /// Each step up doubles the run's share of a busy worker
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(-10..=10))]

@@ -16,10 +16,17 @@ pub fn publish(args: &PublishArgs, home: &HomeArg) -> Result<()> {
     let file = workflow::locate(args.file.as_deref())?;
     let package = Package::of(&file, args.name.as_deref(), &home.locate()?)?;
     let by = std::env::var("USER").unwrap_or_default();
-    let published = Contact::new(home)?.publish(&package, &by)?;
+    let contact = Contact::new(home)?;
+    // If this fails, so does publishing, which says better why.
+    let before = contact.workflows(None).unwrap_or_default();
+    let published = contact.publish(&package, &by)?;
     let name = format!("{}@{}", published.name, published.version);
     let options = Pointer::new(home, None).options();
-    output::tell(&format!("published {name}; `levada start {name}{options}` starts it\n"));
+    let news = match before.contains(&published) {
+        true => format!("nothing has changed since {name}"),
+        false => format!("published {name}"),
+    };
+    output::tell(&format!("{news}; `levada start {name}{options}` starts it\n"));
     match args.format.json {
         true => output::print_json(&json!(published)),
         false => output::print(&format!("{name}\n")),
@@ -53,8 +60,14 @@ pub fn start(args: &StartArgs, home: &HomeArg) -> Result<u8> {
     let (client, (name, version)) = (Contact::new(home)?, args.workflow.clone());
     let inputs = args.input.iter().map(|(name, path)| Ok((name.clone(), absolute(path)?)));
     let inputs = inputs.collect::<Result<_>>()?;
-    let start =
-        Start { name, version, params: args.param.clone(), inputs, priority: args.priority };
+    let start = Start {
+        name,
+        version,
+        params: args.param.clone(),
+        inputs,
+        priority: args.priority,
+        force: args.force.clone(),
+    };
     if let Some((param, file)) = &args.each {
         return start_each(&client, start, param, file, args.format.json).map(|()| exit::DONE);
     }

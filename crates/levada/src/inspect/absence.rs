@@ -39,7 +39,7 @@ impl View {
         Ok(None)
     }
 
-    /// Says so, if the run ended without coming to a step.
+    /// Says so, if the run waits or has ended, and has not come to a step.
     pub(super) fn left_out(&self, name: &str) -> Result<Option<String>> {
         let step = step_of(self.plan(), name).flatten();
         if self.is_live() || step.is_none_or(|step| was_reached(self.tally(step))) {
@@ -48,6 +48,9 @@ impl View {
         let run = self.run.id.0;
         let mut report = match self.progress().status {
             RunStatus::Done => format!("`{name}` was left out of run {run} by `--until`"),
+            RunStatus::Waiting => {
+                format!("run {run} is waiting, and nothing of `{name}` has ended yet")
+            }
             _ => format!("run {run} ended without coming to `{name}`"),
         };
         report.extend(self.other_run_with(name)?.map(|hint| format!("; {hint}")));

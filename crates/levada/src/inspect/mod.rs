@@ -48,6 +48,8 @@ impl View {
         let no_runs = || {
             if HomeArg::reviewer().is_some() {
                 return invalid("you have no task in any run");
+            } else if HomeArg::is_served() {
+                return invalid("the server has no runs");
             }
             let home = text::path(home.root());
             invalid(format!("{home} has no runs; start one with `levada run`, or give --home"))

@@ -131,7 +131,11 @@ pub fn runs(RunsArgs { limit, before, workflow, format }: &RunsArgs, home: &Home
     }
     if runs.is_empty() {
         let such = if before.is_some() || workflow.is_some() { "such " } else { "" };
-        output::tell(&format!("{} has no {such}runs\n", text::path(home.root())));
+        output::tell(&match reviewer {
+            Some(_) => format!("you have no task in any {such}run\n"),
+            None if HomeArg::is_served() => format!("the server has no {such}runs\n"),
+            None => format!("{} has no {such}runs\n", text::path(home.root())),
+        });
         return Ok(());
     }
     let row = |run: &RunSummary| {
