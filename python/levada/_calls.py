@@ -41,6 +41,7 @@ class Runner:
         self._state: str = load["state"]
         self._savers: dict[int, Saver] = {}
         self._held: dict[int, Outputs] = {}
+        self._has_inputs = False
         self.failed = False
 
     def serve(self, request: Head, sizes: Sequence[int], payload: bytes) -> None:
@@ -48,6 +49,7 @@ class Runner:
         if part in ("start", "restore") or "start" not in step["python"]["parts"]:
             self._instance = None
             self._workdir.tidy()
+        self._has_inputs = part not in ("save", "restore")
         budget = perf_counter_ns() + request["budget"]
         self._alarm.set(budget, request["count"])
         function = self._function(step, part)
@@ -65,11 +67,11 @@ class Runner:
         if step["step"] not in self._entries:
             self._entries[step["step"]] = self._import(step["python"])
             self._workdir.keep_all()
-        entry = self._entries[step["step"]]
-        if part in ("start", "restore") and step["step"] not in self._savers:
-            from ._saving import Saver
+            if step["python"]["checkpoints"] and not self._by_hand:
+                from ._saving import Saver
 
-            self._savers[step["step"]] = Saver(self._state, self._workdir)
+                self._savers[step["step"]] = Saver(self._state, self._workdir, step["python"])
+        entry = self._entries[step["step"]]
         if part == "save":
             return lambda: self._savers[step["step"]].save(self._instance)
         if part == "restore":
@@ -202,7 +204,7 @@ class Runner:
         from . import _tracebacks
 
         with self._workdir.unobserved:
-            message = _tracebacks.explain(error, self._importer.sources)
+            message = _tracebacks.explain(error, self._importer.sources, self._has_inputs)
         if self._by_hand:
             self.failed = True
             os.write(2, f"{message}\n".encode())

@@ -13,7 +13,7 @@ _ENCODERS = ("add", "encoder", "encode", "encode_dict")
 _MAX_CHARACTERS = 32_000
 
 
-def explain(error: BaseException, sources: dict[str, str]) -> str:
+def explain(error: BaseException, sources: dict[str, str], has_inputs: bool = False) -> str:
     """The traceback without the runtime's frames, quoting the code as it ran."""
     for path, source in sources.items():
         if path not in linecache.cache:
@@ -34,7 +34,7 @@ def explain(error: BaseException, sources: dict[str, str]) -> str:
     text = "".join(report.format()).rstrip()
     if is_ours and "Out of range float" in text:
         text += "\nJSON has no NaN or infinity; put None in its place, or return a NumPy array"
-    elif is_ours and not is_encoding and not isinstance(error, UnicodeEncodeError):
+    elif has_inputs and is_ours and not is_encoding and not isinstance(error, UnicodeEncodeError):
         text += " (an input could not be decoded; check its argument's annotation)"
     if len(text) > _MAX_CHARACTERS:
         text = f"{text[: _MAX_CHARACTERS // 2]}\n[...]\n{text[-_MAX_CHARACTERS // 2 :]}"

@@ -8,7 +8,7 @@ import stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import BinaryIO
 
     from ._wire import Head
@@ -87,6 +87,7 @@ class Workdir:
         """Lets what is here now, such as a file that an import made, outlast activations."""
         with self.unobserved:
             self._lasting = set(os.listdir(self.path))
+            self._imported = dict(self._own_entries())
 
     def tidy(self) -> None:
         """Removes what an activation left, so that no result depends on the order of calls."""
@@ -102,20 +103,46 @@ class Workdir:
                 name = self._shadowed.pop()
                 os.symlink(os.path.join(self.project, name), os.path.join(self.path, name))
 
-    def copy_leftovers(self, target: str) -> None:
-        """Copies what the running activation has made here into a new folder."""
+    def _own_entries(self, folder: str = "") -> Iterator[tuple[str, tuple[int, ...] | None]]:
+        """All but the links to the project, each with its stamp, or None if it is a folder."""
+        for entry in list(os.scandir(os.path.join(self.path, folder))):
+            name = os.path.join(folder, entry.name)
+            if entry.is_dir(follow_symlinks=False):
+                yield name, None
+                yield from self._own_entries(name)
+            elif not entry.is_symlink() or os.readlink(entry) != os.path.join(self.project, name):
+                status = entry.stat(follow_symlinks=False)
+                yield name, (status.st_ino, status.st_size, status.st_ctime_ns)
+
+    def copy_leftovers(self, target: str) -> list[str]:
+        """Copies the files that calls have made into a new folder, and names their new folders."""
         if self._shadowed:
             raise ValueError(f"it has written to its copy of the project's {min(self._shadowed)}")
         with self.unobserved:
-            os.mkdir(target)
-            for name in set(os.listdir(self.path)) - self._lasting:
-                _copy(os.path.join(self.path, name), os.path.join(target, name))
+            entries, folders = dict(self._own_entries()), []
+            for name, stamp in self._imported.items():
+                if entries.pop(name, ()) != stamp:
+                    raise ValueError(f"it has changed {name}, which an import made")
+            for name, stamp in entries.items():
+                path, copy = os.path.join(self.path, name), os.path.join(target, name)
+                if stamp is None:
+                    folders.append(name)
+                elif _stands_alone(path):
+                    os.makedirs(os.path.dirname(copy), exist_ok=True)
+                    _copy(path, copy)
+                else:
+                    raise ValueError(f"its {name} is a link or a special file")
+        return folders
 
-    def take_leftovers(self, source: str) -> None:
+    def take_leftovers(self, source: str, folders: list[str]) -> None:
         self.touch()
         with self.unobserved:
-            for name in os.listdir(source):
-                os.rename(os.path.join(source, name), os.path.join(self.path, name))
+            for name in folders:
+                os.makedirs(os.path.join(self.path, name), exist_ok=True)
+            for folder, _, files in os.walk(source):
+                target = os.path.join(self.path, os.path.relpath(folder, source))
+                for name in files:
+                    os.rename(os.path.join(folder, name), os.path.join(target, name))
 
     def _new_path(self) -> str:
         self._files_made += 1

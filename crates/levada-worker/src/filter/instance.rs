@@ -32,6 +32,8 @@ const fn taking_nothing(part: Part) -> Takes {
 pub struct Mishaps {
     saves: u32,
     restores: u32,
+    /// The stored checkpoint has proved useless.
+    shuns_checkpoint: bool,
     /// The process is at a checkpoint, so its end now would not be the activation's failure.
     pub is_at_checkpoint: bool,
 }
@@ -48,6 +50,13 @@ pub struct Instance<'a, 'p, 'l, 'r> {
     /// How many documents it has been fed, and how many of these the last checkpoint covers.
     position: usize,
     saved_position: usize,
+}
+
+enum Beginning {
+    Afresh,
+    Restored,
+    /// This one has state that is neither the import's nor the checkpoint's.
+    InNewProcess,
 }
 
 /// The outer error costs the process; the inner one is a call's.
@@ -85,11 +94,19 @@ impl<'a, 'p, 'l, 'r> Instance<'a, 'p, 'l, 'r> {
         }
     }
 
-    /// Its first failure is the whole attempt's.
-    pub fn run(mut self, start: &'a Takes, singly: bool) -> Result<Attempt, Stop> {
+    /// Its first failure is the whole attempt's. `None` asks for another go in a new process.
+    pub fn run(mut self, start: &'a Takes, singly: bool) -> Result<Option<Attempt>, Stop> {
         let began = Instant::now();
-        let is_restored = self.restore()?;
-        let mut ended = self.go_on((!is_restored).then_some(start), singly)?;
+        let name = (self.session.job.id.0, self.activation.key.to_string());
+        if !self.session.process.instances.insert(name) {
+            return Ok(None);
+        }
+        let is_restored = match self.restore()? {
+            Beginning::Afresh => false,
+            Beginning::Restored => true,
+            Beginning::InNewProcess => return Ok(None),
+        };
+        let ended = self.go_on((!is_restored).then_some(start), singly)?;
         // It may lack something that was not saved. With `retries`, exceptions are expected.
         let is_in_doubt = is_restored && self.session.job.step.settings.retries == 0;
         if let Err(failure) = &ended
@@ -97,15 +114,14 @@ impl<'a, 'p, 'l, 'r> Instance<'a, 'p, 'l, 'r> {
             && let Some(saver) = self.saver.as_ref().filter(|_| is_in_doubt)
         {
             saver.cannot_resume(&format!("it failed after resuming: {}", gist(failure)));
-            self.forget()?;
-            ended = self.go_on(Some(start), singly)?;
+            self.mishaps.shuns_checkpoint = true;
+            return Ok(None);
         }
         let result = ended.map(|()| std::mem::take(&mut self.outputs));
         if self.saved_position > 0 || self.mishaps.saves > 0 {
             self.forget()?;
         }
-        *self.mishaps = Mishaps::default();
-        Ok(attempt_since(began, result))
+        Ok(Some(attempt_since(began, result)))
     }
 
     fn forget(&mut self) -> Result<(), Stop> {
@@ -193,25 +209,31 @@ impl<'a, 'p, 'l, 'r> Instance<'a, 'p, 'l, 'r> {
         done
     }
 
-    /// Says whether it has been.
-    fn restore(&mut self) -> Result<bool, Stop> {
+    fn restore(&mut self) -> Result<Beginning, Stop> {
         self.off_the_clock(|this| {
-            let Some(saver) = &mut this.saver else { return Ok(false) };
+            let Some(saver) = this.saver.as_mut().filter(|_| !this.mishaps.shuns_checkpoint) else {
+                return Ok(Beginning::Afresh);
+            };
             if this.mishaps.restores >= MOST_MISHAPS {
                 saver.cannot_resume("its process ends when it loads its state");
-                return Ok(false);
+                this.mishaps.shuns_checkpoint = true;
+                return Ok(Beginning::Afresh);
             }
-            let Some(manifest) = saver.fetch(&this.folder) else { return Ok(false) };
+            let Some(manifest) = saver.fetch(&this.folder) else { return Ok(Beginning::Afresh) };
+            if !this.session.process.is_pristine {
+                return Ok(Beginning::InNewProcess);
+            }
             this.mishaps.restores += 1;
             let loaded = this.at_checkpoint(&RESTORE)?;
             this.mishaps.restores = 0;
             let read = loaded.and_then(|()| this.segments.read(&this.session.job.context.store));
-            let Some(saver) = &mut this.saver else { return Ok(false) };
+            let Some(saver) = &mut this.saver else { return Ok(Beginning::InNewProcess) };
             match read {
                 Ok(outputs) => this.outputs = outputs,
                 Err(error) => {
                     saver.cannot_resume(&format!("{error:#}"));
-                    return this.forget().map(|()| false);
+                    this.mishaps.shuns_checkpoint = true;
+                    return Ok(Beginning::InNewProcess);
                 }
             }
             saver.note_restored(&manifest);
@@ -220,7 +242,7 @@ impl<'a, 'p, 'l, 'r> Instance<'a, 'p, 'l, 'r> {
             this.saved_position = this.position;
             let step = this.session.job.id.0;
             this.session.process.facts.entry(step).or_default().extend(manifest.facts);
-            Ok(true)
+            Ok(Beginning::Restored)
         })
     }
 
@@ -266,7 +288,9 @@ impl<'a, 'p, 'l, 'r> Instance<'a, 'p, 'l, 'r> {
         let facts = Vec::from_iter(process.facts.get(&job.id.0).into_iter().flatten().cloned());
         let Some(saver) = &mut self.saver else { return Ok(()) };
         let directory = saver.survey(&self.folder, None)?;
-        saver.save((&self.folder, directory), self.position as u64, facts, began)
+        saver.save((&self.folder, directory), self.position as u64, facts, began)?;
+        (self.mishaps.shuns_checkpoint, self.mishaps.restores) = (false, 0);
+        Ok(())
     }
 }
 

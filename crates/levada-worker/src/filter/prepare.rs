@@ -106,6 +106,10 @@ impl Filters {
                     .identity
                     .ingredients
                     .extend(python::take_ingredients(&plan[id], &mut recipe)?);
+                recipe["checkpoints"] =
+                    levada_model::checkpoint::Schedule::of(&plan[id], &described.identity)
+                        .is_some()
+                        .into();
             }
             host.steps.push(LoadedStep { step: id.0, params, python: recipe });
             self.steps.insert(id, described);

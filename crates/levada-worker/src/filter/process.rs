@@ -32,6 +32,10 @@ pub struct Process {
     print_buffer: Vec<u8>,
     pub gpus: Vec<u32>,
     pub is_loaded: bool,
+    /// No call has been made, so its state is what loading gave it.
+    pub is_pristine: bool,
+    /// The step and key of each stateful instance that it has begun.
+    pub instances: BTreeSet<(u32, String)>,
     /// The steps whose code it has imported ahead of their first call.
     pub warmed: BTreeSet<u32>,
     /// By step, the outputs of its latest frame; `None` for one that was a file.
@@ -73,6 +77,8 @@ impl Process {
             print_buffer: vec![0; PRINT_BYTES],
             gpus: gpus.to_owned(),
             is_loaded: false,
+            is_pristine: true,
+            instances: BTreeSet::new(),
             warmed: BTreeSet::new(),
             held: BTreeMap::new(),
             facts: BTreeMap::new(),

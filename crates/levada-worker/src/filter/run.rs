@@ -128,21 +128,29 @@ impl<'a> Run<'a> {
         let outcome = session.get_ready(&mut prints).and_then(|()| {
             session.deadline = step.settings.timeout.map(Deadline::after);
             match &described.start {
-                None => session.request(&described.call, batch, budget, &mut prints),
+                None => session.request(&described.call, batch, budget, &mut prints).map(Some),
                 Some(start) => {
                     let singly = is_suspect || step.settings.timeout.is_some();
                     let saving = (self.checkpoints, &mut self.mishaps);
                     let instance = Instance::new(session, &mut prints, saving, &batch[0]);
-                    Ok(vec![instance.run(start, singly)?])
+                    Ok(instance.run(start, singly)?.map(|attempt| vec![attempt]))
                 }
             }
         });
-        if outcome.is_err() {
+        // What a failed instance has left in globals must not meet the next attempt.
+        let is_spent = match &outcome {
+            Ok(Some(attempts)) => {
+                described.start.is_some() && attempts.iter().any(|it| it.result.is_err())
+            }
+            Ok(None) | Err(_) => true,
+        };
+        if is_spent {
             session.bury();
         }
         session.stager.clear()?;
         let (mut attempts, loss) = match outcome {
-            Ok(attempts) => (attempts, None),
+            Ok(Some(attempts)) => (attempts, is_spent.then_some(Loss { suspects: 0 })),
+            Ok(None) => return Ok(Some(Loss { suspects: usize::from(is_suspect) })),
             Err(Stop::Fatal(error)) => return Err(error),
             Err(Stop::Cancelled) => return Ok(Some(Loss { suspects: 0 })),
             Err(_) if self.slot.is_cancelled() => return Ok(Some(Loss { suspects: 0 })),
@@ -156,6 +164,7 @@ impl<'a> Run<'a> {
                 (vec![attempt_since(began, Err(failure))], Some(Loss { suspects: 0 }))
             }
         };
+        self.mishaps = Mishaps::default();
         prints.finish(&mut attempts)?;
         match self.attempts.is_empty() {
             true => self.attempts = attempts,
@@ -216,6 +225,7 @@ impl<'a, 'p> Session<'a, 'p> {
     ) -> Result<Vec<Attempt>, Stop> {
         let Job { context, id, step, host, .. } = self.job;
         self.calls_in_flight = calls.len();
+        self.process.is_pristine &= calls.is_empty();
         let outbox = self.process.folder().join(OUTBOX);
         let request = self.stager.request(takes, calls, budget, &self.process.held)?;
         let mut answer = Answer::new(context, outbox, step.extension.as_deref());
