@@ -217,3 +217,25 @@ def test_globals_are_left_alone_without_checkpoints(project, checkpoint, is_exam
     prepare(project, [], code=spy + SUM, more=f"checkpoint: {checkpoint}")
     project.run()
     assert (0 in calls(project), calls(project)[-1]) == (is_examined, COUNT)
+
+
+def test_one_instances_trouble_does_not_cost_the_next_its_checkpoints(project):
+    code = """
+class Step:
+    def __init__(self, key):
+        self.total, self.unsavable = 0, key == 'a' and (n for n in [])
+
+    def __call__(self, n):
+        self.total += int(n['n'])
+        if self.unsavable and int(n['n']) == 5:
+            os._exit(1)
+        visit(int(n['n']))
+
+    def finish(self):
+        return self.total
+"""
+    prepare(project, [STOP], code=code, more="checkpoint: 1ms, by: site")
+    project.write("n.csv", "n,site\n" + "".join(f"{n},{'ab'[n > 5]}\n" for n in range(1, 10)))
+    project.edit("levada.yaml", "lines: n.txt", "rows: n.csv, key: n")
+    project.run("-j", "1", code=1)
+    assert [n for n in calls(project) if n > 5] == [6, 7, 8, 8, 9]
