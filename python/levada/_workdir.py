@@ -102,6 +102,10 @@ class Workdir:
             while self._shadowed:
                 name = self._shadowed.pop()
                 os.symlink(os.path.join(self.project, name), os.path.join(self.path, name))
+            try:
+                os.getcwd()
+            except FileNotFoundError:  # The activation had moved into a folder of its own.
+                os.chdir(self.path)
 
     def _own_entries(self, folder: str = "") -> Iterator[tuple[str, tuple[int, ...] | None]]:
         """All but the links to the project, each with its stamp, or None if it is a folder."""
