@@ -4,7 +4,7 @@
 //!
 //! Each task's full-size runs, on every machine, are predicted from one series of its runs on reduced
 //! inputs on the machine `local`. The width of the ranges and the machines' usual speed come from the
-//! other four pipelines. A task's own speed also leans on the published benchmark of its tool.
+//! other four pipelines.
 
 use anyhow::{Context, Result};
 use levada_forecast::prediction::baseline::Line;
@@ -15,9 +15,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const HOME: &str = "local";
-/// Their folders, and their names among the benchmarks.
-const OTHERS: [(&str, &str); 5] =
-    [("a1", "asok01"), ("a2", "asok02"), ("n1", "n1"), ("n2", "n2"), ("c2", "c2")];
+const OTHERS: [&str; 5] = ["a1", "a2", "n1", "n2", "c2"];
 const PIPELINES: [&str; 5] = ["atacseq", "bacass", "chipseq", "eager", "methylseq"];
 const FULL_SIZE: &str = "test";
 
@@ -31,20 +29,8 @@ struct Row {
     workflow_input_uncompressed: f64,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Benchmark {
-    workflow: String,
-    task: String,
-    realtime1: f64,
-    realtime2: f64,
-    realtime3: f64,
-}
-
 /// By pipeline, task and label, and then by the size of the workflow's input.
 type Runs = BTreeMap<(&'static str, String, String), Series>;
-/// By pipeline and task.
-type Benchmarks = BTreeMap<(String, String), f64>;
 
 struct Outcome {
     pipeline: &'static str,
@@ -55,20 +41,17 @@ struct Outcome {
 
 fn main() -> Result<()> {
     let folder = PathBuf::from(std::env::args_os().nth(1).context("name the traces' folder")?);
-    let (home, tools) = (read_runs(&folder.join(HOME))?, read_benchmarks(&folder, HOME)?);
+    let home = read_runs(&folder.join(HOME))?;
     report("the same machine", &predict(&home, &home, |_| None));
     let mut elsewhere = Vec::new();
-    for (machine, name) in OTHERS {
-        let (runs, own_tools) =
-            (read_runs(&folder.join(machine))?, read_benchmarks(&folder, name)?);
+    for machine in OTHERS {
+        let runs = read_runs(&folder.join(machine))?;
         let slowness = |pipeline: &str| {
             let reduced = runs.iter().filter(|(it, _)| it.0 != pipeline && it.2 != FULL_SIZE);
             let largest = reduced.filter_map(|(key, own)| {
                 Some(((key.0.to_owned(), key.1.clone()), own.last()?.1, home.get(key)?.last()?.1))
             });
-            let timed = own_tools.iter().filter(|(key, _)| key.0 == pipeline);
-            let timed = timed.filter_map(|(key, &own)| Some((key.clone(), own, *tools.get(key)?)));
-            Slowness::learn(largest.chain(timed))
+            Slowness::learn(largest)
         };
         elsewhere.extend(predict(&home, &runs, slowness));
     }
@@ -145,16 +128,6 @@ fn read_runs(folder: &Path) -> Result<Runs> {
         }
     }
     Ok(runs)
-}
-
-fn read_benchmarks(folder: &Path, machine: &str) -> Result<Benchmarks> {
-    let rows: Vec<Benchmark> = read(&folder.join(format!("benchmarks/bio-bench-{machine}.csv")))?;
-    let measured = |row: Benchmark| {
-        let seconds = median(vec![row.realtime1, row.realtime2, row.realtime3])?;
-        // 1 and -1 stand for tools that have no benchmark.
-        (seconds.abs() != 1.0).then(|| ((row.workflow.to_lowercase(), row.task), seconds))
-    };
-    Ok(rows.into_iter().filter_map(measured).collect())
 }
 
 fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
