@@ -1,5 +1,6 @@
 """What a run makes of earlier ones: time left, the order of work, and learned memory."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -92,7 +93,9 @@ def test_learned_memory_packs_activations_without_running_out(project, memory_li
     project.workflow(HUNGRY, size=250, stated="", wait="true")
     wrapper = memory_limit(500)
     project.run("-j", 1, wrapper=wrapper)
-    assert project.run("-j", 3, wrapper=wrapper).executed == {"work": 3}
+    run = project.run("-j", 3, wrapper=wrapper)
+    assert run.executed == {"work": 3}
+    assert run.stderr.count("state its `memory:` to override") == 1
     assert project.ledger() == ["start", "end"] * 6
     assert project.lines("work") == ["unset"] * 3
 
@@ -117,3 +120,45 @@ def test_a_rerun_leaves_the_lessons_and_a_run_does_without_damaged_ones(project)
     query("UPDATE lessons SET lessons = '[oops'")
     assert project.run("--force", "only").executed == {"only": 1}
     assert query("SELECT json_valid(lessons) FROM lessons") == [(1,)]
+
+
+SHARING = """
+import mmap
+
+kept = []
+
+def spike(x):
+    return str(len(b"x" * (200 << 20)))
+
+def hoard(x):
+    kept.append(b"x" * (200 << 20))
+    return "hoarded"
+
+def mapper(x):
+    with open(<index>, "rb") as file:
+        kept.append(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+    return str(kept[-1].find(b"x"))
+
+def modest(x):
+    return x
+"""
+
+
+def test_a_function_learns_neither_other_steps_memory_nor_mapped_files(project):
+    index = project.outside / "index"
+    with index.open("wb") as file:
+        file.truncate(200 << 20)
+    project.write("steps.py", SHARING.replace("<index>", repr(str(index))))
+    project.workflow("""
+        inputs: {ns: {values: [1]}}
+        steps:
+          spike: {each: {x: ns}, python: 'steps.py:spike'}
+          mapper: {each: {x: spike}, python: 'steps.py:mapper'}
+          hoard: {each: {x: mapper}, python: 'steps.py:hoard'}
+          modest: {each: {x: hoard}, python: 'steps.py:modest'}
+    """)
+    project.run("-j", 1)
+    with closing(sqlite3.connect(project.home / "journal.db")) as journal:
+        lessons = json.loads(journal.execute("SELECT lessons FROM lessons").fetchone()[0])
+    hungry = {step for step, lesson in lessons.items() if lesson["most_memory"] > 150 << 20}
+    assert hungry == {"spike", "hoard"}

@@ -371,6 +371,11 @@ impl Core {
         self.scheduler.prioritise(real, priorities);
     }
 
+    /// The first step whose learned memory left cores idle, with that memory.
+    pub fn first_crowded(&self) -> Option<(StepId, u64)> {
+        self.scheduler.first_crowded
+    }
+
     pub fn backlog(&self, step: StepId) -> Backlog {
         self.scheduler.backlog(step)
     }

@@ -122,6 +122,8 @@ pub struct Queue {
     pub ceiling: Capacity,
     /// For a step that states no memory.
     pub learned: Option<MemoryNeed>,
+    /// The most memory of any present worker that can run the step.
+    pub roomiest: u64,
     pub largest_first: bool,
     pub site: Option<String>,
     pub batch_size: usize,

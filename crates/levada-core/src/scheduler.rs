@@ -56,6 +56,8 @@ pub struct Scheduler {
     /// Queues take any number until it has come, since it may lie at the end of the inputs.
     expects_urgent_work: bool,
     has_had_urgent_work: bool,
+    /// The first step whose learned memory left cores idle, with that memory.
+    pub first_crowded: Option<(StepId, u64)>,
     next_task: u64,
     now: Duration,
     /// Retries, by when they are due.
@@ -163,6 +165,9 @@ impl Scheduler {
         let first_key = batch.first()?.activation.key.clone();
         let memory = needs.memory.max(learned);
         let gpus = self.roster.reserve(worker, Capacity { memory, ..needs })?;
+        if learned > needs.memory {
+            self.note_learned(step, worker, learned);
+        }
         let slot = self.idle_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() - 1

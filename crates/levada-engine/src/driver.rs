@@ -363,6 +363,9 @@ impl Driver<'_> {
                 }
             }
         }
+        if let Some(note) = self.foresight.crowding_note(&self.core) {
+            self.observer.note(&note);
+        }
         if group.bytes() >= GROUP_BYTES {
             self.submit();
         }

@@ -29,6 +29,7 @@ pub struct Foresight {
     is_fleet: bool,
     has_started: bool,
     has_learned: bool,
+    has_told_of_crowding: bool,
     is_predicted: bool,
     /// When the run will end, by what the journal was last told.
     recorded_end: f64,
@@ -77,6 +78,7 @@ impl Foresight {
             is_fleet: false,
             has_started: false,
             has_learned: false,
+            has_told_of_crowding: false,
             is_predicted: false,
             recorded_end: 0.0,
         }
@@ -154,7 +156,7 @@ impl Foresight {
         let step = &mut self.steps[task.step.index()];
         let (need_before, stride) = (step.lesson().memory_need(), attempts.len().div_ceil(SAMPLE));
         let weight = attempts.len() as f64 / attempts.len().div_ceil(stride) as f64;
-        // From the end, since a filter's peak is that of its process so far.
+        // From the end, since a filter's peak is that of its whole batch.
         for (activation, attempt) in task.activations.iter().zip(attempts).rev().step_by(stride) {
             let Attempt { nanos, peak_memory, result, .. } = attempt;
             let (bytes, cause) =
@@ -177,6 +179,19 @@ impl Foresight {
         if need != need_before {
             core.handle(Event::Learned(task.step, need.unwrap_or_default()));
         }
+    }
+
+    /// What to tell the user, once, when learned memory first leaves cores idle.
+    pub fn crowding_note(&mut self, core: &Core) -> Option<String> {
+        let (step, bytes) = core.first_crowded()?;
+        (!std::mem::replace(&mut self.has_told_of_crowding, true)).then(|| {
+            format!(
+                "step `{}` runs fewer at once than the cores allow, since it is expected to need \
+                 {} MiB each; state its `memory:` to override that",
+                self.plan[step].name,
+                bytes >> 20
+            )
+        })
     }
 
     /// Says whether the end has moved so far that the journal should hear of it.

@@ -18,6 +18,8 @@ pub struct Priority {
 pub struct MemoryNeed {
     pub base: f64,
     pub per_byte: f64,
+    /// Where the line levels off.
+    pub most: f64,
 }
 
 impl MemoryNeed {
@@ -29,7 +31,7 @@ impl MemoryNeed {
     const MOST: f64 = (1_u64 << 50) as f64;
 
     pub fn for_input(self, bytes: u64) -> u64 {
-        let need = (self.base + self.per_byte * bytes as f64).min(Self::MOST) as u64;
+        let need = (self.base + self.per_byte * bytes as f64).min(self.most).min(Self::MOST) as u64;
         if need < Self::LEAST { 0 } else { need.next_multiple_of(Self::GRAIN) }
     }
 }

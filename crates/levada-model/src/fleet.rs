@@ -58,9 +58,18 @@ pub struct Demand {
     pub step: String,
     /// For one activation.
     pub needs: Capacity,
+    /// The memory is only expected: it was not stated, nor raised for a retry.
+    pub is_memory_learned: bool,
     pub site: Option<String>,
     pub queued: u64,
     pub running: u64,
     /// The mean time of an activation so far, if any has ended.
     pub each: Option<Duration>,
+}
+
+impl Demand {
+    pub fn without_learned_memory(&self) -> Self {
+        let memory = if self.is_memory_learned { 0 } else { self.needs.memory };
+        Self { needs: Capacity { memory, ..self.needs }, is_memory_learned: false, ..self.clone() }
+    }
 }

@@ -130,6 +130,7 @@ mod tests {
         let demand = |step: char| Demand {
             step: step.into(),
             needs: Capacity::default(),
+            is_memory_learned: false,
             site: None,
             queued: 1,
             running: 0,

@@ -77,7 +77,15 @@ pub mod tests {
     pub fn demand(queued: u64, running: u64, seconds: Option<f64>) -> Demand {
         let needs = Capacity { cpus: 1, ..Capacity::default() };
         let each = seconds.map(Duration::from_secs_f64);
-        Demand { step: "a".into(), needs, site: None, queued, running, each }
+        Demand {
+            step: "a".into(),
+            needs,
+            is_memory_learned: false,
+            site: None,
+            queued,
+            running,
+            each,
+        }
     }
 
     /// The slots wanted at each of these seconds.

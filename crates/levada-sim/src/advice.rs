@@ -17,6 +17,6 @@ pub fn at_times(core: &mut Core, workflow: &Workflow, now: Duration) {
     let priority = |_| Priority { level: random.below(4) as u64, largest_first: random.one_in(2) };
     core.handle(Event::Prioritised((0..steps).map(priority).collect()));
     let base = workflow.capacity.memory as f64 * random.pick(&[0.0, 0.3, 0.6, 2.0]);
-    let need = MemoryNeed { base, per_byte: random.pick(&[0.0, 1e7]) };
+    let need = MemoryNeed { base, per_byte: random.pick(&[0.0, 1e7]), most: f64::INFINITY };
     core.handle(Event::Learned(StepId(random.below(steps) as u32), need));
 }

@@ -251,6 +251,7 @@ impl Crew for RunCrew {
             let demand = Demand {
                 step: name.clone(),
                 needs,
+                is_memory_learned: false,
                 site: site.clone(),
                 queued: 1,
                 running: 0,

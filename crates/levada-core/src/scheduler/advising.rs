@@ -3,6 +3,7 @@
 use super::Scheduler;
 use crate::queue::Queue;
 use levada_model::advice::{Backlog, MemoryNeed, Priority};
+use levada_model::fleet::WorkerId;
 use levada_model::{Plan, StepId};
 
 /// So many of a queue's activations stand for all.
@@ -25,7 +26,24 @@ impl Scheduler {
     pub fn learn(&mut self, step: StepId, need: MemoryNeed) {
         let queue = &mut self.queues[step.index()];
         if queue.asked.memory == 0 {
+            let before = queue.usual_needs();
             queue.learned = Some(need);
+            if queue.usual_needs() != before {
+                self.attention.stir();
+            }
+        }
+    }
+
+    /// A step is about to run, with this learned memory set aside on the worker.
+    pub(super) fn note_learned(&mut self, step: StepId, worker: WorkerId, learned: u64) {
+        let (queue, member) = (&self.queues[step.index()], &self.roster[worker]);
+        let next = queue.usual_needs();
+        // Other workers may now let its jobs be passed, or have room for the next.
+        if queue.running == 0 || (queue.len > 0 && next.memory != learned) {
+            self.attention.stir();
+        }
+        if queue.len > 0 && member.has_room_for(queue.needs(None)) && !member.has_room_for(next) {
+            self.first_crowded.get_or_insert((step, next.memory));
         }
     }
 

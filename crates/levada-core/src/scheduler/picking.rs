@@ -147,7 +147,8 @@ impl Scheduler {
         pick
     }
 
-    /// Work that lacks cores or memory is not overtaken, or it might wait for ever.
+    /// Work that lacks cores or memory is not overtaken, or it might wait for ever. For learned
+    /// memory, that holds only while none of its step is running.
     fn work_for(&self, worker: WorkerId) -> Option<Pick> {
         let member = &self.roster[worker];
         match member.free_cpus {
@@ -218,9 +219,22 @@ impl Scheduler {
             let needs = Capacity { cpus, ..Capacity::default() };
             return Some(Pick { step, errand: Errand::Collect, lane, worker, needs, learned: 0 });
         }
-        let learned = queue.learned_memory(job).min(member.capacity.memory);
-        (queue.suits(member, ticket) && needs.gpus as usize <= member.free_gpus.len())
-            .then_some(Pick { step, errand: Errand::Run, lane, worker, needs, learned })
+        let expected = queue.learned_memory(job);
+        let learned = expected.min(member.capacity.memory);
+        // No other worker would take a second opinion from this one.
+        let fits_elsewhere =
+            learned < expected && expected <= queue.roomiest && lane != Lane::SecondOpinion(worker);
+        let gives_way =
+            queue.running > 0 && member.has_room_for(needs) && learned as i64 > member.free_memory;
+        let is_able = queue.suits(member, ticket) && needs.gpus as usize <= member.free_gpus.len();
+        (is_able && !fits_elsewhere && !gives_way).then_some(Pick {
+            step,
+            errand: Errand::Run,
+            lane,
+            worker,
+            needs,
+            learned,
+        })
     }
 }
 

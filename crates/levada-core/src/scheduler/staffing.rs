@@ -51,6 +51,12 @@ impl Scheduler {
                 .max_by_key(|it| (it.covers(asked), it.memory, it.cpus));
             let ceiling = best.unwrap_or(Capacity { memory: ANY_MEMORY, ..asked });
             is_changed |= std::mem::replace(&mut queue.ceiling, ceiling) != ceiling;
+            let able = (self.roster.kinds())
+                .filter(|(site, it)| queue.runs_at(site) && it.covers(queue.needs(None)));
+            let roomiest = able.map(|(_, it)| it.memory).max().unwrap_or(0);
+            if std::mem::replace(&mut queue.roomiest, roomiest) != roomiest {
+                self.attention.stir();
+            }
         }
         if is_changed {
             self.attention.stir();
@@ -82,6 +88,7 @@ impl Scheduler {
         let mut demands = Vec::new();
         for (step, queue) in plan.steps.iter().zip(&self.queues) {
             let demand = |needs, queued: usize, running| Demand {
+                is_memory_learned: false,
                 step: step.name.clone(),
                 needs,
                 site: queue.site.clone(),
@@ -92,7 +99,9 @@ impl Scheduler {
             let large = queue.lane(Lane::Large);
             let usual = queue.len + queue.delayed - large.map_or(0, |jobs| jobs.len());
             if usual > 0 || queue.running > 0 {
-                demands.push(demand(queue.usual_needs(), usual, queue.running));
+                let needs = queue.usual_needs();
+                let is_memory_learned = needs != queue.needs(None);
+                demands.push(Demand { is_memory_learned, ..demand(needs, usual, queue.running) });
             }
             demands.extend(
                 large.map(|jobs| demand(queue.needs(jobs[0].ticket.more_memory), jobs.len(), 0)),

@@ -106,10 +106,49 @@ fn priority_comes_before_depth_until_documents_would_pile_up() {
 fn learned_memory_packs_but_is_not_passed_on_and_never_blocks() {
     for (mebibytes, at_once) in [(10.0, 4), (400.0, 2), (5000.0, 1)] {
         let mut scheduler = scheduler(4, &[(1, 0)], &[0; 6]);
-        scheduler.learn(StepId(0), MemoryNeed { base: mebibytes * 1048576.0, per_byte: 0.0 });
+        scheduler.learn(StepId(0), need(mebibytes));
         let tasks = Vec::from_iter(std::iter::from_fn(|| start(&mut scheduler)));
         assert_eq!(Vec::from_iter(tasks.iter().map(|task| task.memory)), vec![None; at_once]);
+        assert_eq!(scheduler.first_crowded.is_some(), at_once < 4);
         tasks.into_iter().for_each(|task| _ = scheduler.finish(&report(task, 1 << 30)));
         assert_eq!(scheduler.roster[WorkerId(0)].free_memory, 1 << 30);
     }
+}
+
+fn need(mebibytes: f64) -> MemoryNeed {
+    MemoryNeed { base: mebibytes * 1048576.0, per_byte: 0.0, most: f64::INFINITY }
+}
+
+#[test]
+fn work_that_lacks_learned_memory_is_overtaken_only_while_its_step_runs() {
+    let mut passed = scheduler(4, &[(1, 0); 2], &[0, 0, 1, 1]);
+    passed.learn(StepId(1), need(600.0));
+    assert_eq!(steps_started(&mut passed), [1, 0, 0]);
+
+    let mut waiting = scheduler(4, &[(1, 0); 3], &[0, 1, 2]);
+    (1..3).for_each(|step| waiting.learn(StepId(step), need(600.0)));
+    assert_eq!(steps_started(&mut waiting), [2]);
+}
+
+#[test]
+fn learned_memory_keeps_work_off_a_small_worker_only_while_a_large_one_is_there() {
+    let fleet = |mebibytes| {
+        let plan = Plan { steps: vec![Step::default()], ..Plan::default() };
+        let mut scheduler = Scheduler::new(&plan, Machines::Fleet { largest: None });
+        for (id, memory) in [(0, 4 << 30), (1, 1 << 30)] {
+            let capacity = Capacity { cpus: 1, memory, gpus: 0 };
+            scheduler.join(WorkerId(id), &Offer { capacity, ..Offer::default() });
+        }
+        scheduler.learn(StepId(0), need(mebibytes));
+        (0..3).for_each(|_| scheduler.enqueue(job(0)));
+        scheduler
+    };
+    let workers = |scheduler: &mut Scheduler| {
+        Vec::from_iter(std::iter::from_fn(|| start(scheduler)).map(|task| task.worker.0))
+    };
+    let mut scheduler = fleet(2000.0);
+    assert_eq!(workers(&mut scheduler), [0]);
+    scheduler.leave(WorkerId(0));
+    assert_eq!(workers(&mut scheduler), [1]);
+    assert_eq!(workers(&mut fleet(9000.0)).len(), 2);
 }

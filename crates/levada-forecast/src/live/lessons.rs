@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 /// Peaks are sampled, and differ from one activation to the next.
 const MEMORY_MARGIN: f64 = 1.15;
+/// A need is at most so many times the highest peak: a line says little far from its points.
+const MOST_GROWTH: f64 = 4.0;
 /// A highest peak that later runs do not repeat shrinks by this with each.
 const FADING: f64 = 0.9;
 /// Earlier runs count as so many activations, so that a run's own soon prevail.
@@ -33,7 +35,11 @@ impl Lesson {
         self.seconds = self.seconds.and(Sums::point(input_bytes as f64, seconds, weight));
     }
 
+    /// A peak of 0 was not measured.
     pub fn observe_memory(&mut self, input_bytes: u64, peak: u64) {
+        if peak == 0 {
+            return;
+        }
         self.memory = self.memory.and(Sums::point(input_bytes as f64, peak as f64, 1.0));
         self.most_memory = self.most_memory.max(peak as f64);
     }
@@ -71,9 +77,9 @@ impl Lesson {
             Some(line) => (line.base + 3.0 * line.scatter, line.slope),
             None => (self.most_memory, 0.0),
         };
-        let need = MemoryNeed { base: base * MEMORY_MARGIN, per_byte: per_byte * MEMORY_MARGIN };
-        // Noise in a small process must not be stretched over far larger inputs.
-        let highest = MemoryNeed { base: self.most_memory * 4.0, per_byte: 0.0 };
-        (highest.for_input(0) > 0).then_some(need)
+        let most = self.most_memory * MOST_GROWTH;
+        let need =
+            MemoryNeed { base: base * MEMORY_MARGIN, per_byte: per_byte * MEMORY_MARGIN, most };
+        (MemoryNeed { base: most, ..need }.for_input(0) > 0).then_some(need)
     }
 }

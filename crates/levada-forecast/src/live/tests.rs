@@ -53,6 +53,16 @@ fn memory_follows_size_or_else_the_highest_peak() {
 }
 
 #[test]
+fn memory_is_not_stretched_far_and_unmeasured_peaks_do_not_count() {
+    let mut lesson = Lesson::default();
+    (1..=3).for_each(|size| lesson.observe_memory(size * MIB, (18 + 2 * size) * MIB));
+    assert_eq!(lesson.memory_need().map(|need| need.for_input(10 << 30)), Some(96 * MIB));
+    let before = lesson;
+    lesson.observe_memory(MIB, 0);
+    assert_eq!(lesson, before);
+}
+
+#[test]
 fn a_changed_step_keeps_its_lesson_until_it_has_run() {
     let of = |code: &[u8], seconds: Option<f64>| {
         let mut lesson = Lesson::default();

@@ -15,7 +15,12 @@ const LULL: Duration = Duration::from_secs(30);
 
 impl Steward {
     pub(super) fn adjust(&mut self, situation: &Situation, now: Instant) {
-        let wants = self.pace.wants(&situation.demands, self.limits.site.as_deref(), now);
+        // What was only learned is no reason to pay for workers beyond a plan.
+        let firm = (self.following.as_ref()).map(|_| {
+            Vec::from_iter(situation.demands.iter().map(|it| it.without_learned_memory()))
+        });
+        let demands = firm.as_ref().unwrap_or(&situation.demands);
+        let wants = self.pace.wants(demands, self.limits.site.as_deref(), now);
         let workers = Vec::from_iter(self.book.jobs.iter().map(|job| job.worker(now)));
         let (decision, surplus) = match &mut self.following {
             None => (policy::decide(&wants, &workers, &self.limits), Vec::new()),

@@ -109,6 +109,24 @@ fn a_plan_sets_the_number_of_jobs_in_each_phase() {
     assert_eq!((scene.jobs(), scene.fatal()), ((4, 2), None));
 }
 
+#[test]
+fn only_memory_that_is_not_learned_adds_workers_to_a_plan() {
+    for (is_memory_learned, jobs) in [(true, 1), (false, 2)] {
+        let phases = vec![levada_model::schedule::Phase {
+            steps: vec!["a".into()],
+            nodes: 1,
+            seconds: None,
+        }];
+        let mut scene = Scene::new(Arc::default(), 1);
+        let schedule = Schedule { cpus: 1, memory: Some(1 << 28), boot_seconds: 0.0, phases };
+        scene.steward.follow(schedule, scene.now).unwrap();
+        let demand = &mut scene.view.situation.demands[0];
+        (demand.needs.memory, demand.is_memory_learned) = (1 << 30, is_memory_learned);
+        scene.pass(5);
+        assert_eq!(scene.jobs(), (jobs, jobs));
+    }
+}
+
 impl Scene {
     /// With so many activations of an hour each.
     fn new(world: Arc<Mutex<World>>, queued: u64) -> Self {

@@ -1,8 +1,9 @@
 //! A running program: waiting for it, and ending it with all that it started.
 
+use super::memory::{Memory, Meter};
 use super::reaper::Entry;
 use super::spawn::{self, Launch, Placement};
-use super::{check, memory, retry, strays};
+use super::{check, retry, strays};
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -21,6 +22,7 @@ pub struct Child {
     mark: CString,
     /// Held by a group's leader, with the time of its start.
     entry: Option<(Entry, Instant)>,
+    meter: Meter,
 }
 
 /// Names a process group for as long as the [`Child`] that leads it is not dropped.
@@ -37,7 +39,8 @@ pub enum Status {
 pub struct Exit {
     pub status: Status,
     /// In bytes, or 0 if it did not exceed our own: the system starts a child's figure at its
-    /// parent's. [`Child::sample_memory`] has no such floor.
+    /// parent's. [`Child::sample_memory`] has no such floor. Also 0 if that saw large mapped
+    /// files, which the figure would include.
     pub peak_memory: u64,
 }
 
@@ -52,13 +55,21 @@ impl Child {
             group: Group(pid),
             mark: entry.mark.clone(),
             entry: Some((entry, began)),
+            meter: Meter::default(),
         })
     }
 
     /// Starts a program in this one's group, which works even after this one has ended.
     pub fn spawn_beside(&self, launch: &Launch) -> io::Result<Child> {
         let (pid, pidfd) = spawn::start(launch, Placement::InGroup(self.group.0, &self.mark))?;
-        Ok(Child { pid, pidfd, group: self.group, mark: self.mark.clone(), entry: None })
+        Ok(Child {
+            pid,
+            pidfd,
+            group: self.group,
+            mark: self.mark.clone(),
+            entry: None,
+            meter: Meter::default(),
+        })
     }
 
     pub fn id(&self) -> u32 {
@@ -87,12 +98,17 @@ impl Child {
             libc::CLD_EXITED => Status::Exited(number),
             _ => Status::Signalled(number),
         };
-        Ok(Exit { status, peak_memory: memory::peak_above_ours(&usage) })
+        Ok(Exit { status, peak_memory: self.meter.peak_at_exit(&usage) })
     }
 
     /// The most memory that this running process and its descendants are seen to have needed.
     pub fn sample_memory(&self) -> u64 {
-        memory::sample(self.pid)
+        self.meter.sample(self.pid, false).peak
+    }
+
+    /// Samples the memory, and lets the peak begin anew.
+    pub fn take_memory(&self) -> Memory {
+        self.meter.sample(self.pid, true)
     }
 }
 

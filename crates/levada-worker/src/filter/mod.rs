@@ -5,6 +5,7 @@ mod by_hand;
 mod contained;
 mod copies;
 mod facts;
+mod gauge;
 mod host;
 mod identity;
 mod instance;

@@ -1,6 +1,7 @@
 //! A running filter, and the exchange of frames with it.
 
 use super::Stop;
+use super::gauge::Gauge;
 use super::host::Host;
 use super::launch::{self, Ends};
 use super::prints::Prints;
@@ -42,6 +43,7 @@ pub struct Process {
     pub held: BTreeMap<u32, Vec<Option<Digest>>>,
     /// By step, all that it was seen to use in this process.
     pub facts: BTreeMap<u32, BTreeSet<Fact>>,
+    gauge: Gauge,
     folder: TempDir,
 }
 
@@ -82,12 +84,18 @@ impl Process {
             warmed: BTreeSet::new(),
             held: BTreeMap::new(),
             facts: BTreeMap::new(),
+            gauge: Gauge::default(),
             folder,
         })
     }
 
     pub fn folder(&self) -> &Path {
         self.folder.path()
+    }
+
+    /// That of the step's task, which has just ended.
+    pub fn take_peak(&mut self, step: u32) -> u64 {
+        self.gauge.take_peak(&self.child, step)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -181,13 +189,13 @@ impl<'a, 'p> Link<'a, 'p> {
             if left == Some(Duration::ZERO) {
                 return Err(ErrorKind::TimedOut.into());
             }
-            let Process { ends, child, .. } = &*self.process;
+            let Process { ends, child, gauge, .. } = &mut *self.process;
             match transfer(ends) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 done => return done,
             }
             let others = [ends.prints.as_fd(), child.as_fd()].map(Interest::Read);
-            let patience = left.unwrap_or(LIVE_PERIOD).min(LIVE_PERIOD / 2);
+            let patience = left.unwrap_or(LIVE_PERIOD).min(gauge.tick(child));
             let [is_ready, has_printed, has_ended] =
                 poll([interest(ends), others[0], others[1]], Some(patience))?;
             if has_printed {

@@ -104,7 +104,7 @@ impl<'a> Run<'a> {
             }
             loss = self.next(session, rest, budget, is_suspect)?;
         }
-        let peak_memory = session.process.child.sample_memory().max(session.peak_memory);
+        let peak_memory = session.process.take_peak(self.job.id.0).max(session.peak_memory);
         self.attempts[first..].iter_mut().for_each(|attempt| attempt.peak_memory = peak_memory);
         self.observed
             .extend(session.process.facts.get(&self.job.id.0).into_iter().flatten().cloned());
