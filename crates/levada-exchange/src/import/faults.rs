@@ -1,4 +1,4 @@
-//! Logs of machines' faults: InfiniteHBD's list of events, or a table with a row for each fault.
+//! Logs of machines' faults, and InfiniteHBD's list of events.
 
 use anyhow::{Context, Result, bail, ensure};
 use levada_engine::history::{self, Feed};
@@ -6,32 +6,26 @@ use levada_forecast::history::faults::{Fault, FaultLog};
 use serde::Deserialize;
 use std::collections::{BTreeMap, VecDeque};
 
-const MOST_FAULTS: usize = 1_000_000;
+pub(super) const MOST_FAULTS: usize = 1_000_000;
 /// With more, only their up-time together is kept.
 const MOST_OWN_ELEMENTS: usize = 2000;
 /// Smaller times count from the log's own start, and larger ones from 1970.
 const EARLIEST_DATE: f64 = 1e9;
-const LATEST_DATE: f64 = 3e10;
-const MACHINE_COLUMNS: [&str; 5] = ["machine", "node", "node_id", "host", "hostname"];
+pub(super) const LATEST_DATE: f64 = 3e10;
 
 pub struct NamedLog {
     pub log: FaultLog,
     /// Of the machines that failed, by their numbers.
     pub names: Vec<String>,
+    /// What had to be assumed.
+    pub warnings: Vec<&'static str>,
 }
 
 /// A machine's name, and the start and end of its fault in seconds.
-type Row = (String, f64, f64);
+pub(super) type Row = (String, f64, f64);
 
-/// `None` if the text is of another kind.
-pub fn parse(text: &str) -> Option<Result<NamedLog>> {
-    let text = text.trim_start();
-    let rows = match text.bytes().next()? {
-        b'[' => events(text),
-        b'{' | b'<' => return None,
-        _ => table(text)?,
-    };
-    Some(rows.and_then(NamedLog::new))
+pub fn parse_events(text: &str) -> Result<NamedLog> {
+    NamedLog::new(events(text)?, false)
 }
 
 #[derive(Deserialize)]
@@ -69,36 +63,8 @@ fn events(text: &str) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn table(text: &str) -> Option<Result<Vec<Row>>> {
-    let first_line = text.lines().next()?;
-    let separator =
-        [b',', b';', b'\t'].into_iter().find(|&it| first_line.contains(char::from(it)))?;
-    let mut builder = csv::ReaderBuilder::new();
-    let mut reader = builder.delimiter(separator).trim(csv::Trim::All).from_reader(text.as_bytes());
-    let headings = Vec::from_iter(reader.headers().ok()?.iter().map(str::to_lowercase));
-    let column = |names: &[&str]| headings.iter().position(|it| names.contains(&it.as_str()));
-    let (machine, start, end) = (column(&MACHINE_COLUMNS)?, column(&["start"])?, column(&["end"]));
-    let row = |record: csv::Result<csv::StringRecord>| {
-        let record = record?;
-        let time = |at: usize| {
-            let (cell, line) = (&record[at], record.position().map_or(0, csv::Position::line));
-            let date = || crate::time::parse(&cell.replacen(' ', "T", 1)).map(|it| it as f64 / 1e6);
-            let seconds = cell.parse().ok().or_else(date);
-            seconds.with_context(|| {
-                format!("line {line}: `{cell}` is neither a date and time nor seconds")
-            })
-        };
-        let end = match end {
-            Some(end) if record[end].is_empty() => f64::INFINITY,
-            _ => time(end.unwrap_or(start))?,
-        };
-        Ok((record[machine].to_owned(), time(start)?, end))
-    };
-    Some(reader.records().take(MOST_FAULTS + 1).map(row).collect())
-}
-
 impl NamedLog {
-    fn new(rows: Vec<Row>) -> Result<Self> {
+    pub(super) fn new(rows: Vec<Row>, is_dated: bool) -> Result<Self> {
         ensure!(!rows.is_empty(), "it has no faults");
         ensure!(rows.len() <= MOST_FAULTS, "it has over a million faults");
         let (mut numbers, mut names, mut faults) = (BTreeMap::new(), Vec::new(), Vec::new());
@@ -116,9 +82,10 @@ impl NamedLog {
             });
             faults.push(Fault { machine, start, end });
         }
-        let start = if first < EARLIEST_DATE { 0.0 } else { first };
+        let start = if first < EARLIEST_DATE && !is_dated { 0.0 } else { first };
         ensure!(start < last, "it covers no time");
-        Ok(Self { log: FaultLog { machines: names.len(), start, end: last, faults }, names })
+        let log = FaultLog { machines: names.len(), start, end: last, faults };
+        Ok(Self { log, names, warnings: Vec::new() })
     }
 
     /// Its up-times, under this path. A log without dates is taken to end now.

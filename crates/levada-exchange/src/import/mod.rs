@@ -1,6 +1,7 @@
 //! Reading a trace, and making a past run of it.
 
 mod dax;
+mod fault_table;
 pub mod faults;
 mod galaxy;
 mod links;
@@ -40,16 +41,19 @@ pub fn read(source: impl Read) -> Result<Trace> {
 /// The same, or a fault log.
 pub fn read_any(source: impl Read) -> Result<Found> {
     let bytes = unpack::unpack(source)?;
-    let text = std::str::from_utf8(&bytes).context("it is not UTF-8 text")?;
+    let table =
+        |otherwise: &'static str| fault_table::parse(&bytes).context(otherwise)?.map(Found::Faults);
+    let Ok(text) = std::str::from_utf8(&bytes) else { return table("it is not UTF-8 text") };
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    if let Some(log) = faults::parse(text) {
-        return log.map(Found::Faults);
-    }
     let mut trace = match text.trim_start().bytes().next() {
+        Some(b'[') => return faults::parse_events(text).map(Found::Faults),
         Some(b'{') => wfformat::parse(text)?,
         Some(b'<') => dax::parse(text)?,
         Some(_) if swf::is_swf(text) => swf::parse(text)?,
-        Some(_) => galaxy::parse(text).context(UNKNOWN)??,
+        Some(_) => match galaxy::parse(text) {
+            Some(trace) => trace?,
+            None => return table(UNKNOWN),
+        },
         None => bail!("it is empty"),
     };
     trace.digest = Digest::of(&bytes);

@@ -10,20 +10,31 @@ use levada_engine::Home;
 use levada_exchange::import::{self, Found, MOST_BYTES, PastRun};
 use levada_journal::Journal;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::path::Path;
+
+/// In a directory, so many files of up to this size are tried for one to suggest.
+const FILES_TRIED: usize = 20;
+const LARGEST_TRIED: u64 = 16 << 20;
 
 pub fn import(args: &ImportArgs, home: &HomeArg) -> Result<u8> {
     let remote = "a server does not import traces; give --home a folder on this machine";
     ensure!(!home.is_remote(), invalid(remote));
     let mut importer = Importer { home: home.locate()?, journal: None, json: args.format.json };
-    let mut reports = Vec::new();
+    let (mut reports, mut logs) = (Vec::new(), BTreeMap::new());
     for file in &args.files {
         reports.push(match read(file, args) {
             Ok(Imported::Run(past)) => importer.add(file, &past)?,
             Ok(Imported::Faults(log)) if args.replay.is_empty() => {
-                faults::add(&journal_to_write(&importer.home)?, file, &log, args)?
+                let first = *logs.entry(faults::branch(file)).or_insert(file);
+                if first == file {
+                    faults::add(&journal_to_write(&importer.home)?, file, &log, args)?
+                } else {
+                    let first = text::path(first);
+                    refuse(file, &format!("it would replace {first}; give it another name"))
+                }
             }
-            Ok(Imported::Faults(named)) => faults::replay(file, &named.log, args)?,
+            Ok(Imported::Faults(named)) => faults::replay(file, &named, args)?,
             Err(error) => refuse(file, &shown(error)),
         });
     }
@@ -45,9 +56,21 @@ fn shown(error: anyhow::Error) -> String {
 }
 
 fn open(path: &Path) -> Result<std::fs::File> {
+    if path.is_dir() {
+        let example = importable_in(path).map(|file| format!(", such as {}", text::path(&file)));
+        bail!("it is a directory; name a file in it{}", example.unwrap_or_default());
+    }
     let file = std::fs::File::open(path)?;
     ensure!(file.metadata()?.len() <= MOST_BYTES as u64, "it is larger than 1 GiB");
     Ok(file)
+}
+
+fn importable_in(directory: &Path) -> Option<std::path::PathBuf> {
+    let entries = walkdir::WalkDir::new(directory).max_depth(1).sort_by_file_name();
+    let files = entries.into_iter().flatten().map(walkdir::DirEntry::into_path);
+    let small =
+        files.filter(|it| it.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_TRIED));
+    small.take(FILES_TRIED).find(|file| open(file).and_then(import::read_any).is_ok())
 }
 
 enum Imported {

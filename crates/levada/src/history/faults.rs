@@ -6,7 +6,6 @@ use crate::text;
 use anyhow::{Result, ensure};
 use levada_engine::history;
 use levada_exchange::import::faults::NamedLog;
-use levada_forecast::history::faults::FaultLog;
 use levada_forecast::history::mtbf::{self, Exposure};
 use levada_forecast::history::replay::Replay;
 use levada_inspect::history::span;
@@ -37,16 +36,24 @@ pub fn fit(mut named: NamedLog, args: &ImportArgs) -> Result<NamedLog> {
     Ok(named)
 }
 
+/// The branch of the history that a file's log goes to.
+pub fn branch(file: &Path) -> String {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    format!("faults/{}", history::part(levada_model::split_extension(&name).0))
+}
+
 /// Replaces what a file of the same name brought before.
 pub fn add(journal: &Journal, file: &Path, named: &NamedLog, args: &ImportArgs) -> Result<Value> {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let under = format!("faults/{}", history::part(levada_model::split_extension(&name).0));
-    journal.forget_elements(&under)?;
+    let under = branch(file);
+    let has_replaced = journal.forget_elements(&under)? > 0;
     named.feed(&under).replace_in(journal).map_err(super::refusal_if_full)?;
     let (log, element) = (&named.log, format!("{under}/uptime"));
     let exposure = Exposure::of(&log.uptime());
     let guess = "machines that never failed are not counted; give the number of all as --machines";
-    let warnings = Vec::from_iter(args.machines.is_none().then_some(guess));
+    let replaced = format!("it replaces the log that was `{under}`; to keep two, name them apart");
+    let mut warnings = named.warnings.clone();
+    warnings.extend(args.machines.is_none().then_some(guess));
+    warnings.extend(has_replaced.then_some(replaced.as_str()));
     if !args.format.json {
         output::tell(&format!(
             "{}: {} of {} in {}, an MTBF of {}; see `levada history {}`\n",
@@ -66,7 +73,8 @@ pub fn add(journal: &Journal, file: &Path, named: &NamedLog, args: &ImportArgs) 
     }))
 }
 
-pub fn replay(file: &Path, log: &FaultLog, args: &ImportArgs) -> Result<Value> {
+pub fn replay(file: &Path, named: &NamedLog, args: &ImportArgs) -> Result<Value> {
+    let NamedLog { log, warnings, .. } = named;
     let (replay, mut rows, mut cases) = (Replay::new(log, mtbf::PRIOR), Vec::new(), Vec::new());
     for nodes in args.replay.iter().map(|&nodes| nodes as usize) {
         // Small jobs see few failures, and so need more sets for the same precision.
@@ -100,8 +108,11 @@ pub fn replay(file: &Path, log: &FaultLog, args: &ImportArgs) -> Result<Value> {
             ">1d",
         ];
         output::print(&output::table(&headings, rows, Paint::stdout()))?;
+        warnings.iter().for_each(|warning| output::warn(warning));
     }
-    Ok(json!({"file": file.to_string_lossy(), "status": "replayed", "waste": cases}))
+    Ok(
+        json!({"file": file.to_string_lossy(), "status": "replayed", "waste": cases, "warnings": warnings}),
+    )
 }
 
 /// Draws numbers under a bound, the same ones for the same seed.
