@@ -170,6 +170,13 @@ def test_dates_overlaps_and_unrepaired_faults(project):
     [
         ("node,start,end\na,5,3", [], "ends before it starts"),
         ("node,start\na,soon", [], "line 2: `soon`"),
+        ("# title\r\nnode,start\r\na,1\r\n\r\nb,soon\r\n", [], "line 5: `soon`"),
+        ("node,start,end\na,2026-01-01T00:00:00Z,\nb,0,10", [], "line 3: `0` is not a date"),
+        ("node,start,end\na,20260101,20260102\nb,20260231,", [], "line 3: `20260231`"),
+        ("node,start\na,1767225600000", [], "line 2: `1767225600000` is too large for seconds"),
+        ("node,start,Repaired at\na,1,2", [], "`Repaired at` would be ignored"),
+        ("node,start_date,start_time\na,2026-01-01,10:00", [], "both `start_date` and"),
+        ("node,start,end\na,1", [], "line 2 has 2 cells"),
         ("node,start\na,nan", [], "negative or too large"),
         ("node,start\n", [], "no faults"),
         ('[{"node_id": 1}]', [], "event_time"),
@@ -181,6 +188,42 @@ def test_a_bad_fault_log_is_refused(project, text, options, complaint):
     project.write("log", text)
     project.levada("import", "log", *options, code=2).says(complaint)
     assert not project.home.exists()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"node,start,end\na,20260101,20260102\nb,20260111,",
+        b"node,start,end_time\na,0,86400\nb,864000,NA",
+        b"node,start,end\na,1996-01-01,1996-01-02\nb,1996-01-11 00:00,\n,,\n",
+        b"# exported\nFaults, all racks\n\nnode,start,end\na,0,86400\n# more\nb,864000,",
+        b"NodeName|TimeStart|TimeEnd\na|2026-01-01T00:00:00|2026-01-02\nb|2026-01-11|Unknown",
+        b"node,start,end,reason\na,0,86400,caf\xe9\nb,864000,,",
+        "node\tstart\tend\r\na\t0\t86400\r\nb\t864000\t\r\n".encode("utf-16"),
+    ],
+)
+def test_each_way_to_write_a_log_gives_the_same_mtbf(project, saved):
+    project.write("log.csv", saved)
+    [report] = project.levada("import", "log.csv", "--machines", 2, "--json").json
+    assert (report["mtbf"], report["warnings"]) == (19 * 86400 / 2, [])
+
+
+def test_no_log_replaces_another_unnoticed(project):
+    project.files({"a/faults.csv": FAULTS, "b/faults.tsv": "node\tstart\nc\t9"})
+    project.levada("import", "a/faults.csv", "b/faults.tsv", code=2).says("replace a/faults.csv")
+    assert failures(project, "faults/faults/uptime") == 3
+    project.levada("import", "b/faults.tsv").says("replaces the log", "no column `end`")
+
+
+def test_for_a_directory_a_file_in_it_is_suggested(project):
+    project.files({"logs/LICENSE": "Free.", "logs/counts.json": "{}", "logs/rack.csv": FAULTS})
+    project.levada("import", "logs", code=2).says("is a directory", "such as logs/rack.csv")
+
+
+def test_negative_numbers_are_added_however_they_are_written(project):
+    words = ["--add", 1, "-2.5e-05", "-.5", "-1E+3", 2, "--json"]
+    [added] = project.levada("history", "lab/n", *words).json
+    assert added["values"] == [1, -2.5e-05, -0.5, -1000, 2]
 
 
 def test_a_real_fault_log_is_imported(project, shared):

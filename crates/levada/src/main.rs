@@ -36,7 +36,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(args::with_plain_numbers(std::env::args_os()));
     dispatch(&cli).unwrap_or_else(|error| exit::report(&error, &cli.command)).into()
 }
 

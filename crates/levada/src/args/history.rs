@@ -3,6 +3,21 @@
 use super::{Format, RunChoice, assignment};
 use clap::Args;
 use levada_model::history::Ring;
+use std::ffi::OsString;
+
+/// The parser takes `-2.5e-05` and `-.5` for options, so those of `history --add` are written out.
+pub fn with_plain_numbers(words: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    let (mut is_history, mut is_adding) = (false, false);
+    words.map(move |word| {
+        let negative = word.to_str().filter(|text| is_adding && text.starts_with('-'));
+        if let Some(number) = negative.and_then(|text| text.parse::<f64>().ok()) {
+            return number.to_string().into();
+        }
+        is_history |= word == "history";
+        is_adding = is_history && (word == "--add" || (is_adding && negative.is_none()));
+        word
+    })
+}
 
 #[derive(Args)]
 pub struct HistoryArgs {

@@ -20,7 +20,7 @@ pub use backup::BackupArgs;
 pub use cluster::{ServeArgs, SubmitArgs, WorkerArgs};
 pub use cwl::CwlArgs;
 pub use exchange::{ExportArgs, ExportFormat, ImportArgs};
-pub use history::{HistoryArgs, SetArgs};
+pub use history::{HistoryArgs, SetArgs, with_plain_numbers};
 pub use home::{HomeArg, Served};
 pub use planning::PlanArgs;
 pub use predict::{PredictArgs, WorkloadArgs};

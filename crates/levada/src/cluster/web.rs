@@ -48,8 +48,8 @@ where
 /// What is not listed is refused, so that a new command is not open to all by oversight. None of
 /// these reads or writes a path that its words name.
 fn allow(words: &[String], caller: &Caller) -> levada_web::Result<()> {
-    let parsed =
-        Cli::try_parse_from(["levada"].into_iter().chain(words.iter().map(String::as_str)));
+    let line = ["levada"].into_iter().chain(words.iter().map(String::as_str));
+    let parsed = Cli::try_parse_from(crate::args::with_plain_numbers(line.map(Into::into)));
     let parsed = parsed.map_err(|error| Error::invalid(error.to_string().trim_end()))?;
     match parsed.command {
         _ if words.iter().any(|word| word.contains('\0')) => {
