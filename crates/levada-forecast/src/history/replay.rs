@@ -1,8 +1,9 @@
 //! Replays a log of faults against a long job, to see what each way of choosing periods wastes.
 
+use super::choice::{PeriodChoice, Reliability};
 use super::faults::{Change, FaultLog, Meter};
-use super::mtbf::{self, Exposure, Spread};
-use crate::period::Costs;
+use super::mtbf::{self, Current, Exposure, Spread};
+use levada_model::checkpoint::Schedule;
 use levada_model::history::{Ring, Unit};
 
 /// Between faults, the estimate is renewed so many times over the whole log.
@@ -17,7 +18,7 @@ pub struct Replay {
     /// Each with every machine's frailty as estimated just after it.
     changes: Vec<(Change, Vec<f64>)>,
     /// From each time on, the average machine's MTBF as estimated from what came before.
-    estimates: Vec<(f64, f64)>,
+    estimates: Vec<(f64, Current)>,
 }
 
 /// Jobs on random sets of nodes.
@@ -41,7 +42,7 @@ impl Replay {
         let mut note = |time, stretch| {
             ring.push(stretch);
             let past = Vec::from_iter(ring.oldest_first().copied());
-            estimates.push((time, mtbf::current(&past, prior).mtbf));
+            estimates.push((time, mtbf::current(&past, prior)));
         };
         let mut coming = changes.iter().peekable();
         for renewal in 0..RENEWALS {
@@ -104,8 +105,9 @@ impl Replay {
                 spares.retain(|&spare| spare != change.machine);
             }
             fill(&mut used, &mut spares);
-            let of_nodes = used.iter().map(|&node| frailties[node]).sum::<f64>();
-            job.frailties.push((change.time, of_nodes * bursts.share_felt()));
+            // In units of the average machine's.
+            let mtbf = mtbf::of_job(used.iter().map(|&node| frailties[node].recip()));
+            job.frailties.push((change.time, bursts.share_felt() / mtbf));
         }
         job
     }
@@ -149,15 +151,24 @@ impl Jobs<'_> {
         self.mean(|job| job.failures.len() as f64)
     }
 
-    /// With Daly's period for the latest estimate, which a running job adopts at once.
+    /// With the periods that the supervisor would order, which a running job adopts at once.
     pub fn adaptive_waste(&self, cost: f64) -> f64 {
         self.mean(|job| {
-            let period = |&(from, average): &(f64, f64)| {
+            let (mut periods, mut last) = (Vec::new(), None::<PeriodChoice>);
+            for &(from, average) in &self.replay.estimates {
                 let known = job.frailties.partition_point(|it| it.0 <= from).saturating_sub(1);
-                let mtbf = average / job.frailties[known].1;
-                (from, Costs { checkpoint: cost, restart: cost, mtbf }.daly())
-            };
-            self.waste(job, cost, &Vec::from_iter(self.replay.estimates.iter().map(period)))
+                let reliability = Reliability { average, frailty: job.frailties[known].1 };
+                let choice = PeriodChoice::new(
+                    (Schedule::Auto, None),
+                    (Some(cost), Some(cost)),
+                    reliability,
+                );
+                if !last.as_ref().is_some_and(|last| last.is_like(&choice)) {
+                    periods.push((from, choice.seconds));
+                    last = Some(choice);
+                }
+            }
+            self.waste(job, cost, &periods)
         })
     }
 
