@@ -228,3 +228,130 @@ def test_a_checkpoint_outlasts_its_server_and_its_worker(project, several):
     several.await_status("b", status="done")
     assert several.ask("b", "cat", "count").stdout.split() == ALL
     assert project.ledger().count("round 1") == 1
+
+
+SAVE = 'touch "$checkpoint.saved"; while [ -e "$checkpoint.saved" ]; do sleep 0.01; done'
+# Notes what it found, saves, and fails.
+LEAVES_A_CHECKPOINT = """
+steps:
+  job:
+    checkpoint: 1h
+    retries: 1
+    cache: <cache>
+    run: |
+      n=$(cat "$checkpoint/n" 2>/dev/null || echo 0)
+      note found $n
+      echo $((n + 1)) > "$checkpoint/n"
+      <save>
+      exit 1
+outputs: {job: job}
+"""
+
+
+@pytest.mark.parametrize(
+    ("own", "callers", "options", "found"),
+    [
+        ("true", "true", [], "0123"),
+        ("false", "true", [], "0101"),
+        ("true", "false", [], "0101"),
+        ("true", "true", ["--force", "call"], "0101"),
+    ],
+)
+def test_what_is_not_reused_resumes_only_within_its_run(project, own, callers, options, found):
+    project.write("inner.yaml", LEAVES_A_CHECKPOINT, cache=own, save=SAVE)
+    project.workflow("steps: {call: {workflow: inner.yaml, cache: <cache>}}", cache=callers)
+    project.run(code=1)
+    project.run(*options, code=1)
+    assert project.ledger() == [f"found {n}" for n in found]
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_links_within_a_checkpoint_come_back_as_links(project, fleet, is_remote):
+    text = """
+        steps:
+          train:
+            checkpoint: 1h
+            run: |
+              echo outer > outer
+              work=$PWD
+              cd "$checkpoint"
+              if [ ! -e c1 ]; then
+                mkdir c1 && echo 1 > c1/n
+                ln -s c1 latest; ln -s "$checkpoint/c1/n" c1/full; ln -s nope gone; ln -s . self
+                ln -s "$work/outer" copied
+                <save>
+                kill -9 $$
+              fi
+              readlink latest c1/full gone self
+              mkdir c2 && echo 2 > c2/n && ln -sfn c2 latest
+              cat latest/n c1/full copied
+    """
+    project.workflow(text, save=SAVE)
+    (fleet.start(workers=1)[0] if is_remote else project.start()).wait()
+    assert project.lines("train") == ["c1", "../c1/n", "nope", ".", "2", "1", "outer"]
+
+
+def test_a_link_to_a_directory_outside_is_refused(project):
+    text = """
+        steps:
+          train:
+            checkpoint: 1h
+            run: ln -s "$PWD" "$checkpoint/latest"; <save>; exit 1
+    """
+    project.workflow(text, save=SAVE)
+    project.run(code=1).says("the link `latest` leads out of the checkpoint's directory")
+    assert stored(project) == []
+
+
+def test_a_workers_margin_comes_from_costs_that_it_has_not_seen(project, fleet):
+    project.workflow("steps: {long: {run: sleep 600, checkpoint: 1h}}")
+    project.levada("history", "steps/project/long/checkpoint", "--add", 0.7)
+    fleet.start()
+    # On a slow machine, a worker's time may be over before it has started the step.
+    limits = (f"{seconds}s" for seconds in (7, 14, 20))
+    logs = (fleet.worker("--time-limit", it).wait(code=None).stderr for it in limits)
+    assert any("with a margin of 2.1 s" in log for log in logs)
+
+
+def test_work_between_the_request_and_the_saving_is_no_cost(project):
+    text = """
+        steps:
+          slow:
+            checkpoint: 1ms
+            run: |
+              until [ -e "$checkpoint.wanted" ]; do sleep 0.01; done
+              sleep 0.5
+              date +%s.%N
+              echo 1 > "$checkpoint/n"
+              sleep 0.2
+              <save>
+              date +%s.%N
+    """
+    project.workflow(text, save=SAVE)
+    project.run()
+    began, ended = map(float, project.lines("slow"))
+    [costs] = project.levada("history", "steps/project/slow/checkpoint", "--json").json
+    assert 0.1 < costs["values"][0] < ended - began + 0.1
+
+
+def test_a_command_that_never_saves_is_warned_of(project):
+    project.workflow("steps: {deaf: {run: trap true USR1; await_note go, checkpoint: 1ms}}")
+    run = project.start()
+    run.await_message("keeps being asked for a checkpoint and has saved none")
+    project.note("go")
+    assert run.wait().stderr.count("has saved none") == 1
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_a_preempted_worker_has_failed_if_it_lost_work(project, fleet, saves):
+    unable = "steps: {wait: {run: note ready; await_note go, keep: auto}}"
+    project.workflow(WAITS_TO_BE_ASKED if saves else unable)
+    run, [worker] = fleet.start(workers=1)
+    project.await_note("ready")
+    worker.signal(signal.SIGTERM)
+    worker.wait()
+    project.note("go")
+    fleet.worker()
+    run.wait()
+    [uptime] = project.levada("history", "workers/uptime", "--json").json
+    assert uptime["censored"].count(False) == (0 if saves else 1)

@@ -200,3 +200,20 @@ def test_set_changes_what_a_live_run_stores(project):
     assert choice(project, "use", "keep")["stored"]
     assert project.run("-p", "edition=2").executed == {"make": 1, "use": 2}
     assert [project.ledger().count(f"make {n}") for n in (1, 2)] == [1, 2]
+
+
+def test_keep_auto_prices_all_the_makers_of_a_fan_in(project):
+    project.workflow("""
+        name: w
+        inputs: {ns: {values: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]}}
+        steps:
+          make: {each: {n: ns}, run: sleep 0.02; echo $n, keep: needed}
+          gather: {all: {xs: make}, run: echo gathered, keep: auto}
+          use: {each: {x: gather}, run: cat "$x"}
+        outputs: {use: use}
+    """)
+    project.run()
+    past = project.levada("history", "steps/w/make", "--json").json
+    past = {it["element"].split("/")[-1]: it["values"][0] for it in past}
+    assert past["activations"] == 12
+    assert choice(project, "gather", "keep")["stakes"]["rebuild"] > 10 * past["time"]

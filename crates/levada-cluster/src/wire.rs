@@ -91,8 +91,8 @@ pub enum ToWorker {
     Cancel(TaskId),
     /// The same, after so long to take a checkpoint.
     Suspend(TaskId, Duration),
-    /// All the periods of checkpoints that the run has chosen, by step.
-    Periods(BTreeMap<String, Duration>),
+    /// All the periods of checkpoints that the run has chosen, and their costs, by step.
+    Periods(BTreeMap<String, levada_worker::checkpoint::Pace>),
     /// Asks for a push. A file that is kept may go straight to the store instead.
     Send {
         digest: Digest,
@@ -122,6 +122,8 @@ pub enum ToHub {
     Refusal(String),
     /// This run, and no other, is to enter its up-time and load in the history.
     Alive(Option<levada_model::fleet::Load>),
+    /// It was told to stop, and work that it had not saved is lost. Said to the same run.
+    Preempted,
 }
 
 /// Each file is inline, a user's file that the worker may see, or else an object to fetch.

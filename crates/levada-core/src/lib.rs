@@ -361,6 +361,11 @@ impl Core {
         self.wiring.steps[step.index()].must_be_kept()
     }
 
+    /// Whether it may build on what another run did.
+    pub fn may_reuse(&self, step: StepId) -> bool {
+        self.wiring.steps[step.index()].reusable
+    }
+
     /// The work that wants workers now.
     pub fn demands(&self) -> Vec<Demand> {
         if self.stopped { Vec::new() } else { self.scheduler.demands(&self.plan) }

@@ -8,7 +8,7 @@ use levada_model::checkpoint::{Happened, Manifest, Name, Notice, Schedule};
 use levada_model::record::{Cause, RunId};
 use levada_model::{Activation, Content, Fingerprint, Identity, Key, Plan, Report, StepId, Task};
 use levada_store::{Damaged, Draft, Vault};
-use levada_worker::checkpoint::{Keeper, Periods, unpack};
+use levada_worker::checkpoint::{Keeper, Pace, Periods, unpack};
 use parking_lot::{Condvar, Mutex};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -33,6 +33,8 @@ pub struct Checkpoints {
     /// Whether any step takes them.
     is_in_use: bool,
     has_inherited: bool,
+    /// The steps that are forced or not cached, and so resume only from this run's checkpoints.
+    unreusable: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -57,7 +59,8 @@ impl Checkpoints {
         (plan, identities): (&Arc<Plan>, &[Identity]),
         home: &Home,
         options: &Options,
-        (run, is_taken_over): (RunId, bool),
+        run: RunId,
+        may_reuse: impl Fn(StepId) -> bool,
         outbox: Sender<Message>,
     ) -> Result<Arc<Self>> {
         let (vault, mut state) = (home.vault(), State::default());
@@ -67,6 +70,8 @@ impl Checkpoints {
             state.stored = vault.sizes()?.into_keys().collect();
         }
         let has_inherited = !state.stored.is_empty();
+        let unreusable = plan.step_ids().filter(|&step| is_in_use && !may_reuse(step));
+        let unreusable = unreusable.map(|step| plan[step].name.clone()).collect();
         let (plan, periods, state) = (plan.clone(), Periods::default(), Mutex::new(state));
         let checkpoints = Self {
             vault,
@@ -78,13 +83,12 @@ impl Checkpoints {
             save_ended: Condvar::new(),
             is_in_use,
             has_inherited,
+            unreusable,
         };
-        let forced = Vec::from_iter(options.force.iter().map(|&id| &checkpoints.plan[id].name));
-        if !forced.is_empty() {
+        if !options.force.is_empty() {
             let stored = checkpoints.state.lock().stored.clone();
-            let manifests = stored.into_iter().filter_map(|name| checkpoints.find(name).ok()?);
-            let is_own = |manifest: &Manifest| is_taken_over && manifest.run == run;
-            let doomed = manifests.filter(|it| forced.contains(&&it.step) && !is_own(it));
+            let manifests = stored.into_iter().filter_map(|name| checkpoints.read(name).ok()?);
+            let doomed = manifests.filter(|manifest| !checkpoints.may_resume(manifest));
             doomed.for_each(|manifest| checkpoints.discard(manifest.name));
         }
         Ok(Arc::new(checkpoints))
@@ -103,6 +107,15 @@ impl Checkpoints {
             .filter(may_have)
             .map(move |(at, it)| (at, Name::of(step, it.fingerprint, &it.key)));
         names.filter(|(_, name)| self.has(*name))
+    }
+
+    fn may_resume(&self, manifest: &Manifest) -> bool {
+        manifest.run == self.run || !self.unreusable.contains(&manifest.step)
+    }
+
+    fn read(&self, name: Name) -> Result<Option<Manifest>> {
+        self.save_ended.wait_while(&mut self.state.lock(), |it| it.being_saved.contains(&name));
+        if self.has(name) { self.unless_damaged(name, self.vault.manifest(name)) } else { Ok(None) }
     }
 
     fn has(&self, name: Name) -> bool {
@@ -153,8 +166,8 @@ impl Checkpoints {
         let _ = self.vault.remove(name);
     }
 
-    pub(crate) fn set_period(&self, step: StepId, period: Option<Duration>) {
-        self.periods.set(&self.plan[step].name, period);
+    pub(crate) fn set_pace(&self, step: StepId, pace: Pace) {
+        self.periods.set(&self.plan[step].name, pace);
     }
 
     pub(crate) fn heed(&self, notice: &Notice, core: &mut Core, observer: &mut dyn Observer) {
@@ -228,8 +241,7 @@ impl Checkpoints {
 
 impl Keeper for Checkpoints {
     fn find(&self, name: Name) -> Result<Option<Manifest>> {
-        self.save_ended.wait_while(&mut self.state.lock(), |it| it.being_saved.contains(&name));
-        if self.has(name) { self.unless_damaged(name, self.vault.manifest(name)) } else { Ok(None) }
+        Ok(self.read(name)?.filter(|manifest| self.may_resume(manifest)))
     }
 
     fn fetch(&self, manifest: &Manifest, folder: &Path) -> Result<()> {

@@ -5,10 +5,10 @@ use crate::fleet::{Crew, FOREIGN};
 use levada_model::fleet::WorkerId;
 use levada_model::{Fact, Report, StepId, Task, TaskId};
 use levada_worker::Worker;
+use levada_worker::checkpoint::Pace;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 /// So many verdicts on facts are remembered.
 const REMEMBERED: usize = 1 << 16;
@@ -62,9 +62,9 @@ impl Hands {
         }
     }
 
-    /// For the step's running and later activations, on all workers. `None` is the workflow's own.
-    pub fn set_checkpoint_period(&self, step: StepId, period: Option<Duration>) {
-        self.checkpoints.set_period(step, period);
+    /// For the step's running and later activations, on all workers.
+    pub fn set_checkpoint_pace(&self, step: StepId, pace: Pace) {
+        self.checkpoints.set_pace(step, pace);
         self.crew.iter().for_each(|crew| crew.spread_periods());
     }
 

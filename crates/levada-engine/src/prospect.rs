@@ -105,7 +105,7 @@ impl Prospect {
         let desk = Desk::open(plan, &identities, home, run, &options, scratch.path())
             .map_err(Error::Fault)?;
         let checkpoints =
-            Checkpoints::open((plan, &identities), home, &options, (run, false), channel().0);
+            Checkpoints::open((plan, &identities), home, &options, run, |_| true, channel().0);
         let mut past = Recall {
             journal: journal.as_ref(),
             run,

@@ -29,6 +29,7 @@ struct Stay<'a> {
     id: WorkerId,
     worker: Introduction,
     live_logs: Vec<PathBuf>,
+    was_preempted: bool,
 }
 
 pub fn serve(crew: &Arc<RunCrew>, Link { mut inlet, mut outlet }: Link) {
@@ -57,7 +58,8 @@ pub fn serve(crew: &Arc<RunCrew>, Link { mut inlet, mut outlet }: Link) {
     state.sessions.insert(id, session);
     drop(state);
 
-    let (mut stay, writer) = (Stay { crew, id, worker, live_logs: Vec::new() }, crew.clone());
+    let mut stay = Stay { crew, id, worker, live_logs: Vec::new(), was_preempted: false };
+    let writer = crew.clone();
     let briefed = stay.brief().and_then(|brief| outlet.send(&brief));
     let mut packer = Packer::default();
     let write = move |outlet: &mut Outlet, item| match item {
@@ -122,6 +124,7 @@ impl Stay<'_> {
                     let machine = self.worker.machine.clone();
                     self.crew.tell(News::Vitals(Vitals::Alive(self.id, machine, load)));
                 }
+                ToHub::Preempted => self.was_preempted = true,
                 ToHub::Refusal(why) => return Ok(why),
             }
         }
@@ -224,7 +227,7 @@ impl Stay<'_> {
         let mut state = crew.state.lock();
         let Some(session) = state.sessions.remove(&self.id) else { return };
         crew.tell(News::Event(Event::Left(self.id)));
-        let has_failed = ended.is_err() && !session.is_dismissed;
+        let has_failed = self.was_preempted || (ended.is_err() && !session.is_dismissed);
         crew.tell(News::Vitals(Vitals::Gone { worker: self.id, has_failed }));
         let super::state::State { depot, sessions, .. } = &mut *state;
         depot.lose(self.id, |worker| sessions.contains_key(&worker));

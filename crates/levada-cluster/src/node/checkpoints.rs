@@ -4,6 +4,7 @@ use super::fetching::Route;
 use crate::link::Link;
 use crate::wire::{CheckpointCall, Posting, Purpose, Told};
 use anyhow::{Result, anyhow};
+use levada_model::Fingerprint;
 use levada_model::checkpoint::{Happened, Manifest, Name, Notice};
 use levada_model::record::RunId;
 use levada_worker::checkpoint::{Keeper, Periods, unpack};
@@ -25,6 +26,8 @@ pub struct Courier {
     stored: Mutex<BTreeSet<Name>>,
     periods: Periods,
     highest_cost: Mutex<Duration>,
+    /// The activations that have saved since the worker was told to stop.
+    last_saves: Mutex<Option<BTreeSet<Fingerprint>>>,
 }
 
 impl Couriers {
@@ -32,18 +35,41 @@ impl Couriers {
         let (mut all, run) = (self.0.lock(), (posting.epoch > 0).then_some(posting.run));
         all.retain(|_, courier| courier.strong_count() > 0);
         let courier = all.get(&run).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (stored, periods, highest_cost) = Default::default();
-            Arc::new(Courier { route: Mutex::new(route.clone()), stored, periods, highest_cost })
+            let (stored, periods, highest_cost, last_saves) = Default::default();
+            Arc::new(Courier {
+                route: Mutex::new(route.clone()),
+                stored,
+                periods,
+                highest_cost,
+                last_saves,
+            })
         });
         *courier.route.lock() = route.clone();
         all.insert(run, Arc::downgrade(&courier));
         courier
     }
 
-    /// How long the slowest checkpoint has taken.
+    fn all(&self) -> Vec<Arc<Courier>> {
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
+    }
+
+    /// How long the slowest checkpoint has taken here.
     pub fn highest_cost(&self) -> Duration {
-        let couriers = Vec::from_iter(self.0.lock().values().filter_map(Weak::upgrade));
-        couriers.iter().map(|courier| *courier.highest_cost.lock()).max().unwrap_or_default()
+        self.all().iter().map(|courier| *courier.highest_cost.lock()).max().unwrap_or_default()
+    }
+
+    /// `None` until a checkpoint of the step has been timed somewhere.
+    pub fn forecast_cost(&self, step: &str) -> Option<Duration> {
+        self.all().iter().filter_map(|courier| courier.periods.get(step).cost).max()
+    }
+
+    pub fn await_last_saves(&self) {
+        self.all().iter().for_each(|courier| *courier.last_saves.lock() = Some(BTreeSet::new()));
+    }
+
+    pub fn has_last_save(&self, activation: &Fingerprint) -> bool {
+        let has_it = |saves: &BTreeSet<Fingerprint>| saves.contains(activation);
+        self.all().iter().any(|courier| courier.last_saves.lock().as_ref().is_some_and(has_it))
     }
 }
 
@@ -98,6 +124,7 @@ impl Keeper for Courier {
         if let Happened::Saved { seconds, .. } = notice.what {
             let highest = &mut *self.highest_cost.lock();
             *highest = Duration::from_secs_f64(seconds).max(*highest);
+            self.last_saves.lock().iter_mut().for_each(|it| _ = it.insert(notice.fingerprint));
         }
         // The answer is awaited, so that the notice is there before the activation's report.
         let _ = self.call(&CheckpointCall::Tell(notice)).and_then(|mut it| answer::<()>(&mut it));

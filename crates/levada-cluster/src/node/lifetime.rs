@@ -60,10 +60,12 @@ impl<'a> Lifetime<'a> {
                 format!("its worker reached the time limit of {} s{}", limit.as_secs(), of_job())
             };
             let handover = (limit / 10).min(Duration::from_secs(30));
-            let saving = (floor.checkpoint_cost() * 3)
+            let saving = floor
+                .checkpoint_cost()
+                .saturating_mul(3)
                 .clamp((limit / 10).min(Duration::from_secs(60)), limit / 3);
             if left < handover + saving && !std::mem::replace(&mut self.has_asked_to_save, true) {
-                floor.save_and_leave(why(), left.saturating_sub(handover / 2));
+                floor.save_and_leave(why(), saving, left.saturating_sub(handover / 2));
             }
             if left < handover && self.ends.is_none() {
                 self.ends = Some(now + left);
@@ -72,7 +74,7 @@ impl<'a> Lifetime<'a> {
         }
         if is_stopped && self.ends.is_none() {
             self.ends = Some(now + LAST_WORDS);
-            floor.abort(format!("its worker was told to stop{}", of_job()), LAST_CHECKPOINTS);
+            floor.preempt(format!("its worker was told to stop{}", of_job()), LAST_CHECKPOINTS);
         }
         if idle_timeout.is_some_and(|timeout| self.last_busy.elapsed() > timeout) {
             floor.drain("it has had nothing to do");

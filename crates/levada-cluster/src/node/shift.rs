@@ -49,6 +49,7 @@ pub struct Waiting {
 }
 
 pub struct Running {
+    pub step: levada_model::StepId,
     pub slot: usize,
     pub signature: Digest,
     pub fingerprints: Vec<Fingerprint>,
@@ -218,6 +219,13 @@ impl Shift {
         let savers =
             self.running.iter().filter(|(_, running)| worker.is_able_to_save(running.slot));
         savers.for_each(|(&id, running)| worker.suspend(running.slot, id, grace));
+    }
+
+    /// The names of the steps that run and can take a checkpoint.
+    pub fn saving_steps(&self) -> impl Iterator<Item = &str> {
+        let prepared = &self.prepared;
+        let savers = self.running.values().filter(|it| prepared.worker.is_able_to_save(it.slot));
+        savers.map(|running| prepared.plan[running.step].name.as_str())
     }
 
     pub fn suspend_running(&self, grace: Duration) {

@@ -84,9 +84,10 @@ pub fn run(
     let earlier = session.earlier_progress(past.as_ref(), run).map_err(Error::Fault)?;
     let earlier_seconds = taken_over.and(earlier.as_ref()).map_or(0.0, |earlier| earlier.seconds);
     progress.workers = earlier.map(|earlier| earlier.workers).unwrap_or_default();
-    let own = (run, taken_over.is_some());
-    let checkpoints = Checkpoints::open((plan, &identities), home, options, own, outbox.clone())
-        .map_err(Error::Fault)?;
+    let may_reuse = |step| core.may_reuse(step);
+    let checkpoints =
+        Checkpoints::open((plan, &identities), home, options, run, may_reuse, outbox.clone())
+            .map_err(Error::Fault)?;
     let kept = (&store, &checkpoints);
     let crew = session.enlist(run, &identities, kept, scratch.path(), &progress, &outbox);
     let hands =

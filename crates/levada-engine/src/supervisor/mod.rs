@@ -15,6 +15,7 @@ use levada_model::checkpoint::{Happened, Notice, Schedule};
 use levada_model::fleet::{Load, WorkerId};
 use levada_model::record::{RunId, Tally};
 use levada_model::{Identity, Plan, Report, StepId};
+use levada_worker::checkpoint::Pace;
 use overseer::Overseer;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -52,8 +53,7 @@ enum Note {
 }
 
 enum Order {
-    /// In seconds.
-    Period(StepId, f64),
+    Pace(StepId, Pace),
     Keep(StepId, bool),
     Warn(String),
 }
@@ -163,9 +163,7 @@ impl Supervisor {
     pub fn steer(&self, core: &mut Core, hands: &Hands, observer: &mut dyn Observer) {
         for order in self.orders.try_iter() {
             match order {
-                Order::Period(step, seconds) => {
-                    hands.set_checkpoint_period(step, Duration::try_from_secs_f64(seconds).ok())
-                }
+                Order::Pace(step, pace) => hands.set_checkpoint_pace(step, pace),
                 Order::Keep(step, keep) => core.handle(Event::Keep(step, keep)),
                 Order::Warn(warning) => observer.warn(&warning),
             }

@@ -12,6 +12,7 @@ use levada_model::checkpoint::{Happened, Schedule};
 use levada_model::plan::Keep;
 use levada_model::record::{RunId, Tally};
 use levada_model::{Plan, StepId};
+use levada_worker::checkpoint::Pace;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::Arc;
@@ -105,11 +106,17 @@ impl Tuning {
 
     /// Records for later runs what this one has shown of the steps whose `keep` was weighed.
     pub fn sum_up(&self, tallies: &[Tally], rebuilt: &[StepId], feed: &mut Feed) {
-        for step in self.plan.step_ids().filter(|step| self.steps[step.index()].keep.is_some()) {
+        let weighed = || self.plan.step_ids().filter(|it| self.steps[it.index()].keep.is_some());
+        let with_makers = weighed().flat_map(|step| self.makers(step)).chain(weighed());
+        for step in BTreeSet::from_iter(with_makers) {
             if let Some((seconds, bytes)) = self.work[step.index()].each() {
+                let Tally { executed, reused, .. } = tallies[step.index()];
                 feed.add(&self.path(step, "time"), seconds);
                 feed.add(&self.path(step, "output-size"), bytes);
+                feed.add(&self.path(step, "activations"), (executed + reused) as f64);
             }
+        }
+        for step in weighed() {
             let mut readers = self.plan.step_ids().filter(|&it| self.makers(it).contains(&step));
             let was_read = readers.any(|reader| tallies[reader.index()].executed > 0);
             let own = tallies[step.index()];
@@ -145,8 +152,8 @@ impl Tuning {
             self.elements
                 .extend(watcher.changes(journal)?.into_iter().map(|it| (it.path.clone(), it)));
         }
-        // For each step that is not stored, the time to bring back its documents.
-        let mut rebuilds = BTreeMap::new();
+        // For each step that is not stored, the time to bring back one activation's documents.
+        let mut rebuilds = BTreeMap::<StepId, f64>::new();
         for step in self.plan.step_ids() {
             if let Some(written) = self.steps[step.index()].schedule {
                 let costs = ["checkpoint", "restart"].map(|it| self.forecast(&self.path(step, it)));
@@ -154,7 +161,9 @@ impl Tuning {
                 let choice = PeriodChoice::new(asked, costs.into(), reliability);
                 let last = self.steps[step.index()].period.as_ref();
                 if !last.is_some_and(|last| last.is_like(&choice)) {
-                    order(Order::Period(step, choice.seconds));
+                    let [period, cost] = [Some(choice.seconds), choice.checkpoint]
+                        .map(|seconds| Duration::try_from_secs_f64(seconds?).ok());
+                    order(Order::Pace(step, Pace { period, cost }));
                     journal.steer(self.run, step, PERIOD, &choice)?;
                     if last.is_none_or(|last| last.seconds != choice.seconds) {
                         feed.add(&self.path(step, "period"), choice.seconds);
@@ -163,7 +172,9 @@ impl Tuning {
                 }
             }
             let asked = (self.plan[step].settings.keep, set_keeps.get(&step).copied());
-            let before: f64 = self.makers(step).iter().filter_map(|it| rebuilds.get(it)).sum();
+            let of_all = |maker: &StepId| Some(*rebuilds.get(maker)? * self.activations(*maker));
+            let before = self.makers(step).iter().filter_map(of_all).sum::<f64>();
+            let before = before / self.activations(step);
             let measured = self.measured(step).map(|(seconds, bytes)| (seconds + before, bytes));
             let is_weighed = asked.1.unwrap_or(asked.0) == Keep::Auto;
             let stakes = measured.filter(|_| is_weighed).map(|(rebuild, bytes)| {
@@ -196,6 +207,12 @@ impl Tuning {
     fn measured(&self, step: StepId) -> Option<(f64, f64)> {
         let past = |name| self.forecast(&self.path(step, name));
         self.work[step.index()].each().or_else(|| past("time").zip(past("output-size")))
+    }
+
+    /// How many it has had in this run, or is expected to have from earlier ones; at least 1.
+    fn activations(&self, step: StepId) -> f64 {
+        let past = self.forecast(&self.path(step, "activations")).unwrap_or(0.0);
+        past.max(self.work[step.index()].count as f64).max(1.0)
     }
 
     /// Measures it, unless that was done lately.

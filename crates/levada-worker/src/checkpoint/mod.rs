@@ -1,5 +1,6 @@
 //! Taking and restoring checkpoints: what commands and filters have in common.
 
+mod links;
 mod saver;
 mod segments;
 
@@ -10,6 +11,7 @@ use anyhow::{Result, bail};
 use levada_model::Content;
 use levada_model::checkpoint::{Manifest, Name, Notice};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -33,27 +35,33 @@ pub trait Keeper: Send + Sync {
     fn periods(&self) -> &Periods;
 }
 
-/// The periods that a live run has chosen in place of the workflow's, by step.
+/// What a live run has chosen and measured for one step's checkpoints.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Pace {
+    /// In place of the workflow's.
+    pub period: Option<Duration>,
+    /// The forecast of the time to save one, once any worker in any run has.
+    pub cost: Option<Duration>,
+}
+
+/// The pace of each step.
 #[derive(Default)]
-pub struct Periods(Mutex<BTreeMap<String, Duration>>);
+pub struct Periods(Mutex<BTreeMap<String, Pace>>);
 
 impl Periods {
-    pub fn set(&self, step: &str, period: Option<Duration>) {
-        match period {
-            Some(period) => self.0.lock().insert(step.to_owned(), period),
-            None => self.0.lock().remove(step),
-        };
+    pub fn set(&self, step: &str, pace: Pace) {
+        self.0.lock().insert(step.to_owned(), pace);
     }
 
-    pub fn get(&self, step: &str) -> Option<Duration> {
-        self.0.lock().get(step).copied()
+    pub fn get(&self, step: &str) -> Pace {
+        self.0.lock().get(step).copied().unwrap_or_default()
     }
 
-    pub fn all(&self) -> BTreeMap<String, Duration> {
+    pub fn all(&self) -> BTreeMap<String, Pace> {
         self.0.lock().clone()
     }
 
-    pub fn replace(&self, all: BTreeMap<String, Duration>) {
+    pub fn replace(&self, all: BTreeMap<String, Pace>) {
         *self.0.lock() = all;
     }
 }
@@ -64,7 +72,7 @@ pub fn unpack(
     folder: &Path,
     mut write: impl FnMut(&Content, &mut File) -> Result<()>,
 ) -> Result<()> {
-    for entry in manifest.entries() {
+    for entry in manifest.entries().iter().filter(|entry| links::link_of(entry).is_none()) {
         let path = folder.join(&entry.path);
         let Some(content) = &entry.file else {
             fs_err::create_dir_all(path)?;
@@ -73,6 +81,10 @@ pub fn unpack(
         fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
         let mode = if content.executable { 0o777 } else { 0o666 };
         write(content, &mut File::options().write(true).create_new(true).mode(mode).open(path)?)?;
+    }
+    // Last, so that no file is written through one.
+    for (path, target) in manifest.entries().iter().filter_map(links::link_of) {
+        std::os::unix::fs::symlink(target, folder.join(path))?;
     }
     Ok(())
 }

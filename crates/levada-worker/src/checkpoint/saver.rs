@@ -1,6 +1,6 @@
 //! One activation's checkpoints: whether the last can be used, when the next is due, and taking it.
 
-use super::Keeper;
+use super::{Keeper, links};
 use crate::log::redact_text;
 use crate::slot::Slot;
 use crate::staging::remove_by_force;
@@ -119,15 +119,35 @@ impl<'a> Saver<'a> {
         self.tell(Happened::Trouble(format!("goes on without a new checkpoint: {why}")));
     }
 
-    /// Zero once the task is to save and stop.
-    pub fn time_until_due(&self) -> Duration {
-        let Terms { keeper, step, schedule, slot, .. } = self.terms;
-        let period = match (keeper.periods().get(&step.name), schedule) {
-            _ if slot.is_suspended() => Duration::ZERO,
+    /// It was asked for long, and never saved.
+    pub fn note_silence(&self) {
+        self.tell(Happened::Trouble(
+            "keeps being asked for a checkpoint and has saved none; it has to heed SIGUSR1 (which a \
+             wrapper such as `xargs` may take) or `$checkpoint.wanted`, and then make \
+             `$checkpoint.saved`; if it cannot, say `checkpoint: off`"
+                .to_owned(),
+        ));
+    }
+
+    /// Whether it has neither resumed nor saved.
+    pub fn has_none(&self) -> bool {
+        self.latest.is_none()
+    }
+
+    pub fn period(&self) -> Duration {
+        let Terms { keeper, step, schedule, .. } = self.terms;
+        match (keeper.periods().get(&step.name).period, schedule) {
             (Some(period), _) | (None, Schedule::Every(period)) => period,
             (None, _) => FIRST_PERIOD.max(self.last_cost * WORK_PER_COST),
-        };
-        period.saturating_sub(self.working_since.elapsed())
+        }
+    }
+
+    /// Zero once the task is to save and stop.
+    pub fn time_until_due(&self) -> Duration {
+        if self.terms.slot.is_suspended() {
+            return Duration::ZERO;
+        }
+        self.period().saturating_sub(self.working_since.elapsed())
     }
 
     /// Cancels the task if it was only waiting for a checkpoint, and says so.
@@ -139,11 +159,12 @@ impl<'a> Saver<'a> {
         is_suspended
     }
 
-    /// Describes a folder. With `whole_at`, in nanoseconds since 1970, nothing may be newer.
+    /// Describes a folder. A command's has `whole_at`, in nanoseconds since 1970: nothing may be
+    /// newer, and its links are kept.
     pub fn survey(&mut self, folder: &Path, whole_at: Option<i64>) -> Result<Content> {
         let settled = UNIX_EPOCH.elapsed()?.saturating_sub(STAMP_GRAIN).as_nanos() as i64;
         let known = std::mem::take(&mut self.digests);
-        let directory = levada_store::walk_tree(folder, |path| {
+        let describe = |path: &Path| {
             let file = levada_store::hash_file(path.into(), |stamp| known.get(stamp).copied())?;
             if let Place::Source { file: source, .. } = &file.place
                 && source.stamp.changed_ns < settled
@@ -151,13 +172,16 @@ impl<'a> Saver<'a> {
                 self.digests.insert(source.stamp, file.digest);
             }
             Ok(file.moved(Place::Object))
-        })?;
+        };
+        let Some(whole_at) = whole_at else { return levada_store::walk_tree(folder, describe) };
+        let directory = links::walk(folder, describe)?;
         // Only afterwards does this say that the bytes that were read belong together.
-        if let Some(whole_at) = whole_at {
-            for entry in walkdir::WalkDir::new(folder).follow_links(true) {
-                let changed = Stamp::from(&entry?.metadata()?).changed_ns;
-                ensure!(changed <= whole_at, "its files changed after it said that it had saved");
-            }
+        for entry in walkdir::WalkDir::new(folder) {
+            let entry = entry?;
+            let linked = entry.path_is_symlink().then(|| entry.path().metadata().ok()).flatten();
+            let mut both = linked.into_iter().chain([entry.metadata()?]);
+            let is_whole = both.all(|it| Stamp::from(&it).changed_ns <= whole_at);
+            ensure!(is_whole, "its files changed after it said that it had saved");
         }
         Ok(directory)
     }

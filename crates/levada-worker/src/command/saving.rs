@@ -12,7 +12,7 @@ use levada_model::{Activation, Stamp};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 const VARIABLE: &str = "checkpoint";
 /// Has the same value, and marks the command's processes. A container's shell sets it, since the
@@ -25,6 +25,13 @@ const KEEN_GLANCE: Duration = Duration::from_millis(5);
 const SEARCH: Duration = Duration::from_millis(500);
 /// A request that is not answered is repeated, since a signal can be missed.
 const REPETITION: Duration = Duration::from_secs(300);
+/// A command that has never saved is warned of when a request is so many periods old, within these
+/// bounds. One that has begun to write gets the longest.
+const PATIENCE: u32 = 5;
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+const MOST_PATIENCE: Duration = Duration::from_secs(600);
+/// A large directory is looked over only so many times as seldom as that takes long.
+const REST_PER_LOOK: u32 = 20;
 
 /// The files through which the command and the worker talk. All lie in `root`.
 pub struct Desk {
@@ -83,7 +90,7 @@ impl Command {
             saver.note_restored(manifest);
             log.push(RESUMED);
         }
-        let mut warden = Warden { desk: &desk, saver, request: None };
+        let mut warden = Warden { desk: &desk, saver, request: None, has_warned: false };
         let mut outcome = std::thread::scope(|scope| {
             let (running, ended) = channel::<()>();
             let builder = std::thread::Builder::new().name("checkpoints".into());
@@ -113,12 +120,50 @@ struct Warden<'a> {
     desk: &'a Desk,
     saver: Saver<'a>,
     request: Option<Request>,
+    has_warned: bool,
 }
 
 struct Request {
-    /// When the command last had it.
+    /// When the command first had it.
     made: Instant,
+    /// When it was written, in nanoseconds since 1970 by the clock of the directory's file system.
+    written: i64,
+    is_signalled: bool,
     next_signal: Instant,
+    /// When the command left its work and began to save.
+    first_change: Option<Instant>,
+    next_look: Instant,
+}
+
+impl Request {
+    fn write(wanted: &Path) -> Self {
+        let file = std::fs::write(wanted, "").and_then(|()| std::fs::metadata(wanted));
+        let (written, now) = (file.map_or(0, |it| Stamp::from(&it).changed_ns), Instant::now());
+        Self {
+            made: now,
+            written,
+            is_signalled: false,
+            next_signal: now,
+            first_change: None,
+            next_look: now,
+        }
+    }
+
+    /// A file's stamp tells only of its last write, so this cannot wait for the command's word.
+    fn look_for_change(&mut self, directory: &Path) {
+        if self.first_change.is_some() {
+            return;
+        }
+        let began = Instant::now();
+        let entries = walkdir::WalkDir::new(directory).into_iter().flatten();
+        let changes = entries.filter_map(|it| Some(Stamp::from(&it.metadata().ok()?).changed_ns));
+        self.first_change = changes.filter(|&it| it >= self.written).min().map(|changed| {
+            let changed = UNIX_EPOCH + Duration::from_nanos(changed.unsigned_abs());
+            let age = changed.elapsed().unwrap_or_default();
+            Instant::now().checked_sub(age).unwrap_or(self.made)
+        });
+        self.next_look = Instant::now() + began.elapsed() * REST_PER_LOOK;
+    }
 }
 
 impl Warden<'_> {
@@ -131,23 +176,41 @@ impl Warden<'_> {
             if self.saver.time_until_due().is_zero() {
                 self.ask();
             }
+            self.await_answer();
             let is_awaited = self.request.as_ref().is_some_and(|it| it.made.elapsed() < SEARCH);
             pause = if is_awaited { KEEN_GLANCE } else { GLANCE };
         }
     }
 
+    fn await_answer(&mut self) {
+        let Some(request) = &mut self.request else { return };
+        if Instant::now() >= request.next_look {
+            request.look_for_change(&self.desk.directory);
+        }
+        let patience = match request.first_change {
+            Some(_) => MOST_PATIENCE,
+            None => self.saver.period().saturating_mul(PATIENCE),
+        };
+        if request.made.elapsed() > patience.clamp(LEAST_PATIENCE, MOST_PATIENCE)
+            && self.saver.has_none()
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            self.saver.note_silence();
+        }
+    }
+
     fn ask(&mut self) {
+        let request = self.request.get_or_insert_with(|| Request::write(&self.desk.wanted));
         let now = Instant::now();
-        let request = self.request.get_or_insert_with(|| {
-            let _ = std::fs::write(&self.desk.wanted, "");
-            Request { made: now, next_signal: now }
-        });
         if now < request.next_signal {
             return;
         }
         let mark = [MARK.as_bytes(), self.desk.directory.as_os_str().as_bytes()].join(&b'=');
         if levada_sys::ask_to_save(&mark) {
-            *request = Request { made: now, next_signal: now + REPETITION };
+            if !std::mem::replace(&mut request.is_signalled, true) {
+                request.made = now;
+            }
+            request.next_signal = now + REPETITION;
         } else {
             request.next_signal = now + (now - request.made).clamp(GLANCE, SEARCH * 4);
         }
@@ -157,7 +220,11 @@ impl Warden<'_> {
     fn take_if_saved(&mut self) -> bool {
         let Desk { directory, wanted, saved, .. } = self.desk;
         let Ok(word) = std::fs::symlink_metadata(saved) else { return false };
-        let began = self.request.take().map_or_else(Instant::now, |request| request.made);
+        let began = self.request.take().and_then(|mut request| {
+            request.look_for_change(directory);
+            Some(request.first_change?.max(request.made))
+        });
+        let began = began.unwrap_or_else(Instant::now);
         let _ = std::fs::remove_file(wanted);
         let surveyed = self.saver.survey(directory, Some(Stamp::from(&word).changed_ns));
         let stored = surveyed.and_then(|it| self.saver.save((directory, it), 0, Vec::new(), began));

@@ -71,6 +71,7 @@ impl Floor {
         task.slot = shift.idle_slots.pop().unwrap_or(shift.running.len());
         task.gpus = self.free_gpus.split_off(self.free_gpus.len() - task.gpus.len());
         let running = Running {
+            step: task.step,
             slot: task.slot,
             signature: shift.prepared.signatures[task.step.index()],
             fingerprints: task.activations.iter().map(|it| it.fingerprint).collect(),

@@ -36,6 +36,8 @@ pub struct Floor {
     is_draining: bool,
     /// Why the running tasks were killed.
     abortion: Option<String>,
+    /// From outside, and not by its time limit.
+    is_preempted: bool,
     /// Why it cannot work for the one run of a `levada run`.
     refusal: Option<String>,
 }
@@ -56,6 +58,7 @@ impl Floor {
             longest_task: Duration::ZERO,
             is_draining: false,
             abortion: None,
+            is_preempted: false,
             refusal: None,
         }
     }
@@ -160,6 +163,13 @@ impl Floor {
 
     fn finish(&mut self, id: ShiftId, Finished { task, keep, mut outcome, pins }: Finished) {
         self.charge();
+        if self.is_preempted {
+            let running = self.shifts.get(&id).and_then(|shift| shift.running.get(&task));
+            let cut_short = running.and_then(|it| it.fingerprints.get(outcome.attempts.len()));
+            if cut_short.is_some_and(|it| !self.node.couriers.has_last_save(it)) {
+                self.tell_of_lost_work();
+            }
+        }
         let Some(shift) = self.shifts.get_mut(&id) else { return };
         let Some(running) = shift.running.remove(&task) else { return };
         self.free_gpus.extend(running.gpus);
@@ -223,18 +233,35 @@ impl Floor {
         }
     }
 
+    /// The longest that what runs may need to save. One that was never timed may need any time.
     pub fn checkpoint_cost(&self) -> Duration {
-        self.node.couriers.highest_cost()
+        let couriers = &self.node.couriers;
+        let steps = self.shifts.values().flat_map(Shift::saving_steps);
+        let forecasts = steps.map(|step| couriers.forecast_cost(step).unwrap_or(Duration::MAX));
+        forecasts.fold(couriers.highest_cost(), Duration::max)
     }
 
-    /// What takes checkpoints has so long to take one, and is then reported as lost.
-    pub fn save_and_leave(&mut self, why: String, grace: Duration) {
+    /// What takes checkpoints has the `grace` to take one, and is then reported as lost.
+    pub fn save_and_leave(&mut self, why: String, margin: Duration, grace: Duration) {
         self.drain("it must stop");
+        if self.shifts.values().flat_map(Shift::saving_steps).next().is_some() {
+            let seconds = margin.as_secs_f64();
+            (self.node.log)(&format!(
+                "asking for last checkpoints, with a margin of {seconds:.1} s"
+            ));
+        }
         self.shifts.values().for_each(|shift| shift.suspend_savers(grace));
         self.abortion = Some(why);
     }
 
-    /// The same, and all else that it runs is killed and reported as lost.
+    /// An abortion that counts as a failure if it loses work.
+    pub fn preempt(&mut self, why: String, grace: Duration) {
+        self.is_preempted = true;
+        self.node.couriers.await_last_saves();
+        self.abort(why, grace);
+    }
+
+    /// Like `save_and_leave`, and all else that it runs is killed and reported as lost.
     pub fn abort(&mut self, why: String, grace: Duration) {
         self.drain("it must stop");
         self.shifts.values().for_each(|shift| shift.suspend_running(grace));

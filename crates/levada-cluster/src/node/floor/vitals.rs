@@ -13,6 +13,13 @@ pub struct Vitals {
 }
 
 impl Floor {
+    pub(super) fn tell_of_lost_work(&mut self) {
+        self.tell_vitals();
+        if let Some(shift) = self.vitals.told.and_then(|id| self.shifts.get(&id)) {
+            shift.send(ToHub::Preempted);
+        }
+    }
+
     pub(super) fn tell_vitals(&mut self) {
         let open = self.shifts.iter().filter(|(_, it)| it.is_open() && !it.is_dismissed);
         let Some((&id, shift)) = open.max_by_key(|&(&id, _)| Some(id) == self.vitals.told) else {
