@@ -335,11 +335,13 @@ def test_work_between_the_request_and_the_saving_is_no_cost(project):
 
 
 def test_a_command_that_never_saves_is_warned_of(project):
-    project.workflow("steps: {deaf: {run: trap true USR1; await_note go, checkpoint: 1ms}}")
-    run = project.start()
-    run.await_message("keeps being asked for a checkpoint and has saved none")
-    project.note("go")
-    assert run.wait().stderr.count("has saved none") == 1
+    project.workflow("""
+        steps:
+          deaf:
+            checkpoint: 1ms
+            run: until [ -e "$checkpoint.wanted" ]; do sleep 0.01; done; sleep 1.5
+    """)
+    project.run().says("keeps being asked for a checkpoint and has saved none")
 
 
 @pytest.mark.parametrize("saves", [False, True])

@@ -26,9 +26,10 @@ const SEARCH: Duration = Duration::from_millis(500);
 /// A request that is not answered is repeated, since a signal can be missed.
 const REPETITION: Duration = Duration::from_secs(300);
 /// A command that has never saved is warned of when a request is so many periods old, within these
-/// bounds. One that has begun to write gets the longest.
+/// bounds. The least is longer while it runs, since it may still be starting.
 const PATIENCE: u32 = 5;
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+const LEAST_WHILE_IT_RUNS: Duration = Duration::from_secs(60);
 const MOST_PATIENCE: Duration = Duration::from_secs(600);
 /// A large directory is looked over only so many times as seldom as that takes long.
 const REST_PER_LOOK: u32 = 20;
@@ -101,6 +102,9 @@ impl Command {
         if let Err(Stop::Failed(failure)) = &mut outcome {
             warden.take_if_saved();
             resumed.inspect(|_| self.hint_at_checkpoint(failure));
+        }
+        if outcome.is_ok() {
+            warden.warn_if_silent(LEAST_PATIENCE);
         }
         remove_by_force(&desk.root)?;
         outcome
@@ -187,11 +191,14 @@ impl Warden<'_> {
         if Instant::now() >= request.next_look {
             request.look_for_change(&self.desk.directory);
         }
-        let patience = match request.first_change {
-            Some(_) => MOST_PATIENCE,
-            None => self.saver.period().saturating_mul(PATIENCE),
-        };
-        if request.made.elapsed() > patience.clamp(LEAST_PATIENCE, MOST_PATIENCE)
+        let has_begun = request.first_change.is_some();
+        self.warn_if_silent(if has_begun { MOST_PATIENCE } else { LEAST_WHILE_IT_RUNS });
+    }
+
+    fn warn_if_silent(&mut self, least: Duration) {
+        let patience = self.saver.period().saturating_mul(PATIENCE).clamp(least, MOST_PATIENCE);
+        if self.request.as_ref().is_some_and(|request| request.made.elapsed() > patience)
+            && !self.desk.saved.exists()
             && self.saver.has_none()
             && !std::mem::replace(&mut self.has_warned, true)
         {
