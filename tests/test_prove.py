@@ -109,7 +109,7 @@ BRANCHES = """
     steps:
       copy: {each: {row: rows}, run: echo $key}
       deep: {each: {row: rows}, when: meta.depth >= params.least, run: echo $key}
-      other: {each: {row: copy}, when: "<when>", run: echo $key}
+      other: {each: {row: rows}, when: "<when>", run: echo $key}
       both: {<takes>, run: echo $key}
 """
 
@@ -148,6 +148,53 @@ def test_check_reports_a_join_that_can_never_fire(project, when):
 def test_check_is_silent_on_a_join_that_fires(project, when, takes):
     assert branches(project, when, takes) == []
     assert project.run().json["steps"]["both"]["executed"] > 0
+
+
+def test_a_step_between_two_conditions_may_set_the_meta_but_keeps_the_key(project):
+    project.workflow("""
+        inputs: {rows: {rows: rows.csv, key: id, types: {d: int}}}
+        steps:
+          b:
+            each: {v: rows}
+            when: meta.d >= 2 and key == 'a'
+            run: |
+              echo '{"d": 0}' > .meta.json
+          c: {each: {v: b}, when: meta.d < 2, run: echo}
+          d: {each: {v: b}, when: key == 'b', run: echo}
+    """)
+    project.write("rows.csv", "id,d\na,5\n")
+    [warning] = project.levada("check", "--json").json["warnings"]
+    assert "`d` can never fire" in warning
+    assert project.run().executed["c"] == 1
+    assert prove(project, "levada.yaml", "P(F done_c)")["value"] == 1
+
+
+@pytest.mark.parametrize(
+    "takes", ["cross: {x: deep, y: other}", "each: {x: deep}, with: {y: other}"]
+)
+def test_opposite_conditions_are_independent_for_different_keys(project, takes):
+    assert branches(project, "meta.depth < 2", takes) == []
+    assert project.run().executed["both"] == 3
+    assert prove(project, "levada.yaml", "P(F done_both)")["value"] == near(0.75 * 0.25)
+
+
+def test_a_gather_after_an_or_join_leaves_its_branches_exclusive(project):
+    branches(project, "meta.depth < 2", "first: {x: [deep, other]}")
+    project.edit("levada.yaml", "  both:", "  sum: {all: {x: both}, run: echo}\n  both:")
+    assert prove(project, "levada.yaml", "P(F done_both)")["value"] == near(1)
+
+
+def test_a_timer_takes_its_time_and_an_event_has_no_rate(project):
+    project.workflow("""
+        steps:
+          timer: {wait: 2ms}
+          event: {wait: go, timeout: 1ms, default: {a: 1}}
+    """)
+    project.levada("run", "--wait")
+    report = prove(project, "levada.yaml", "T(done_timer)", "T(done_event)")
+    assert values(report) == [near(0.002), near(1)]
+    [warning] = report["warnings"]
+    assert "event" in warning and "timer" not in warning
 
 
 def test_check_reports_keys_that_never_meet_and_loops_that_cannot_end(project):
@@ -196,3 +243,4 @@ def test_a_net_is_drawn_and_mistakes_are_pointed_at(project):
         (["--rates", "rates.json"], "`ok0_a` has -1"),
     ]:
         assert words in project.levada("prove", *args, code=2).stderr
+    assert project.levada("prove", "--draw", "net.png", code=2).stderr.strip().endswith(".mmd")

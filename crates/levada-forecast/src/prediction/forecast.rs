@@ -125,7 +125,8 @@ impl Workload {
         let (read_rate, write_rate) = (calibration.cold_read.peak(), calibration.write.peak());
         let platform = Platform { nodes: *nodes, cores: *cores, read_rate, write_rate };
         let phases: Vec<_> = self.plain_phases(*cores).into_iter().map(|it| it.1).collect();
-        platform.in_whole_waves(&phases) / speed
+        // The sum of no phases is -0.0.
+        platform.in_whole_waves(&phases).abs() / speed
     }
 
     fn critical_path(&self, replayed: &Replayed) -> Vec<Stretch> {

@@ -30,4 +30,4 @@ pub use replay::{Cluster, Spent};
 pub use sampling::samples;
 pub use speed::{Slowness, median};
 pub use trend::{Series, Trend};
-pub use workload::{Outlook, StepLoad, Workload};
+pub use workload::{NO_HISTORY, Outlook, StepLoad, Workload};

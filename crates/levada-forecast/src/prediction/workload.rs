@@ -172,7 +172,7 @@ impl Workload {
     }
 }
 
-pub(super) const NO_HISTORY: &str = "no run in the journal has executed it";
+pub const NO_HISTORY: &str = "no run in the journal has executed it";
 
 impl StepLoad {
     fn new(step: &Step, outlook: Outlook, activations: usize) -> Self {

@@ -12,7 +12,7 @@ use std::path::Path;
 pub fn graph(args: &GraphArgs, home: &HomeArg) -> Result<()> {
     let format = match (args.format, &args.output) {
         (Some(format), _) => format,
-        (None, Some(file)) => format_of(file)?,
+        (None, Some(file)) => format_of(file, ", or give --format")?,
         (None, None) => GraphFormat::Svg,
     };
     let diagram = match args.run {
@@ -46,13 +46,14 @@ fn of_run(run: u32, home: &HomeArg) -> Result<Diagram> {
     })
 }
 
-pub fn format_of(file: &Path) -> Result<GraphFormat> {
+/// `other_way` ends the advice for a name that tells none.
+pub fn format_of(file: &Path, other_way: &str) -> Result<GraphFormat> {
     match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("svg") => Ok(GraphFormat::Svg),
         Some("dot" | "gv") => Ok(GraphFormat::Dot),
         Some("mmd" | "mermaid") => Ok(GraphFormat::Mermaid),
         _ => Err(invalid(format!(
-            "cannot tell a format from {}; end its name in .svg, .dot or .mmd, or give --format",
+            "cannot tell a format from {}; end its name in .svg, .dot or .mmd{other_way}",
             text::path(file)
         ))),
     }

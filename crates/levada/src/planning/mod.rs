@@ -92,6 +92,9 @@ pub fn plan(args: &PlanArgs, home: &HomeArg) -> Result<u8> {
     let deadline = args.deadline.map(|time| Goal::Deadline(time.as_secs_f64()));
     let offers = offers::gather(args, home)?;
     let advice = Advice::new(&offers, deadline.or(args.budget.map(Goal::Budget)));
+    for file in args.save.iter().chain(&args.picture).filter(|_| advice.curve.is_empty()) {
+        output::warn(&format!("{} is not written, since nothing is due", text::path(file)));
+    }
     if let Some(file) = args.picture.as_deref().filter(|_| !advice.curve.is_empty()) {
         write(file, &picture::draw(&advice))?;
     }

@@ -138,16 +138,13 @@ fn for_workflow(
     args: &PlanArgs,
     home: &HomeArg,
 ) -> Result<Vec<Offer>> {
-    let Prepared { workload, calibration, has_sample_failed, .. } =
+    let Prepared { workload, calibration, has_sample_failed, wants_sample, .. } =
         predict::prepare(&args.workload, home, cluster::own_cores(None, false))?;
     ensure!(!has_sample_failed, "the sample failed, so there is nothing to plan from");
     let unknown = workload.unpredicted().map(|(step, why)| format!("\n  {step}: {why}"));
     let unknown = String::from_iter(unknown);
-    let hint = "`--sample N` runs a few inputs to learn from";
-    ensure!(
-        unknown.is_empty(),
-        invalid(format!("a plan needs every step's time:{unknown}\n{hint}"))
-    );
+    let hint = if wants_sample { "\n`--sample N` runs a few inputs to learn from" } else { "" };
+    ensure!(unknown.is_empty(), invalid(format!("a plan needs every step's time:{unknown}{hint}")));
     if workload.steps.iter().all(|step| step.activations == 0) {
         return Ok(Vec::new());
     }

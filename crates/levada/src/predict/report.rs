@@ -63,7 +63,8 @@ fn step_json(workload: &Workload, step: &StepLoad, spent: Spent) -> Value {
     Value::Object(counts.chain(figures).collect())
 }
 
-pub fn describe(workload: &Workload, forecast: &Forecast, slots: u32, is_trace: bool) -> String {
+/// `advice` follows the steps that cannot be predicted.
+pub fn describe(workload: &Workload, forecast: &Forecast, slots: u32, advice: &str) -> String {
     let headings = [
         "step", ">due", ">reused", ">busy", ">read", ">compute", ">write", ">memory", ">disk",
         "from",
@@ -79,12 +80,7 @@ pub fn describe(workload: &Workload, forecast: &Forecast, slots: u32, is_trace: 
     }
     let (name, is_whole) = (text::line(&workload.name), workload.unpredicted().next().is_none());
     if !is_whole {
-        report += match is_trace {
-            true => "To learn from other runs of it, `levada import` them.\n",
-            false => {
-                "To learn from a few inputs, add `--sample N`. The real run reuses that work.\n"
-            }
-        };
+        report += advice;
     }
     if !is_informed(workload) {
         return format!("{report}No prediction for {name}\n");

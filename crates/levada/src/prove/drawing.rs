@@ -11,7 +11,7 @@ use std::path::Path;
 const MOST_ARCS: usize = 3000;
 
 pub fn draw(net: &Net, file: &Path) -> Result<()> {
-    let format = graph::format_of(file)?;
+    let format = graph::format_of(file, "")?;
     let node = |name: &str, label: &Option<String>, details, kind| {
         let name = text::line(label.as_deref().unwrap_or(name)).into_owned();
         Some(Node { name, details, kind, group: None })

@@ -15,6 +15,8 @@ const MOST_GUARDS: usize = 32;
 enum Scope {
     Params(Option<StepId>),
     Meta(Option<LoopId>, Vec<Binding>),
+    /// Each `first` has winners of its own.
+    Race(StepId),
 }
 
 /// Something that a step's `when` says of each key that passes it.
@@ -159,7 +161,7 @@ impl<'a> Analysis<'a> {
             Producer::Step { step, .. } if !self.renames[step.index()] => {
                 let (guards, keys) = self.firings.get(step.index()).cloned().unwrap_or_default();
                 match keys {
-                    _ if self.inherits_all(stream) => (guards, keys),
+                    _ if self.keeps_keys(stream) => (guards, keys),
                     Keys::NotEmpty | Keys::Among(_) => (guards, Keys::NotEmpty),
                     Keys::Empty | Keys::Unknown => (guards, Keys::Unknown),
                 }
@@ -168,14 +170,14 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// Whether its documents have just the key and the meta of the activations that made them.
-    fn inherits_all(&self, stream: StreamId) -> bool {
+    /// Whether its documents have just the keys of the activations that made them.
+    fn keeps_keys(&self, stream: StreamId) -> bool {
         let Producer::Step { step, .. } = self.plan[stream].producer else { return false };
         let Action::Command { out, .. } = &self.plan[step].action else { return false };
         out.iter().all(|part| matches!(part.what, Collected::Stdout | Collected::Path(_)))
     }
 
-    /// The earliest stream that has the same keys and meta.
+    /// The earliest stream that has the same keys. Its meta may differ, since any step can set some.
     fn origin(&self, stream: StreamId) -> StreamId {
         let earlier = |&stream: &StreamId| {
             let step = &self.plan[self.plan.producer_of(stream)?];
@@ -183,7 +185,7 @@ impl<'a> Analysis<'a> {
             let only =
                 firing.next().filter(|only| only.mode == Mode::Each && firing.next().is_none())?;
             let is_same =
-                self.inherits_all(stream) && step.in_loop.is_none() && only.streams.len() == 1;
+                self.keeps_keys(stream) && step.in_loop.is_none() && only.streams.len() == 1;
             is_same.then(|| only.streams[0])
         };
         std::iter::successors(Some(stream), earlier).take(MOST_GUARDS).last().unwrap_or(stream)
@@ -191,8 +193,10 @@ impl<'a> Analysis<'a> {
 
     fn guards_of(&self, id: StepId, holds: bool) -> Guards {
         let step = &self.plan[id];
-        let scope = |about| match about {
+        let races = step.bindings.iter().any(|it| it.mode == Mode::First && it.streams.len() > 1);
+        let scope = |claim: &Claim| match claim.about {
             About::Nothing | About::Params => Scope::Params(step.caller),
+            _ if races && claim.subject != "key" => Scope::Race(id),
             About::Inputs => Scope::Meta(step.in_loop, step.bindings.clone()),
             About::Activation => {
                 let plain = |binding: &Binding| Binding {
@@ -202,7 +206,9 @@ impl<'a> Analysis<'a> {
                         _ => step.by.clone().unwrap_or_default(),
                     },
                     streams: match &binding.streams[..] {
-                        &[only] if binding.mode == Mode::Each => vec![self.origin(only)],
+                        &[only] if binding.mode == Mode::Each && claim.subject == "key" => {
+                            vec![self.origin(only)]
+                        }
                         streams => streams.to_vec(),
                     },
                     placed_as: None,
@@ -216,7 +222,7 @@ impl<'a> Analysis<'a> {
         };
         let claims = step.when.iter().flat_map(|when| when.claims(&step.params, holds));
         let claims = claims.filter(|claim| claim.about > About::Nothing).take(MOST_GUARDS);
-        claims.map(|claim| Rc::new(Guard { step: id, scope: scope(claim.about), claim })).collect()
+        claims.map(|claim| Rc::new(Guard { step: id, scope: scope(&claim), claim })).collect()
     }
 
     /// Sorts steps into sets whose conditions exclude one another, and says of each whether one of

@@ -4,6 +4,7 @@ use anyhow::Result;
 use levada_forecast::risk::Retries;
 use levada_journal::{Journal, Run};
 use levada_model::plan::Settings;
+use levada_model::question::Respondent;
 use levada_model::record::{Attempt, Fate, RecordId, RunId};
 use levada_model::{Plan, StepId};
 use rustc_hash::FxHashMap;
@@ -38,11 +39,19 @@ pub struct Past {
 /// One for each step. Runs in which a step had another command or function do not count for it.
 pub fn of(plan: &Plan, journal: Option<&Journal>, file: &str) -> Result<Vec<Past>> {
     let mut past = vec![Past::default(); plan.steps.len()];
-    let Some(journal) = journal else { return Ok(past) };
-    for summary in journal.runs()?.iter().filter(|run| run.file == file).take(MOST_RUNS) {
-        if let Some(run) = journal.run(summary.id)? {
-            add_run(plan, journal, &run, &mut past)?;
+    if let Some(journal) = journal {
+        for summary in journal.runs()?.iter().filter(|run| run.file == file).take(MOST_RUNS) {
+            if let Some(run) = journal.run(summary.id)? {
+                add_run(plan, journal, &run, &mut past)?;
+            }
         }
+    }
+    // The record of an answer does not say how long it took. Only a timer's time is known.
+    for (step, past) in plan.steps.iter().zip(&mut past) {
+        let Some(question) = step.question() else { continue };
+        let time = step.settings.timeout.filter(|_| question.to == Respondent::Clock);
+        let once = |seconds| Attempts { succeeded: 1, seconds, ..Attempts::default() };
+        past.attempts = Vec::from_iter(time.map(|time| once(time.as_secs_f64())));
     }
     Ok(past)
 }

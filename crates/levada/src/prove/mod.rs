@@ -3,6 +3,7 @@
 mod drawing;
 pub mod findings;
 mod history;
+mod pairing;
 mod report;
 mod subject;
 mod translation;

@@ -3,6 +3,7 @@
 
 use super::findings::Analysis;
 use super::history::{Attempts, Past};
+use super::pairing::pairs_across_keys;
 use crate::exit::invalid;
 use anyhow::{Result, ensure};
 use levada_exchange::import::{self, Trace};
@@ -90,6 +91,9 @@ impl Translator<'_> {
                 && callers.all(|step| step.in_loop.is_none())
         };
         for (steps, is_exhaustive) in self.analysis.choices(plan.step_ids().filter(is_open)) {
+            if pairs_across_keys(plan, &steps) {
+                continue;
+            }
             let even = 1.0 / (steps.len() + usize::from(!is_exhaustive)) as f64;
             // A branch that loses to another is withdrawn before its condition is looked at.
             let pasts = steps.iter().map(|id| &self.past[id.index()]);

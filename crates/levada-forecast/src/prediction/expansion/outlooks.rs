@@ -39,11 +39,13 @@ pub fn judge(
             }
         }
         let is_caller = matches!(plan[step].action, Action::Workflow { .. });
+        let when = plan[step].when.as_ref();
+        let is_off = when.is_some_and(|when| when.constant(&plan[step].params) == Some(false));
         // If a sample never reached a step, its predecessors seem to yield nothing for it.
         let may_work = works[step.index()] || (follows_work && tally.reused == 0 && !is_caller);
         let problem = problems.iter().find(|problem| problem.step == step);
         outlook.obstacle = match (culprit, problem) {
-            _ if is_caller => None,
+            _ if is_caller || is_off => None,
             _ if tally.waiting > 0 => Some("it waits for a person, an event or a timer".to_owned()),
             _ if may_work && models.steps[step.index()].is_none() => Some(NO_HISTORY.to_owned()),
             (Some(culprit), _) if may_work || tally.blocked > 0 || !tally.complete => {
