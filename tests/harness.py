@@ -143,6 +143,8 @@ class Project:
             self.write(tools / name, f"#!/bin/sh\nledger='<outside>/ledger'\n{body}\n", True)
         path = f"{tools}{os.pathsep}{os.environ['PATH']}"
         self.env = {**os.environ, "PATH": path, "OUTSIDE": str(self.outside), "NO_COLOR": "1"}
+        # What a run foresees must not depend on the load.
+        self.env["LEVADA_LOOK_AHEAD_SECONDS"] = "3600"
         self.started = []
 
     @property

@@ -1,9 +1,15 @@
 """`levada risk`, what `levada run` does about risks, and job logs."""
 
+import contextlib
 import json
+import os
+import signal
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+
+from harness import wait_until
 
 KTH = "data/traces/swf/KTH-SP2-1996-2.1-cln.swf.gz"
 
@@ -39,6 +45,7 @@ def own(project, step, *args):
     return {row["key"]: row["own"] for row in rows if row["step"] == step}
 
 
+@pytest.mark.slow
 def test_a_hundred_runs_of_montage(project, shared):
     known = json.loads((shared / "data/known-answers/montage.json").read_text().lower())
     jobs = known["graphs"]["montage_100"]["activations"]
@@ -205,6 +212,107 @@ def test_skipping_takes_five_failures_and_is_no_success(project):
     project.run(code=1)
     assert project.ledger().count("assemble c 31") == 7
     project.levada("run", "--skip-risky", "60", code=2).says("from 0 to below 1")
+
+
+def test_looking_ahead_has_a_budget_unless_it_is_asked_for(project):
+    samples(project, "false", "a")
+    project.run(code=1)
+    hurry = {"LEVADA_LOOK_AHEAD_SECONDS": "0"}
+    assert project.run(code=1, env=hurry).json["warnings"] == []
+    project.run("--skip-risky", code=1, env=hurry).says("the chance that this one fails")
+    project.run(code=2, env={"LEVADA_LOOK_AHEAD_SECONDS": "soon"}).says("seconds, not `soon`")
+
+
+def failure_then_a_huge_input(project):
+    project.write("in/a.txt", "a")
+    project.workflow("""
+        inputs: {sample: in/*.txt}
+        steps:
+          broken: {run: note broken; false}
+          read: {each: {x: sample}, run: echo}
+    """)
+    project.run(code=1)
+    huge = project.write("in/huge.txt")
+    os.truncate(huge, 1 << 40)
+    return huge
+
+
+def test_a_run_starts_before_its_new_inputs_are_hashed(project):
+    huge = failure_then_a_huge_input(project)
+    running = project.start(env={"LEVADA_LOOK_AHEAD_SECONDS": ""})
+    project.await_note("broken", 2)
+    running.signal(signal.SIGINT)
+    running.wait(code=130)
+    huge.unlink()
+
+
+@pytest.mark.parametrize("args", [(), ("--skip-risky",)])
+def test_looking_ahead_can_be_interrupted(project, args):
+    huge = failure_then_a_huge_input(project)
+    running = project.start(*args)
+    opened = Path(f"/proc/{running.process.pid}/fd")
+
+    def is_hashing():
+        with contextlib.suppress(FileNotFoundError):
+            return any(file.samefile(huge) for file in opened.iterdir())
+
+    wait_until(is_hashing, "the input is hashed")
+    running.signal(signal.SIGINT)
+    assert running.wait(code=130).json["status"] == "interrupted"
+    assert project.ledger() == ["broken"]
+    huge.unlink()
+
+
+def test_a_late_failure_that_is_never_retried_stays_a_chance(project):
+    project.workflow("""
+        steps:
+          odd: {retries: 2, run: note x; test $(( $(noted x) % 2 )) = 0, out: missing.txt}
+    """)
+    project.run(code=1)
+    assert 0.3 < own(project, "odd")[""] <= 1
+
+
+LOOP = """
+    inputs: {x: {values: [1]}}
+    steps:
+      seed: {each: {x: x}, run: echo 0}
+      grow:
+        each: {v: [seed, grow]}
+        cache: <cache>
+        run: n=$(( $(cat $v) + 1 )); echo $n; echo "{\\"n\\":$n}" > .meta.json
+        until: meta.n >= 5
+        max_rounds: 3
+      end: {each: {v: grow}, run: cat $v}
+"""
+
+
+@pytest.mark.parametrize("cache", ["true", "false"])
+def test_running_out_of_rounds_counts_while_the_loop_is_unchanged(project, cache):
+    project.workflow(LOOP, cache=cache)
+    for _ in range(2):
+        project.run(code=1).says("still false")
+    report = risk(project)
+    assert report["run_fails"] > 0.9 and report["uncounted"] and not report["exact"]
+    assert [(it["step"], "`max_rounds`" in it["evidence"]) for it in report["causes"]] == [
+        ("grow", True)
+    ]
+    for old, new in [("max_rounds: 3", "max_rounds: 20"), (">= 5", ">= 3")]:
+        project.edit("levada.yaml", old, new)
+        report = risk(project)
+        assert (report["run_fails"], report["causes"]) == (0, [])
+        project.edit("levada.yaml", new, old)
+
+
+def test_failures_in_a_sample_do_not_count(project):
+    project.workflow("""
+        inputs: {x: {values: [1, 2, 3, 4, 5, 6, 7, 8]}}
+        steps:
+          part: {each: {x: x}, run: echo $x}
+          whole: {all: {xs: part}, run: test $(ls $xs | wc -l) = 8}
+    """)
+    project.levada("predict", "--sample", 4, code=1)
+    assert risk(project)["run_fails"] == 0
+    assert project.run().json["warnings"] == []
 
 
 def test_the_model_beats_plain_rates_on_the_kth_log(project, shared):

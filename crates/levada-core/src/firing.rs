@@ -77,6 +77,7 @@ impl Core {
                 && !(wiring.needs_bytes && outputs.iter().any(|output| output.content.is_dropped()))
         });
         if let Some((record, mut outputs)) = found {
+            self.take_rank(at.step, &activation.key);
             self.losses.revive(&mut outputs);
             self.attach_recipe(at, &activation, record, &mut outputs);
             let fate = if record.run == self.ledger.run { Fate::Executed } else { Fate::Reused };

@@ -30,15 +30,26 @@ impl Core {
         self.heeding.left_out.clear();
     }
 
+    /// Once all that have a rank have been met, whatever became of them, queues are short again.
+    pub(crate) fn take_rank(&mut self, step: StepId, key: &Key) -> Option<u8> {
+        let ranks = &mut self.heeding.cautions.ranks;
+        if ranks.is_empty() {
+            return None;
+        }
+        let rank = ranks.remove(&(step, key.clone()));
+        self.scheduler.expect_urgent_work(!ranks.is_empty());
+        rank
+    }
+
     /// Gives a job its rank, or ends it here.
     pub(crate) fn screen(&mut self, at: Address, activation: Activation) -> Option<Job> {
-        let Cautions { ranks, withheld } = &mut self.heeding.cautions;
+        let Cautions { ranks, withheld } = &self.heeding.cautions;
         if ranks.is_empty() && withheld.is_empty() {
             return Some(Job::new(at, activation));
         }
         let name = (at.step, activation.key.clone());
-        let rank = ranks.remove(&name);
-        self.scheduler.expect_urgent_work(!ranks.is_empty());
+        let rank = self.take_rank(at.step, &activation.key);
+        let withheld = &self.heeding.cautions.withheld;
         let applies = |fingerprint| fingerprint == activation.fingerprint;
         let Some(withheld) = withheld.get(&name).filter(|it| it.fingerprint.is_none_or(applies))
         else {

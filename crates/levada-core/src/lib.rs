@@ -52,6 +52,7 @@ use wiring::{Consumer, Wiring};
 pub use levada_model::fleet::Capacity;
 pub use retrying::retries;
 pub use scheduler::Machines;
+pub use settling::is_exhaustion;
 
 pub struct Setup {
     pub run: RunId,

@@ -19,6 +19,8 @@ use waiting::Waiting;
 
 /// A batch that turns out slower than its step's history gives back what it has not started.
 const BATCH_BUDGET: Duration = Duration::from_millis(100);
+/// Bounds a step's queue while urgent work is expected, which may never come.
+const URGENT_WINDOW: usize = 100_000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Machines {
@@ -53,7 +55,7 @@ pub struct Scheduler {
     /// `None` on one machine.
     placement: Option<Placement>,
     largest: Option<Capacity>,
-    /// Queues take any number until it has come, since it may lie at the end of the inputs.
+    /// Queues take up to `URGENT_WINDOW` until it has come, since it may lie at the end of the inputs.
     expects_urgent_work: bool,
     has_had_urgent_work: bool,
     /// The first step whose learned memory left cores idle, with that memory.
@@ -217,7 +219,8 @@ impl Scheduler {
 
     pub fn is_saturated(&self, step: StepId) -> bool {
         let queue = &self.queues[step.index()];
-        queue.len + queue.delayed >= self.window && !self.expects_urgent_work
+        let length = queue.len + queue.delayed;
+        length >= self.window && (!self.expects_urgent_work || length >= URGENT_WINDOW)
     }
 
     pub fn is_idle(&self) -> bool {

@@ -5,11 +5,18 @@ use crate::queue::Job;
 use crate::routing::Address;
 use crate::token::{Gap, Hole, Signal, Token};
 use crate::{Core, blaming, retrying};
-use levada_model::record::{Attempt, Failure, Fate, Outputs, Problem, Record, RecordId};
+use levada_model::record::{Attempt, Cause, Failure, Fate, Outputs, Problem, Record, RecordId};
 use levada_model::{Activation, Content, Document, Errand, Key, Meta, Report, StreamId};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::sync::Arc;
+
+const EXHAUSTED: &str = "is still false after `max_rounds`";
+
+/// Whether a key ran out of rounds, though its step succeeded.
+pub fn is_exhaustion(failure: &Failure) -> bool {
+    failure.cause == Cause::Invalid && failure.message.contains(EXHAUSTED)
+}
 
 /// The attempt that an activation failed with in the end.
 #[derive(Clone)]
@@ -193,7 +200,7 @@ impl Core {
         let meta = outputs.iter().fold(Meta::default(), |meta, output| meta.with(&output.meta));
         match holds(&cycle.until, step, activation, &meta) {
             Ok(false) if at.round >= cycle.max_rounds => Err(format!(
-                "`until: {}` is still false after `max_rounds` ({}); the last meta was {}",
+                "`until: {}` {EXHAUSTED} ({}); the last meta was {}",
                 cycle.until.text(),
                 cycle.max_rounds,
                 meta.to_value()
@@ -230,6 +237,7 @@ impl Core {
 
     /// Ends an activation with no outputs.
     pub(crate) fn leave_out(&mut self, at: Address, activation: Activation, fate: Fate, gap: Gap) {
+        self.take_rank(at.step, &activation.key);
         let failed = matches!(fate, Fate::Failed { .. });
         self.ledger.enter(at.step, at.round, &activation, fate);
         if let Some(instances) = self.nodes.get_mut(&at).and_then(|node| node.instances.as_mut()) {

@@ -13,22 +13,26 @@ use levada_forecast::calibration::Calibration;
 use levada_forecast::prediction::{
     Graph, MOST_DOCUMENTS, Models, Outlook, Subject, Watcher, Workload, expand,
 };
+use levada_forecast::risk::Patience;
 use levada_journal::Journal;
 use levada_model::record::RunId;
 use levada_model::{Identity, Plan};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
 
+/// How often a wait for inputs asks whether to go on.
+const GLANCE: Duration = Duration::from_millis(20);
 const TOO_MANY: &str = "the inputs have more than 5,000,000 documents; predict a part of them";
 
 /// All the documents of each of the plan's inputs.
 pub fn read_inputs(plan: &Plan, home: &Home, threads: u32) -> Result<Vec<Vec<Item>>, Error> {
-    read_some_inputs(MOST_DOCUMENTS, plan, home, threads)
+    read_some_inputs((MOST_DOCUMENTS, Patience::default()), plan, home, threads)
 }
 
 pub fn read_some_inputs(
-    most: usize,
+    (most, patience): (usize, Patience),
     plan: &Plan,
     home: &Home,
     threads: u32,
@@ -41,11 +45,18 @@ pub fn read_some_inputs(
         let options = looking(threads);
         let sources = Sources::start(plan, listings, past.as_ref(), home, &options, &outbox)?;
         let mut count = 0;
+        let receive = || loop {
+            patience.check()?;
+            match inbox.recv_timeout(GLANCE) {
+                Err(RecvTimeoutError::Timeout) => {}
+                message => return anyhow::Ok(message?),
+            }
+        };
         let read_one = |input| {
             let mut items = Vec::new();
             loop {
                 sources.ask(input);
-                let Message::Read(_, reading) = inbox.recv()? else { continue };
+                let Message::Read(_, reading) = receive()? else { continue };
                 let reading = reading?;
                 count += reading.items.len();
                 ensure!(count < most, TOO_MANY);
@@ -70,7 +81,7 @@ pub fn foresee(
 ) -> Result<(Workload, Calibration), Error> {
     let plan = Arc::new(plan);
     let Prospect { graph, outlooks, models, .. } =
-        Prospect::unfold(&plan, home, &looking(1), inputs, &mut |_, _| Ok(()))?;
+        Prospect::unfold(&plan, home, &looking(1), inputs, Models::fit, &mut |_, _| Ok(()))?;
     let written = graph.bytes(graph.jobs.iter().flat_map(|job| job.writes.clone()));
     let calibration = calibration(written).map_err(Error::Fault)?;
     Ok((Workload::new(&plan, graph, outlooks, &models, &calibration), calibration))
@@ -91,6 +102,7 @@ impl Prospect {
         home: &Home,
         chosen: &Options,
         inputs: Vec<Vec<Item>>,
+        learn: fn(Option<&Journal>, &Plan, Subject) -> anyhow::Result<Models>,
         watcher: &mut Watcher,
     ) -> Result<Self, Error> {
         let store = Arc::new(home.store());
@@ -99,7 +111,7 @@ impl Prospect {
             prepare(plan, home, store.clone(), scratch.path(), None, Purpose::Look, channel().0)?;
         let identities = worker.identities().to_vec();
         let journal = home.journal().map_err(Error::Invalid)?;
-        let models = Models::fit(journal.as_ref(), plan, Subject::Workflow(&identities));
+        let models = learn(journal.as_ref(), plan, Subject::Workflow(&identities));
         let models = models.context("cannot read the journal").map_err(Error::Fault)?;
         let (run, options) = (RunId(u32::MAX), looking(1));
         let desk = Desk::open(plan, &identities, home, run, &options, scratch.path())

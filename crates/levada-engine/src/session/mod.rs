@@ -79,6 +79,7 @@ pub fn run(
         options,
         &mut core,
         observer,
+        interrupted,
     )?;
     let mut progress = Progress::new(core.tallies(), options.force.clone());
     let earlier = session.earlier_progress(past.as_ref(), run).map_err(Error::Fault)?;

@@ -8,7 +8,7 @@ use super::speed::Slowness;
 use super::trend::{Series, Trend};
 use anyhow::Result;
 use levada_journal::{Journal, Witness};
-use levada_model::Plan;
+use levada_model::{Plan, StepId};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Until the observations say otherwise, the share of a step's time that is due to its input's size,
@@ -39,7 +39,7 @@ pub struct StepModel {
 
 #[derive(Default)]
 pub struct Models {
-    /// One for each step.
+    /// One for each step, once they are fitted.
     pub steps: Vec<Option<StepModel>>,
     pub caution: Caution,
     pub overhead: Overhead,
@@ -47,11 +47,22 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn fit(journal: Option<&Journal>, plan: &Plan, subject: Subject) -> Result<Self> {
+    /// Enough to expand a workflow, but not to time it.
+    pub fn unfitted(journal: Option<&Journal>, plan: &Plan, subject: Subject) -> Result<Self> {
         let experiences = match journal {
             Some(journal) => experience::gather(journal, plan, subject)?,
             None => plan.steps.iter().map(|_| None).collect(),
         };
+        Ok(Self { experiences, ..Self::default() })
+    }
+
+    pub fn has_history(&self, step: StepId) -> bool {
+        let fitted = self.steps.get(step.index());
+        fitted.map_or(self.experiences[step.index()].is_some(), Option::is_some)
+    }
+
+    pub fn fit(journal: Option<&Journal>, plan: &Plan, subject: Subject) -> Result<Self> {
+        let Self { experiences, .. } = Self::unfitted(journal, plan, subject)?;
         let overhead = match (journal, subject) {
             (Some(journal), Subject::Workflow(_)) => Overhead::learn(journal, plan, &experiences)?,
             _ => Overhead::default(),

@@ -28,6 +28,8 @@ pub struct Workload {
 /// What is to be said of a step beyond its jobs.
 #[derive(Clone, Default)]
 pub struct Outlook {
+    /// The keys that ran out of rounds in the loop that the step closes.
+    pub exhausted: Vec<levada_model::Key>,
     pub reused: u64,
     /// Why it cannot be predicted.
     pub obstacle: Option<String>,

@@ -3,22 +3,24 @@
 use super::evidence::Evidence;
 use super::history::History;
 use super::model::Query;
+use super::rounds::{Exhaustion, closed_by};
 use super::traits::Circumstances;
-use crate::prediction::Graph;
+use crate::prediction::{Graph, Outlook};
 use levada_model::{Activation, Fingerprint, Key, Meta, Plan, StepId};
 use levada_petri::dag::{Dag, Risks};
+use rustc_hash::FxHashMap;
 use statrs::distribution::{DiscreteCDF, Poisson};
 
 /// For a larger `allow_failures`, the number of failures is taken to be Poisson.
 const EXACT_ALLOWANCE: u64 = 256;
 
-/// An activation that the run will execute.
+/// An activation that the run will execute, or the reused last round of a loop that will fail.
 pub struct Upcoming {
     pub step: StepId,
     pub key: Key,
     meta: Meta,
     input_size: u64,
-    fingerprint: Fingerprint,
+    fingerprint: Option<Fingerprint>,
 }
 
 /// Activations are named by their positions in `upcoming`.
@@ -36,6 +38,9 @@ pub struct Assessment {
     /// For each node.
     own: Vec<f64>,
     risks: Risks,
+    /// For the last round of a key, where that is its likeliest way to fail.
+    exhaustions: FxHashMap<usize, Evidence>,
+    has_uncounted: bool,
 }
 
 /// An activation at which a failure may start.
@@ -48,7 +53,8 @@ impl Upcoming {
     pub fn new(step: StepId, activation: &Activation) -> Self {
         let Activation { key, meta, fingerprint, .. } = activation;
         let input_size = activation.input_size();
-        Self { step, key: key.clone(), meta: meta.clone(), input_size, fingerprint: *fingerprint }
+        let fingerprint = Some(*fingerprint);
+        Self { step, key: key.clone(), meta: meta.clone(), input_size, fingerprint }
     }
 }
 
@@ -56,28 +62,72 @@ impl Assessment {
     /// `upcoming` has one for each of the graph's jobs. `machine` is `None` if any may run them.
     pub fn new(
         plan: &Plan,
-        (graph, upcoming): (&Graph, Vec<Upcoming>),
+        (graph, outlooks, upcoming): (&Graph, &[Outlook], Vec<Upcoming>),
         history: History,
         machine: Option<String>,
     ) -> Self {
         let (dag, nodes, is_ready) = link(plan, graph);
         let (own, risks) = (vec![0.0; dag.len()], Dag::default().risks(&[]));
-        let mut it =
-            Self { upcoming, history, run_fails: 0.0, machine, dag, nodes, is_ready, own, risks };
+        let mut it = Self {
+            upcoming,
+            history,
+            run_fails: 0.0,
+            machine,
+            dag,
+            nodes,
+            is_ready,
+            own,
+            risks,
+            exhaustions: FxHashMap::default(),
+            has_uncounted: outlooks.iter().any(|outlook| outlook.is_uncounted),
+        };
         for at in 0..it.upcoming.len() {
             let chance = it.history.estimate(it.upcoming[at].step, &it.query(at)).chance;
             it.own[it.nodes[at] as usize] = chance;
         }
+        it.add_exhaustions(plan, outlooks);
         it.risks = it.dag.risks(&it.own);
         it.run_fails = it.chance_of_too_many(plan);
         it
+    }
+
+    /// The chance that a key runs out of rounds falls on its last one.
+    fn add_exhaustions(&mut self, plan: &Plan, outlooks: &[Outlook]) {
+        let rounds = self.upcoming.iter().enumerate();
+        let rounds = rounds.filter(|(_, it)| closed_by(plan, it.step).is_some());
+        let last: FxHashMap<_, _> =
+            rounds.map(|(at, it)| ((it.step, it.key.clone()), at)).collect();
+        for ((step, key), &at) in &last {
+            if let Some(exhaustion) = self.history.rounds(*step).exhaustion(key) {
+                self.add_exhaustion(at, exhaustion);
+            }
+        }
+        for (step, outlook) in plan.step_ids().zip(outlooks) {
+            let is_reused = |key: &&Key| !last.contains_key(&(step, (*key).clone()));
+            for key in outlook.exhausted.iter().filter(is_reused).cloned() {
+                let (meta, input_size, fingerprint) = Default::default();
+                self.upcoming.push(Upcoming { step, key, meta, input_size, fingerprint });
+                self.nodes.push(self.dag.add(std::iter::empty()));
+                self.is_ready.push(true);
+                self.own.push(0.0);
+                self.add_exhaustion(self.upcoming.len() - 1, Exhaustion::certain());
+            }
+        }
+    }
+
+    fn add_exhaustion(&mut self, at: usize, Exhaustion { chance, evidence }: Exhaustion) {
+        let own = &mut self.own[self.nodes[at] as usize];
+        if chance > *own {
+            self.exhaustions.insert(at, evidence);
+        }
+        *own += (1.0 - *own) * chance;
     }
 
     pub(super) fn query(&self, at: usize) -> Query<'_> {
         let Upcoming { step, key, meta, input_size, fingerprint } = &self.upcoming[at];
         let (params, machine) = (self.history.params(*step), self.machine.as_deref());
         let circumstances = Circumstances { params, meta, input_size: Some(*input_size), machine };
-        Query { key, circumstances, fingerprint: self.is_ready[at].then_some(*fingerprint) }
+        Query { key, circumstances, fingerprint: fingerprint.filter(|_| self.is_ready[at]) }
     }
 
     /// That it fails for good, once it has started.
@@ -99,9 +149,9 @@ impl Assessment {
         self.risks.root_cause(self.nodes[at])
     }
 
-    /// If not, some inherited chances are estimates.
+    /// If not, some inherited chances are estimates, or some activations are not counted.
     pub fn is_exact(&self) -> bool {
-        self.risks.is_exact
+        self.risks.is_exact && !self.has_uncounted
     }
 
     /// The likeliest root causes, at most so many, and each at least so likely.
@@ -110,6 +160,9 @@ impl Assessment {
         let mut ranked = Vec::from_iter(chances.filter(|&(chance, _)| chance >= least));
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let culprit = |(_, activation): (f64, usize)| {
+            if let Some(evidence) = self.exhaustions.get(&activation).cloned() {
+                return Culprit { activation, evidence };
+            }
             let step = self.upcoming[activation].step;
             let estimate = self.history.estimate(step, &self.query(activation));
             Culprit { activation, evidence: estimate.evidence(self.history.params(step)) }

@@ -30,6 +30,10 @@ pub enum Basis {
     #[default]
     Others,
     EarlierVersion,
+    /// Keys that left a loop, or ran out of rounds.
+    Rounds,
+    /// The rounds that are on record for this key already.
+    ReusedRounds,
 }
 
 /// What another attempt is likely to do.
@@ -58,6 +62,15 @@ impl std::fmt::Display for Evidence {
             Basis::Itself | Basis::Variants => "",
             Basis::Others => "the step ",
             Basis::EarlierVersion => "another version of the step ",
+            Basis::Rounds => {
+                return write!(f, "the loop reached `max_rounds` {failures} of {tries} times");
+            }
+            Basis::ReusedRounds => {
+                return write!(
+                    f,
+                    "its rounds are reused, and reach `max_rounds` with `until` false"
+                );
+            }
         };
         write!(f, "{subject}failed {failures} of {tries} times")?;
         if self.basis == Basis::Variants {

@@ -2,20 +2,24 @@
 
 use super::evidence::Evidence;
 use super::model::{Episode, Estimate, Model, Query};
+use super::patience::Patience;
 use super::retries::Retries;
+use super::rounds::{Rounds, close_alike};
 use super::traits::{Circumstances, hash};
 use anyhow::Result;
+use levada_core::is_exhaustion;
 use levada_journal::{Journal, Run, RunQuery, RunSummary};
 use levada_model::plan::Step;
 use levada_model::record::{Fate, RunId};
 use levada_model::{Identity, Key, Meta, Plan, StepId};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 const MOST_RUNS: u32 = 1000;
 /// A run looks ahead only if one of so many before it had a failure.
 const RECENT_RUNS: u32 = 100;
 /// The share of its risk that a step keeps when it is edited, until the new version has run.
-const AFTER_AN_EDIT: f64 = 0.25;
+pub(super) const AFTER_AN_EDIT: f64 = 0.25;
 const PARAM: &str = "param ";
 
 /// One for each step.
@@ -27,6 +31,7 @@ struct StepHistory {
     current: Model,
     /// Its other versions, and its namesakes in imported runs.
     earlier: Model,
+    rounds: Rounds,
     has_run: bool,
 }
 
@@ -42,15 +47,24 @@ struct Counterpart {
     now: StepId,
     then: StepId,
     is_current: bool,
+    /// Both close a loop, with the same `until` and `max_rounds`.
+    closes_alike: bool,
 }
 
 /// Whether a step of the workflow, as it is now, failed in a recent run. With no failures, this is
 /// one query.
-pub fn has_failed_lately(journal: &Journal, plan: &Plan, identities: &[Identity]) -> Result<bool> {
+pub fn has_failed_lately(
+    journal: &Journal,
+    (plan, identities): (&Plan, &[Identity]),
+    patience: Patience,
+) -> Result<bool> {
+    let (mut latest, mut steps) = (None, Vec::new());
     for summary in journal.troubled_runs(&plan.name, RECENT_RUNS)? {
-        let Some(run) = journal.run(summary.id)? else { continue };
-        let has_failed = |it: Counterpart| it.is_current && failures(&summary, it.then) > 0;
-        if counterparts(plan, identities, &run).any(has_failed) {
+        patience.check()?;
+        if turn_to(journal, summary.id, &mut latest)? {
+            steps = latest.iter().flat_map(|run| counterparts(plan, identities, run)).collect();
+        }
+        if steps.iter().any(|it| it.is_current && failures(&summary, it.then) > 0) {
             return Ok(true);
         }
     }
@@ -73,15 +87,18 @@ fn failures(run: &RunSummary, step: StepId) -> u64 {
     run.progress.tallies.get(step.index()).map_or(0, |tally| tally.failed)
 }
 
+/// A run on a sample has none: a step may fail there only because it gathers a part of the inputs.
 fn counterparts<'a>(
     plan: &'a Plan,
     identities: &'a [Identity],
     run: &'a Run,
 ) -> impl Iterator<Item = Counterpart> + 'a {
     plan.step_ids().zip(identities).filter_map(|(now, identity)| {
-        let then = run.plan.step_named(&plan[now].name)?;
+        let then = run.plan.step_named(&plan[now].name).filter(|_| run.plan.sample.is_none())?;
         let theirs = version(&run.plan[then], run.identities.get(then.index())?);
-        Some(Counterpart { now, then, is_current: theirs == version(&plan[now], identity) })
+        let is_current = theirs == version(&plan[now], identity);
+        let closes_alike = close_alike((plan, now), (&run.plan, then));
+        Some(Counterpart { now, then, is_current, closes_alike })
     })
 }
 
@@ -98,6 +115,19 @@ fn params_seen(step: &Step, identity: &Identity) -> Meta {
 }
 
 impl History {
+    /// One that knows of no failures.
+    pub fn unread(
+        (plan, identities): (&Plan, &[Identity]),
+        has_run: impl Fn(StepId) -> bool,
+    ) -> Self {
+        let new = |(step, identity): (StepId, _)| StepHistory {
+            params: params_seen(&plan[step], identity),
+            has_run: has_run(step),
+            ..StepHistory::default()
+        };
+        Self(plan.step_ids().zip(identities).map(new).collect())
+    }
+
     /// A step's older runs are left unread once it has `enough` activations. Only runs before
     /// `before` count.
     pub fn read(
@@ -105,12 +135,9 @@ impl History {
         (plan, identities): (&Plan, &[Identity]),
         before: Option<RunId>,
         enough: u64,
+        patience: Patience,
     ) -> Result<Self> {
-        let new = |(step, identity)| StepHistory {
-            params: params_seen(step, identity),
-            ..StepHistory::default()
-        };
-        let mut history = Self(plan.steps.iter().zip(identities).map(new).collect());
+        let mut history = Self::unread((plan, identities), |_| false);
         let Some(journal) = journal else { return Ok(history) };
         let query = RunQuery {
             before,
@@ -128,6 +155,7 @@ impl History {
         let mut is_troubled = vec![false; plan.steps.len()];
         let (mut sources, mut latest, mut all_steps) = (Vec::new(), None, Vec::new());
         for summary in summaries {
+            patience.check()?;
             let is_new = turn_to(journal, summary.id, &mut latest)?;
             let Some(run) = &latest else { continue };
             if is_new {
@@ -152,9 +180,17 @@ impl History {
             if steps.is_empty() {
                 continue;
             }
+            patience.check()?;
             turn_to(journal, run, &mut latest)?;
             if let Some(run) = &latest {
-                for (step, episode) in episodes(journal, run, &steps, is_imported)? {
+                for step in steps.iter().filter(|step| step.closes_alike) {
+                    for (key, is_exhausted) in loop_endings(journal, run.id, step.then)? {
+                        let rounds = &mut history.0[step.now.index()].rounds;
+                        rounds.learn(key, is_exhausted, step.is_current);
+                    }
+                }
+                for (step, episode) in episodes(journal, run, &steps, is_imported, patience)? {
+                    patience.check()?;
                     let StepHistory { current, earlier, .. } = &mut history.0[step.now.index()];
                     let model = if step.is_current { current } else { earlier };
                     model.learn(&episode, &plan[step.now].settings);
@@ -188,6 +224,10 @@ impl History {
         &self.0[step.index()].current
     }
 
+    pub(super) fn rounds(&self, step: StepId) -> &Rounds {
+        &self.0[step.index()].rounds
+    }
+
     pub fn of_step(&self, step: StepId) -> StepRisk {
         let (params, meta, key) = (self.params(step), &Meta::default(), &Key::default());
         let circumstances = Circumstances { params, meta, input_size: None, machine: None };
@@ -197,19 +237,41 @@ impl History {
     }
 }
 
+/// For each key whose last round the run executed, whether it had run out of rounds.
+fn loop_endings(journal: &Journal, run: RunId, closer: StepId) -> Result<FxHashMap<Key, bool>> {
+    let mut endings = FxHashMap::default();
+    journal.entries(run, closer, |entry| {
+        match entry.fate {
+            Fate::Executed(_) => endings.insert(entry.key, false),
+            Fate::Failed { record: Some(last), failure }
+                if last.run == run && is_exhaustion(&failure) =>
+            {
+                endings.insert(entry.key, true)
+            }
+            _ => endings.remove(&entry.key),
+        };
+        Ok(())
+    })?;
+    Ok(endings)
+}
+
 /// What the run itself executed. What never started, as for a failed input, counts nowhere.
 fn episodes<'a>(
     journal: &Journal,
     run: &Run,
     steps: &'a [Counterpart],
     is_imported: bool,
+    patience: Patience,
 ) -> Result<Vec<(&'a Counterpart, Episode)>> {
     let mut ended = Vec::new();
     for step in steps {
         journal.entries(run.id, step.then, |entry| {
+            patience.check()?;
             let (last, cause) = match entry.fate {
                 Fate::Executed(last) | Fate::Rebuilt(last) => (last, None),
-                Fate::Failed { record: Some(last), failure } => (last, Some(failure.cause)),
+                Fate::Failed { record: Some(last), failure } => {
+                    (last, (!is_exhaustion(&failure)).then_some(failure.cause))
+                }
                 _ => return Ok(()),
             };
             ended
@@ -223,6 +285,7 @@ fn episodes<'a>(
     );
     let (mut episodes, mut batch) = (Vec::with_capacity(ended.len()), (None, Arc::<str>::from("")));
     for (step, key, meta, last, cause) in ended {
+        patience.check()?;
         if batch.0 != Some(last.batch) {
             batch = (Some(last.batch), journal.machine(last)?.into());
         }

@@ -10,12 +10,15 @@ mod evidence;
 mod history;
 mod model;
 mod odds;
+mod patience;
 mod replay;
 mod retries;
+mod rounds;
 mod traits;
 
 pub use assessment::{Assessment, Culprit, Upcoming};
 pub use evidence::{Cure, Evidence};
 pub use history::{History, StepRisk, has_failed_lately};
+pub use patience::Patience;
 pub use replay::{Bin, Job, Score, Scores, Toll, replay};
 pub use retries::Retries;

@@ -86,7 +86,7 @@ impl Model {
         let mut spares = causes.iter().enumerate().map(spare);
         let last = spares.clone().next_back().filter(|_| !episode.has_succeeded);
         let fatal = spares.find(|&(spare, _)| spare <= 0).or(last);
-        self.added_retries = fatal.map_or(self.added_retries, |(spare, _)| spare);
+        self.added_retries = fatal.map_or(self.added_retries, |(spare, _)| spare.max(0));
         let cause = fatal.map(|(_, cause)| cause);
 
         let variants = self.variants.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
@@ -200,7 +200,7 @@ impl Model {
                     is_surely_above(own, threshold) || (own.failures == own.tries && by_others())
                 }
                 Basis::Others => by_others(),
-                Basis::Variants | Basis::EarlierVersion => false,
+                _ => false,
             }
     }
 }

@@ -3,7 +3,7 @@
 use super::Visit;
 use crate::{App, Caller, Json, Path, Result};
 use axum::extract::State;
-use levada_forecast::risk::{History, StepRisk};
+use levada_forecast::risk::{History, Patience, StepRisk};
 use levada_model::record::RunId;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -39,7 +39,13 @@ pub async fn run_risk(
 fn assess(visit: &Visit) -> Result<RunRisks> {
     let (journal, run) = (Some(visit.browser.journal), visit.browser.run);
     let next = RunId(run.id.0.saturating_add(1));
-    let history = History::read(journal, (&run.plan, &run.identities), Some(next), ENOUGH)?;
+    let history = History::read(
+        journal,
+        (&run.plan, &run.identities),
+        Some(next),
+        ENOUGH,
+        Patience::default(),
+    )?;
     let risky = |step| {
         let StepRisk { chance, evidence } = history.of_step(step);
         Some(RiskyStep {

@@ -4,6 +4,7 @@ use super::imagining::Imagination;
 use crate::prediction::graph::Graph;
 use crate::prediction::models::Models;
 use crate::prediction::workload::{NO_HISTORY, Outlook};
+use levada_core::is_exhaustion;
 use levada_model::plan::{Action, Mode, Producer};
 use levada_model::record::{Problem, Tally};
 use levada_model::{Plan, StepId, StreamId};
@@ -47,7 +48,7 @@ pub fn judge(
         outlook.obstacle = match (culprit, problem) {
             _ if is_caller || is_off => None,
             _ if tally.waiting > 0 => Some("it waits for a person, an event or a timer".to_owned()),
-            _ if may_work && models.steps[step.index()].is_none() => Some(NO_HISTORY.to_owned()),
+            _ if may_work && !models.has_history(step) => Some(NO_HISTORY.to_owned()),
             (Some(culprit), _) if may_work || tally.blocked > 0 || !tally.complete => {
                 Some(format!("its inputs come from `{}`", plan[culprit].name))
             }
@@ -62,6 +63,8 @@ pub fn judge(
             outlook.is_uncounted |=
                 is_cut_short || plan[step].in_loop.is_some() || !works[step.index()];
         }
+        let exhausted = problems.iter().filter(|it| it.step == step && is_exhaustion(&it.failure));
+        outlook.exhausted = exhausted.filter_map(|it| it.key.clone()).collect();
         outlook.reused = tally.reused;
         culprits.push(outlook.obstacle.as_ref().and(culprit.or(Some(step))));
         outlooks.push(outlook);
