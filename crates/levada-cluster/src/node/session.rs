@@ -176,7 +176,14 @@ struct Unpacker<'a> {
     courier: Arc<Courier>,
     plan: Arc<Plan>,
     /// Each with the files that it needs.
-    shared: FxHashMap<u32, (Arg, Vec<Digest>)>,
+    shared: FxHashMap<u32, SharedArg>,
+}
+
+struct SharedArg {
+    whole: Arg,
+    needs: Vec<Digest>,
+    /// Only the first order names them, but the task of a later one may be the first to fetch.
+    holders: Arc<[(link::Contact, Vec<Digest>)]>,
 }
 
 impl Unpacker<'_> {
@@ -185,23 +192,31 @@ impl Unpacker<'_> {
             order;
         self.courier.expect(checkpoints);
         no_longer_shared.iter().for_each(|number| _ = self.shared.remove(number));
+        let holders = Arc::<[_]>::from(holders);
         for (number, mut arg) in newly_shared {
             let mut needs = FxHashSet::default();
             localise(&mut arg, &mut needs);
-            self.shared.insert(number, (arg, needs.into_iter().collect()));
+            let (needs, holders) = (needs.into_iter().collect(), holders.clone());
+            self.shared.insert(number, SharedArg { whole: arg, needs, holders });
         }
         let (mut needs, mut numbers) = (FxHashSet::default(), shared.iter());
         let Ok(()) =
             wire::each_arg(&self.plan[task.step], &mut task.activations, &mut |arg, is_shared| {
                 if !is_shared {
                     localise(arg, &mut needs);
-                } else if let Some((whole, _)) = numbers.next().and_then(|it| self.shared.get(it)) {
+                } else if let Some(SharedArg { whole, .. }) =
+                    numbers.next().and_then(|it| self.shared.get(it))
+                {
                     *arg = whole.clone();
                 }
                 Ok::<_, Infallible>(())
             });
-        let used = BTreeSet::from_iter(shared).into_iter().filter_map(|it| self.shared.get(&it));
-        needs.extend(used.flat_map(|(_, needs)| needs));
+        let used =
+            Vec::from_iter(BTreeSet::from_iter(shared).iter().filter_map(|it| self.shared.get(it)));
+        needs.extend(used.iter().flat_map(|arg| &arg.needs));
+        let earlier =
+            used.iter().map(|arg| arg.holders.clone()).filter(|it| !Arc::ptr_eq(it, &holders));
+        let holders = Vec::from_iter([holders.clone()].into_iter().chain(earlier));
 
         let (node, route, shift, id) = (self.node.clone(), self.route.clone(), self.id, task.id);
         let pins: Option<Vec<_>> = needs.iter().map(|&digest| node.depot.pin(digest)).collect();
@@ -212,7 +227,7 @@ impl Unpacker<'_> {
         }
         link::spawn("fetch", move || {
             let needs = Vec::from_iter(needs);
-            let pins = fetching::fetch(&node, &route, Some(id), &needs, &holders);
+            let pins = fetching::fetch(&node, &route, Some(id), &needs, &holders.concat());
             let pins = pins.map(|pins| (pins.len() == needs.len()).then_some(pins));
             if let Ok(None) = pins {
                 // The task may come straight back.
