@@ -2,7 +2,6 @@
 
 use crate::Effect;
 use crate::token::Culprits;
-use crate::wiring::callers;
 use levada_model::plan::Mode;
 use levada_model::record::{Batch, Entry, Fate, Parents, Problem, Record, RecordId, RunId, Tally};
 use levada_model::{Activation, Arg, Digest, Fact, Key, Plan, StepId};
@@ -109,7 +108,9 @@ impl Ledger {
             Fate::Blocked => tally.blocked += 1,
             Fate::Failed { .. } => {
                 tally.failed += 1;
-                callers(&self.plan, step).for_each(|step| self.failures[step.index()].count += 1);
+                self.plan
+                    .with_callers(step)
+                    .for_each(|step| self.failures[step.index()].count += 1);
                 let keys = &mut self.failures[step.index()].keys;
                 keys.extend((keys.len() < FAILED_KEYS_KEPT).then(|| activation.key.clone()));
             }
@@ -156,7 +157,7 @@ impl Ledger {
         let within = |step: StepId| {
             self.failures[step.index()].count <= self.plan[step].settings.allow_failures
         };
-        culprits.iter().all(|&step| callers(&self.plan, step).any(within))
+        culprits.iter().all(|&step| self.plan.with_callers(step).any(within))
     }
 
     fn failed_steps(&self) -> impl Iterator<Item = StepId> {

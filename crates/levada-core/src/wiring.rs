@@ -90,13 +90,15 @@ impl Wiring {
             signature: identity.signature(),
             // Which answers still stand is for the past to say.
             reusable: plan[id].question().is_some()
-                || callers(plan, id).all(|s| plan[s].settings.cache && !setup.force.contains(&s)),
+                || plan
+                    .with_callers(id)
+                    .all(|s| plan[s].settings.cache && !setup.force.contains(&s)),
             needs_bytes: !plan[id].settings.cache
                 || plan[id].question().is_some()
                 || plan[id].streams.iter().any(|&s| is_delivered(&streams, s)),
             is_asked_about: plan[id].streams.iter().any(|&stream| plan.is_asked_about(stream)),
             stands_from: (setup.resumes)
-                .filter(|_| callers(plan, id).all(|step| !setup.force.contains(&step)))
+                .filter(|_| plan.with_callers(id).all(|step| !setup.force.contains(&step)))
                 .unwrap_or(setup.run),
             serves: None,
             inner_steps: 0,
@@ -110,7 +112,7 @@ impl Wiring {
         }
         let mut wiring = Self { streams, steps, members, input_streams, fed_steps: Vec::new() };
         for step in plan.step_ids().rev() {
-            callers(plan, step)
+            plan.with_callers(step)
                 .skip(1)
                 .for_each(|outer| wiring.steps[outer.index()].inner_steps += 1);
             wiring.steps[step.index()].serves = wiring.branch_served(plan, step);
@@ -200,11 +202,6 @@ fn connect(plan: &Plan, step: StepId, streams: &mut [StreamWiring]) {
             streams[inner.index()].exports.push(*outer);
         }
     }
-}
-
-/// A step, then the `workflow:` steps around it.
-pub fn callers(plan: &Plan, step: StepId) -> impl Iterator<Item = StepId> {
-    std::iter::successors(Some(step), |&step| plan[step].caller)
 }
 
 fn wanted_steps(plan: &Plan, until: &[StepId]) -> Vec<bool> {

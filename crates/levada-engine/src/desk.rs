@@ -70,17 +70,12 @@ impl Desk {
         self.signatures.get(&step) == Some(&signature)
     }
 
-    /// The step, then the `workflow:` steps around it.
-    fn with_callers(&self, step: StepId) -> impl Iterator<Item = StepId> {
-        std::iter::successors(Some(step), |&step| self.plan[step].caller)
-    }
-
     fn reuses(&self, step: StepId) -> bool {
-        self.with_callers(step).all(|step| self.plan[step].settings.cache)
+        self.plan.with_callers(step).all(|step| self.plan[step].settings.cache)
     }
 
     fn request(&self, step: StepId, fingerprint: Fingerprint) -> Request {
-        let is_forced = self.with_callers(step).any(|step| self.forced.contains(&step));
+        let is_forced = self.plan.with_callers(step).any(|step| self.forced.contains(&step));
         let reuses = self.reuses(step);
         let question = self.plan[step].question().filter(|it| reuses && it.form().is_some());
         let terms = |question| serde_json::json!([question, self.plan[step].settings.timeout]);

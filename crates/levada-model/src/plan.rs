@@ -117,6 +117,11 @@ impl Plan {
         self.steps.iter().any(|step| matches!(step.action, Action::Cwl { .. }) && reads(step))
     }
 
+    /// A step, then the `workflow:` steps around it.
+    pub fn with_callers(&self, step: StepId) -> impl Iterator<Item = StepId> {
+        std::iter::successors(Some(step), |&step| self[step].caller)
+    }
+
     /// All the steps whose documents lead to this one's.
     pub fn steps_before(&self, step: StepId) -> BTreeSet<StepId> {
         let (mut found, mut open) = (BTreeSet::new(), vec![step]);

@@ -188,7 +188,7 @@ impl Assessment {
 /// The step, or the caller of it, that allows the most failures.
 fn forgiver(plan: &Plan, step: StepId) -> Option<StepId> {
     let allowance = |step: &StepId| plan[*step].settings.allow_failures;
-    let callers = std::iter::successors(Some(step), |&step| plan[step].caller);
+    let callers = plan.with_callers(step);
     callers.filter(|step| allowance(step) > 0).max_by_key(allowance)
 }
 

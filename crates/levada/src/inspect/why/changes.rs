@@ -72,7 +72,7 @@ pub fn since_last_time(view: &View, step: StepId, entry: &Entry) -> Result<Vec<R
 /// What makes a step run even if nothing changed.
 pub fn regardless(plan: &Plan, progress: &Progress, step: StepId) -> Vec<Reason> {
     let mut reasons = Vec::new();
-    let with_callers = || std::iter::successors(Some(step), |&step| plan[step].caller);
+    let with_callers = || plan.with_callers(step);
     if with_callers().any(|step| progress.forced.contains(&step)) {
         reasons.push(Reason::new("forced", "`--force` named the step"));
     }
