@@ -1,5 +1,7 @@
 //! BLAKE3 digests of bytes, and the fingerprints of activations.
 
+mod lanes;
+
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -9,6 +11,11 @@ pub struct Digest(#[serde(with = "serde_bytes")] pub [u8; 32]);
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         blake3::hash(bytes).into()
+    }
+
+    /// [`Digest::of`] each text. For many of up to a few KiB, it is several times as fast.
+    pub fn of_each(texts: &[&[u8]]) -> Vec<Self> {
+        if let [text] = texts { vec![Self::of(text)] } else { lanes::digests(texts) }
     }
 
     /// A digest of several fields, in which their boundaries count.
