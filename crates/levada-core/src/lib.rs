@@ -10,6 +10,7 @@ mod blaming;
 mod fingerprint;
 mod firing;
 mod heeding;
+mod interface;
 mod ledger;
 mod loops;
 mod losing;
@@ -17,12 +18,14 @@ mod matching;
 mod placement;
 mod queue;
 mod racing;
+mod reading;
 mod rebuilding;
 mod retrying;
 mod roster;
 mod routing;
 mod scheduler;
 mod settling;
+mod standing;
 mod token;
 mod wiring;
 
@@ -30,15 +33,12 @@ use asking::Questions;
 use blaming::Setbacks;
 use heeding::Heeding;
 use ledger::Ledger;
-use levada_model::advice::{Backlog, Cautions, MemoryNeed, Priority};
-use levada_model::fleet::{Demand, Offer, WorkerId};
+use levada_model::advice::Priority;
 use levada_model::plan::Keep;
-use levada_model::question::{Asked, Reply};
-use levada_model::record::{Arrival, Batch, Entry, Outputs, Problem, RecordId, RunId, Tally};
-use levada_model::{Digest, Document, Fingerprint, Identity, InputId, Key, Meta, Plan, Report};
-use levada_model::{StepId, StreamId, Task, TaskId};
+use levada_model::{Key, Meta, Plan, StepId};
 use losing::Losses;
 use matching::Node;
+use reading::Reading;
 use rebuilding::Rebuilds;
 use routing::{Address, Frame, FrameId};
 use rustc_hash::FxHashMap;
@@ -46,152 +46,14 @@ use scheduler::Scheduler;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
-use token::{Hole, Signal, Token};
+use token::Signal;
 use wiring::{Consumer, Wiring};
 
+pub use interface::{Effect, Event, Item, NoPast, Past, Setup};
 pub use levada_model::fleet::Capacity;
 pub use retrying::retries;
 pub use scheduler::Machines;
 pub use settling::is_exhaustion;
-
-pub struct Setup {
-    pub run: RunId,
-    pub plan: Arc<Plan>,
-    pub identities: Vec<Identity>,
-    pub machines: Machines,
-    /// For a run that others have held before: how many batches they journalled. The past must
-    /// include those.
-    pub taken_over: Option<u32>,
-    /// It goes on from this run, which had to wait: what has been executed since then stands.
-    pub resumes: Option<RunId>,
-    /// If any: only these steps and what they need.
-    pub until: Vec<StepId>,
-    pub force: Vec<StepId>,
-    /// Report what is due, and start nothing.
-    pub dry_run: bool,
-    pub fail_fast: bool,
-}
-
-impl Setup {
-    /// For a first attempt at all of the plan.
-    pub fn new(run: RunId, plan: Arc<Plan>, identities: Vec<Identity>, machines: Machines) -> Self {
-        let (taken_over, resumes, until, force, dry_run, fail_fast) = Default::default();
-        Self {
-            run,
-            plan,
-            identities,
-            machines,
-            taken_over,
-            resumes,
-            until,
-            force,
-            dry_run,
-            fail_fast,
-        }
-    }
-}
-
-pub enum Event {
-    /// The answer to [`Effect::Read`]. `last` says that the input has no more.
-    Read {
-        input: InputId,
-        items: Vec<Item>,
-        last: bool,
-    },
-    Reported(Report),
-    /// The answer to [`Effect::Ask`].
-    Replied(Reply),
-    /// The time since the run began.
-    Time(Duration),
-    Joined(WorkerId, Offer),
-    /// It takes no more work. Each task that it has still comes back in a report.
-    Left(WorkerId),
-    /// Files that only a lost worker held. `any_kept` says that some were on their way to the store.
-    Lost {
-        digests: Vec<Digest>,
-        any_kept: bool,
-    },
-    /// The running activation with this fingerprint has saved work that it will not lose.
-    Checkpointed(levada_model::Fingerprint),
-    /// One for each step. Until then all are equal.
-    Prioritised(Vec<Priority>),
-    /// What a step's activations were seen to need. It counts where the step states no `memory`.
-    Learned(StepId, MemoryNeed),
-    /// Whether to store the outputs of this step's tasks that start from now on.
-    Keep(StepId, bool),
-    /// Comes before the first input.
-    Cautioned(Cautions),
-    /// After [`Event::Stop`]: await no report for what was started.
-    Abandon,
-    /// Start nothing more, and cancel what runs.
-    Stop,
-}
-
-pub enum Item {
-    Document(Document),
-    /// An empty cell.
-    Skip {
-        stream: StreamId,
-        key: Key,
-        meta: Meta,
-    },
-}
-
-#[derive(Debug)]
-pub enum Effect {
-    /// Asks for the next few documents of an input.
-    Read(InputId),
-    Start(Task),
-    Cancel {
-        worker: WorkerId,
-        slot: usize,
-        task: TaskId,
-    },
-    /// To be put to a person, or to await its event or time, once all before it is durable.
-    Ask(Asked),
-    /// A question's answer is now in this record.
-    Taken(Fingerprint, RecordId),
-    /// A question needs no answer any more.
-    Withdraw(Fingerprint),
-    /// What fails on this worker succeeds on others, so it gets no more work.
-    SetAside(WorkerId),
-    /// To be journalled once the bytes that it names are durable, and before all that follows it.
-    Record(Batch),
-    Entry(StepId, Entry),
-    Arrival(Arrival),
-    /// A document for the deliverable at this position in the plan's outputs.
-    Deliver(usize, Arc<Document>),
-    Problem(Problem),
-    /// In a dry run: this would be executed.
-    Due(StepId, Key),
-}
-
-/// What earlier runs recorded. It does not change during a pass.
-pub trait Past {
-    /// A successful record whose observed facts hold for this step, and whose bytes are there.
-    fn recall(
-        &mut self,
-        step: StepId,
-        signature: Digest,
-        fingerprint: Fingerprint,
-        key: &Key,
-    ) -> Option<(RecordId, Outputs)>;
-}
-
-/// That of a home in which nothing has run.
-pub struct NoPast;
-
-impl Past for NoPast {
-    fn recall(
-        &mut self,
-        _: StepId,
-        _: Digest,
-        _: Fingerprint,
-        _: &Key,
-    ) -> Option<(RecordId, Outputs)> {
-        None
-    }
-}
 
 pub struct Core {
     plan: Arc<Plan>,
@@ -219,13 +81,6 @@ pub struct Core {
     scheduler: Scheduler,
     ledger: Ledger,
     fingerprint_buffer: Vec<u8>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Reading {
-    Idle,
-    Asked,
-    Over,
 }
 
 impl Core {
@@ -357,144 +212,9 @@ impl Core {
         self.scheduler.is_idle() && (self.stopped || !awaits)
     }
 
-    /// Its documents are results, cannot be repeated, or are shown to someone.
-    pub fn must_keep(&self, step: StepId) -> bool {
-        self.wiring.steps[step.index()].must_be_kept()
-    }
-
-    /// Whether it may build on what another run did.
-    pub fn may_reuse(&self, step: StepId) -> bool {
-        self.wiring.steps[step.index()].reusable
-    }
-
-    /// The work that wants workers now.
-    pub fn demands(&self) -> Vec<Demand> {
-        if self.stopped { Vec::new() } else { self.scheduler.demands(&self.plan) }
-    }
-
     /// [`Event::Prioritised`] for a plan that stands in for `real`, and lacks its links.
     pub fn prioritise_as(&mut self, real: &Plan, priorities: &[Priority]) {
         self.scheduler.prioritise(real, priorities);
-    }
-
-    /// The first step whose learned memory left cores idle, with that memory.
-    pub fn first_crowded(&self) -> Option<(StepId, u64)> {
-        self.scheduler.first_crowded
-    }
-
-    pub fn backlog(&self, step: StepId) -> Backlog {
-        self.scheduler.backlog(step)
-    }
-
-    /// Those of the workers that take work.
-    pub fn cpus(&self) -> usize {
-        self.scheduler.cpus()
-    }
-
-    /// Whether this run has use for the step.
-    pub fn wants(&self, step: StepId) -> bool {
-        self.wiring.members(self.plan[step].caller).binary_search(&step).is_ok()
-    }
-
-    /// Every wanted step has dealt with every key.
-    pub fn is_complete(&self) -> bool {
-        self.frames.is_empty()
-    }
-
-    /// Whether no more will come in a stream of the workflow itself.
-    pub fn is_closed(&self, stream: StreamId) -> bool {
-        let is_complete = |step: StepId| self.ledger.tallies[step.index()].complete;
-        self.is_complete() || self.plan.producer_of(stream).is_some_and(is_complete)
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.stopped
-    }
-
-    /// Some step has failed more often than it may, or something was withheld.
-    pub fn has_failed(&self) -> bool {
-        self.ledger.has_failed() || !self.left_out().is_empty()
-    }
-
-    pub fn tallies(&self) -> Vec<Tally> {
-        let tally = |step: StepId| {
-            let (queued, running) = self.scheduler.load(step);
-            let tally = self.ledger.tallies[step.index()];
-            Tally { queued: tally.queued + queued, running, ..tally }
-        };
-        self.plan.step_ids().map(tally).collect()
-    }
-
-    /// The first key of each busy slot's batch.
-    pub fn running(&self) -> Vec<(StepId, Key)> {
-        self.scheduler.running().map(|(_, task)| (task.step, task.first_key.clone())).collect()
-    }
-
-    /// The first keys of each step that failed within its allowance.
-    pub fn allowed_failures(&self) -> Vec<(StepId, Vec<Key>)> {
-        self.ledger.allowed_failures()
-    }
-
-    /// Streams that are read or delivered, and that have held nothing so far.
-    pub fn empty_streams(&self) -> impl Iterator<Item = StreamId> {
-        let empty = |stream: &StreamId| !self.ledger.has_carried[stream.index()];
-        self.plan.stream_ids().filter(empty).filter(|&stream| self.wiring.is_used(stream))
-    }
-
-    /// Whether a stream is whole so far: it is wanted, and lacks nothing through a failure that
-    /// was not allowed.
-    pub fn is_whole(&self, stream: StreamId) -> bool {
-        self.wiring.is_used(stream) && self.ledger.tolerates(&self.ledger.holes[stream.index()])
-    }
-
-    fn take_input(&mut self, input: InputId, items: Vec<Item>, last: bool) {
-        for item in items {
-            let (stream, token) = match item {
-                Item::Document(document) => (document.stream, self.arrive(document, None)),
-                Item::Skip { stream, key, meta } => (stream, Hole::skip(key, meta).into()),
-            };
-            self.publish(FrameId::ROOT, stream, Signal::Token(token));
-        }
-        self.inputs[input.index()] = if last { Reading::Over } else { Reading::Idle };
-        if last {
-            for &stream in &self.wiring.clone().input_streams[input.index()] {
-                self.publish(FrameId::ROOT, stream, Signal::Close);
-            }
-        }
-    }
-
-    /// Journals a document that no step made.
-    fn arrive(&mut self, document: Document, alias_of: Option<&Document>) -> Token {
-        let document = Arc::new(document);
-        self.watch(&document);
-        let recorded = match alias_of {
-            Some(_) => Arc::new(Document {
-                content: document.content.as_recorded(),
-                ..(*document).clone()
-            }),
-            None => document.clone(),
-        };
-        let arrival = Arrival { document: recorded, alias_of: alias_of.map(Into::into) };
-        self.ledger.effects.push(Effect::Arrival(arrival));
-        Token::Document(document)
-    }
-
-    fn watch(&mut self, document: &Arc<Document>) {
-        if self.scheduler.is_fleet() {
-            self.losses.watch(document);
-        }
-    }
-
-    fn ask_for_inputs(&mut self) {
-        for input in self.plan.input_ids() {
-            let fed = &self.wiring.fed_steps[input.index()];
-            if self.inputs[input.index()] == Reading::Idle
-                && !fed.iter().any(|&step| self.scheduler.is_saturated(step))
-            {
-                self.inputs[input.index()] = Reading::Asked;
-                self.ledger.effects.push(Effect::Read(input));
-            }
-        }
     }
 
     /// A step waits while its queue, or that of an inner step, is full.

@@ -1,19 +1,23 @@
 //! The loop that feeds events to the core and carries out its effects.
 
+mod effects;
+mod messages;
+
+pub use messages::Message;
+
 use crate::desk::Desk;
-use crate::fleet::{Mark, News};
+use crate::fleet::Mark;
 use crate::foresight::Foresight;
 use crate::hands::Hands;
 use crate::recall::{Indexes, Recall};
 use crate::scribe::Scribe;
-use crate::sources::{Reading, Sources};
+use crate::sources::Sources;
 use crate::supervisor::Supervisor;
 use crate::{Error, Observer};
-use anyhow::Result;
-use levada_core::{Core, Effect, Event};
+use levada_core::{Core, Event};
 use levada_journal::{Group, Journal, LineageWriter, Progress};
-use levada_model::record::{Problem, RunId};
-use levada_model::{Arg, Document, Fact, InputId, Key, Report, StepId};
+use levada_model::record::RunId;
+use levada_model::{Document, Fact, Key, StepId};
 use levada_store::Store;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,21 +29,10 @@ use std::time::{Duration, Instant};
 const TICK: Duration = Duration::from_millis(100);
 /// How soon an interruption is noticed.
 const LONGEST_WAIT: Duration = Duration::from_millis(25);
-/// The run waits for the journal rather than let a group grow past this.
-const GROUP_BYTES: usize = 16 << 20;
 /// Every commit has the list.
 const RUNNING_LISTED: usize = 1000;
 /// How long an interrupted run waits for its workers' files.
 const LAST_UPLOADS: Duration = Duration::from_secs(5);
-const LOG_TAIL_LINES: usize = 15;
-const LOG_TAIL_BYTES: usize = 4000;
-
-pub enum Message {
-    Read(InputId, Result<Reading>),
-    Reported(Result<Report>),
-    Fleet(News),
-    Checkpoint(levada_model::checkpoint::Notice),
-}
 
 pub struct Driver<'a> {
     pub core: Core,
@@ -141,7 +134,7 @@ impl Driver<'_> {
                 self.abort(Error::Fault(error));
             }
             // Its first work should not wait for a tick to call for workers.
-            if let Some(crew) = uncalled.take_if(|_| !self.core.demands().is_empty()) {
+            if let Some(crew) = uncalled.take_if(|_| self.core.has_work()) {
                 crew.want(self.core.demands());
             }
             let is_over = !has_more && self.core.is_over();
@@ -248,128 +241,9 @@ impl Driver<'_> {
         has_more
     }
 
-    fn take(&mut self, message: Message) {
-        // The wait before a retry counts from now, not from before the wait for this message.
-        self.core.handle(Event::Time(self.started.elapsed()));
-        self.foresight.heed(&message, &mut self.core);
-        match message {
-            Message::Read(
-                input,
-                Ok(Reading { items, stamps, bookmark: (name, bookmark), last }),
-            ) => {
-                match bookmark.filter(|_| !last) {
-                    Some(bookmark) => self.progress.bookmarks.insert(name, bookmark),
-                    None => self.progress.bookmarks.remove(&name),
-                };
-                self.unsent.group.stamps.extend(stamps);
-                self.core.handle(Event::Read { input, items, last });
-            }
-            Message::Read(_, Err(error)) => self.abort(Error::Invalid(error)),
-            Message::Reported(Ok(report)) => {
-                self.release_inputs(&report);
-                self.take_report(report);
-            }
-            Message::Reported(Err(error)) => {
-                self.abort(Error::Fault(error));
-                self.core.handle(Event::Abandon);
-            }
-            Message::Fleet(News::Reported(mut report, mark)) => {
-                self.hands.mark_foreign_facts(&mut report);
-                (self.unsent.mark, self.unsent.is_news) = (mark, true);
-                self.take_report(report);
-            }
-            Message::Checkpoint(notice) => {
-                self.supervisor.note_checkpoint(&notice);
-                self.hands.checkpoints.heed(&notice, &mut self.core, self.observer);
-            }
-            Message::Fleet(News::Event(event)) => self.core.handle(event),
-            Message::Fleet(News::Vitals(vitals)) => self.supervisor.note_vitals(vitals),
-            Message::Fleet(News::Note(note)) => self.observer.note(&note),
-            Message::Fleet(News::Warning(warning)) => self.observer.warn(&warning),
-            Message::Fleet(News::Fault(error)) => self.abort(Error::Fault(error)),
-        }
-    }
-
-    fn take_report(&mut self, mut report: Report) {
-        self.hands.checkpoints.note_report(&report);
-        self.supervisor.note_report(&report);
-        match crate::discretion::store_short_outputs(self.core.plan(), self.store, &mut report) {
-            Ok(()) => self.core.handle(Event::Reported(report)),
-            Err(error) => {
-                self.abort(Error::Fault(error));
-                self.core.handle(Event::Abandon);
-            }
-        }
-    }
-
-    /// A document that only an ended activation still refers to has had its last use.
-    fn release_inputs(&self, report: &Report) {
-        let ended =
-            &report.task.activations[..report.attempts.len().min(report.task.activations.len())];
-        for arg in ended.iter().flat_map(|activation| &activation.args) {
-            match arg {
-                Arg::Document(document) if Arc::strong_count(document) == 1 => {
-                    self.store.release(&document.content)
-                }
-                _ => {}
-            }
-        }
-    }
-
     pub fn abort(&mut self, error: Error) {
         self.harvest.error.get_or_insert(error);
         self.core.handle(Event::Stop);
-    }
-
-    fn carry_out_effects(&mut self) -> Result<()> {
-        let mut result = Ok(());
-        let Unsent { group, lineage, .. } = &mut self.unsent;
-        let journalled = self.scribe.is_some();
-        for effect in self.core.effects() {
-            match effect {
-                Effect::Read(input) => self.sources.ask(input),
-                Effect::Start(task) => {
-                    self.foresight.note_start(&task);
-                    self.hands.start(task)
-                }
-                Effect::Cancel { worker, slot, task } => self.hands.cancel(worker, slot, task),
-                Effect::SetAside(worker) => {
-                    self.hands.crew().into_iter().for_each(|it| it.set_aside(worker))
-                }
-                Effect::Due(step, key) => self.harvest.due.push((step, key)),
-                Effect::Problem(problem) => {
-                    self.observer.problem(&problem, &log_tail(self.store, &problem));
-                    self.progress.problems.push(problem);
-                }
-                _ if !journalled => {}
-                Effect::Ask(asked) => {
-                    if let Some(desk) = &mut self.desk {
-                        desk.ask(asked, &mut group.tasks);
-                    }
-                }
-                Effect::Taken(question, record) => {
-                    if let Some(desk) = &mut self.desk {
-                        desk.note_taken(question, record, &mut group.tasks);
-                    }
-                }
-                Effect::Withdraw(question) => group.tasks.withdrawn.push(question),
-                Effect::Deliver(output, document) => self.harvest.delivered[output].push(document),
-                Effect::Record(batch) => result = result.and(group.add_batch(&batch)),
-                Effect::Entry(step, entry) => {
-                    result = result.and(lineage.add_entry(group, step, &entry))
-                }
-                Effect::Arrival(arrival) => {
-                    result = result.and(lineage.add_arrival(group, arrival))
-                }
-            }
-        }
-        if let Some(note) = self.foresight.crowding_note(&self.core) {
-            self.observer.note(&note);
-        }
-        if group.bytes() >= GROUP_BYTES {
-            self.submit();
-        }
-        result
     }
 
     fn tick(&mut self) {
@@ -422,12 +296,4 @@ impl Driver<'_> {
             self.hands.checkpoints.note_submitted();
         }
     }
-}
-
-fn log_tail(store: &Store, problem: &Problem) -> String {
-    let mut reader = store.reader();
-    let log = problem.log.as_ref().and_then(|log| reader.read(log).ok()).unwrap_or_default();
-    let text = String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_TAIL_BYTES)..]);
-    let lines: Vec<_> = text.lines().collect();
-    lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n")
 }
