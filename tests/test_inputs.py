@@ -217,3 +217,35 @@ def test_a_dataset_is_what_an_earlier_run_stored(project, where, expected):
     run = 'echo "$key $meta_site $(cat $doc)"'
     assert shown(project, f"{{dataset: tissue/mask{where}}}", run) == expected
     assert project.run().executed == {}
+
+
+SECTIONS = """[Header]
+FileFormatVersion,2
+
+[BCLConvert_Data]
+Sample_ID,Lane
+a,1
+b,2
+
+[Cloud_Settings]
+GeneratedVersion,1.2
+
+[Cloud_Data]
+Sample_ID,ProjectName,LibraryName
+c,p,l
+"""
+
+
+@pytest.mark.parametrize("line_end", ["\n", ",,\r\n"])
+def test_a_sheet_in_sections_gives_the_one_that_has_the_named_columns(project, line_end):
+    project.write("s.csv", SECTIONS.replace("\n", line_end).encode())
+    workflow = """
+        inputs: {rows: {rows: s.csv, key: <key>}}
+        steps: {show: {each: {row: rows}, run: echo $key}}
+    """
+    for key, expected in [("[sample_id, lane]", ["a/1", "b/2"]), ("libraryname", ["l"])]:
+        project.workflow(workflow, key=key)
+        project.run()
+        assert project.lines("show") == expected
+    project.workflow(workflow, key="sample_id")
+    project.run(code=2).says("`[BCLConvert_Data]` or `[Cloud_Data]` could be the table")

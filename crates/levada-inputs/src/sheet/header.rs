@@ -1,7 +1,7 @@
 //! Tells a table's header from the titles and comments above it.
 
 use super::table::{Record, is_number};
-use super::{column_name, unknown_column};
+use super::{column_name, quoted, unknown_column};
 use anyhow::{Result, bail, ensure};
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -87,6 +87,26 @@ pub fn columns(head: &[Record], at: usize, wanted: &[String]) -> Result<Vec<Stri
         }
     }
     Ok(columns)
+}
+
+/// Whether `head[at]` is the header of a section, whose rows end where the next section starts.
+pub fn starts_section(head: &[Record], at: usize) -> bool {
+    head[at].filled().count() > 1 && head[..at].last().is_some_and(Record::is_section_heading)
+}
+
+/// Refuses a section's header if that of another section has the named columns too.
+pub fn check_only_section(head: &[Record], at: usize, wanted: &[String]) -> Result<()> {
+    let fits = |other: usize| count_wanted(&head[other], wanted) == count_wanted(&head[at], wanted);
+    let mut rivals = (0..head.len()).filter(|&other| other != at && starts_section(head, other));
+    if let Some(rival) = rivals.find(|&other| fits(other)) {
+        bail!(
+            "the section {} or {} could be the table; under `key:` or `types:`, name a column \
+             that only one of them has",
+            quoted(&head[rival.min(at) - 1].cells[0]),
+            quoted(&head[rival.max(at) - 1].cells[0])
+        );
+    }
+    Ok(())
 }
 
 /// Where the workflow names no column, refuses a header that its neighbour could be as well.

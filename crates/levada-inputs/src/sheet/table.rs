@@ -30,6 +30,11 @@ impl Record {
         after_mark.is_some_and(|text| text.starts_with([' ', '#']))
     }
 
+    /// `[Data]` alone, as an Illumina sample sheet starts each of its sections.
+    pub fn is_section_heading(&self) -> bool {
+        matches!(&self.cells[..], [only] if only.starts_with('[') && only.ends_with(']'))
+    }
+
     fn looks_like_totals(&self) -> bool {
         let mut cells = self.filled().peekable();
         let is_label = |cell: &String| {
@@ -48,12 +53,14 @@ pub fn is_number(cell: &str) -> bool {
 }
 
 pub struct Table {
-    records: Box<dyn Iterator<Item = Result<Record>> + Send>,
+    records: Records,
     columns: Vec<String>,
     header_line: u64,
     /// The line of the latest row, if that looked like totals.
     totals_line: Option<u64>,
 }
+
+type Records = Box<dyn Iterator<Item = Result<Record>> + Send>;
 
 impl Table {
     pub fn new(
@@ -72,10 +79,14 @@ impl Table {
             }
             head.push(record);
         }
-        let (mut columns, mut header_line) = (Vec::new(), 0);
+        let (mut columns, mut header_line, mut is_section) = (Vec::new(), 0, false);
         if let Some(at) = header::position(&head, wanted) {
             if wanted.is_empty() {
                 header::check_unambiguous(&head, at, separator_is_sure)?;
+            }
+            is_section = header::starts_section(&head, at);
+            if is_section {
+                header::check_only_section(&head, at, wanted)?;
             }
             (columns, header_line) = (header::columns(&head, at, wanted)?, head[at].line);
             head.drain(..=at);
@@ -83,7 +94,12 @@ impl Table {
         } else {
             head.clear();
         }
-        let records = Box::new(head.into_iter().map(Ok).chain(records));
+        let mut records: Records = Box::new(head.into_iter().map(Ok).chain(records));
+        if is_section {
+            let is_within =
+                |it: &Result<Record>| !it.as_ref().is_ok_and(Record::is_section_heading);
+            records = Box::new(records.take_while(is_within).fuse());
+        }
         Ok(Self { records, columns, header_line, totals_line: None })
     }
 
