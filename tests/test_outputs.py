@@ -154,3 +154,46 @@ def test_text_is_a_number_in_a_table_only_if_it_reads_back_the_same(project):
         "=1+1": "=1+1",
     }
     assert "'=1+1,'=1+1" in project.results()["t.csv"].splitlines()
+
+
+def test_a_path_with_the_key_puts_streams_side_by_side(done):
+    paths = """{"{key}/in{ext}": docs, "{key}/upper.csv": upper, "all-{key}.{ext}": whole}"""
+    done.edit("levada.yaml", "{each: upper, summary: whole}", paths)
+    expected = {"a/in.txt": "a", "a/upper.csv": "A", "b/in.txt": "b", "b/upper.csv": "B"}
+    expected["all-result.csv"] = "AB"
+    done.run()
+    assert done.results() == expected
+    done.levada("export", "ro-crate", "-o", "crate")
+    assert files_under(done.root / "crate/outputs") == files_under(done.root / "results")
+
+    (done.root / "d/b.txt").unlink()
+    done.run()
+    assert sorted(done.results()) == ["a/in.txt", "a/upper.csv", "all-result.csv"]
+
+
+def test_two_paths_with_the_key_cannot_share_a_file(done):
+    paths = """{"{key}.txt": docs, "{key}{ext}": upper}"""
+    done.edit("levada.yaml", "{each: upper, summary: whole}", paths)
+    done.run(code=1).says("two results need the path results/a.txt")
+    assert done.results() == RESULTS
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("{sample}.txt", "only `{key}` and `{ext}`"),
+        ("all{ext}", "`{ext}` must end a name"),
+        ("{key}/{ext}", "`{ext}` must end a name"),
+        ("...{ext}/{key}", "`results/`"),
+    ],
+)
+def test_a_path_that_cannot_be_filled_is_refused(project, path, message):
+    project.workflow(UPPER.replace("{each: upper,", f'{{"{path}": upper,'))
+    project.levada("check", code=2).says(message)
+
+
+def test_a_caller_knows_a_path_with_the_key_by_its_stream(done):
+    done.edit("levada.yaml", "{each: upper,", '{"{key}.up": upper,')
+    outer = "steps: {inner: {workflow: levada.yaml}}\noutputs: {got: inner.upper}"
+    done.run(done.write("outer.yaml", outer))
+    assert done.results("got") == {"a.txt": "A", "b.txt": "B"}

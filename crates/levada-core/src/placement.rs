@@ -5,10 +5,10 @@ use crate::roster::Roster;
 use levada_model::fleet::WorkerId;
 use levada_model::plan::Mode;
 use levada_model::{Activation, CARRIED_BYTES, Digest, Document, Fingerprint, Plan, Report};
-use levada_model::{StepId, Task, value_text};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use levada_model::{GroupBy, StepId, Task, value_text};
+use rustc_hash::{FxHashMap, FxHasher};
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 /// The whereabouts of at least so many of the latest documents are remembered.
@@ -23,8 +23,8 @@ pub struct Placement {
     whereabouts: [FxHashMap<Digest, WorkerId>; 2],
     /// For each step, which bindings differ from one activation to the next.
     firing: Vec<Vec<bool>>,
-    /// For each step, the meta field by which a later one takes its documents together.
-    grouped_by: Vec<Option<String>>,
+    /// For each step, the meta fields by which a later one takes its documents together.
+    grouped_by: Vec<Option<GroupBy>>,
     /// A group belongs to the first worker that had room for some of it.
     owners: FxHashMap<GroupId, WorkerId>,
 }
@@ -139,8 +139,12 @@ impl Placement {
     }
 
     fn group_of(&self, job: &Job) -> Option<GroupId> {
-        let field = self.grouped_by[job.ticket.at.step.index()].as_ref()?;
-        Some(GroupId(FxBuildHasher.hash_one(value_text(job.activation.meta.get(field)?))))
+        let by = self.grouped_by[job.ticket.at.step.index()].as_ref()?;
+        let mut hasher = FxHasher::default();
+        for field in by.fields() {
+            value_text(job.activation.meta.get(field)?).hash(&mut hasher);
+        }
+        Some(GroupId(hasher.finish()))
     }
 }
 

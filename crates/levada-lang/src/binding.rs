@@ -1,9 +1,10 @@
 //! How a step takes its streams: `each`, `first`, `cross`, `group`, `all`, `with` and `lookup`.
 
 use crate::diagnostics::{Diagnostics, Result};
-use crate::node::{Entry, Node, Word};
+use crate::node::{Entry, Kind, Node, Word};
 use crate::params::ParamTable;
 use crate::{errors, keys};
+use levada_model::GroupBy;
 use levada_model::plan::{Binding, Mode};
 use std::collections::HashSet;
 
@@ -39,6 +40,16 @@ pub fn owner_of(stream: &str) -> &str {
 pub fn meta_field(node: &Node) -> Result<String> {
     let text = node.word("a meta field's name")?.text;
     Ok(text.strip_prefix("meta.").unwrap_or(&text).into())
+}
+
+/// A meta field, or a list of them.
+pub fn group_by(node: &Node) -> Result<GroupBy> {
+    match &node.kind {
+        Kind::List(fields) if !fields.is_empty() => {
+            fields.iter().map(meta_field).collect::<Result<_>>().map(GroupBy::Several)
+        }
+        _ => meta_field(node).map(GroupBy::One),
+    }
 }
 
 pub fn read_all(step: &Node, params: &ParamTable, report: &mut Diagnostics) -> Vec<BindingDraft> {
@@ -113,9 +124,5 @@ fn stream_names(binding: &Word, node: &Node) -> Result<Vec<Word>> {
 }
 
 fn placement(node: &Node) -> Result<String> {
-    let word = node.word("a path, like `\"{key}.fits\"`")?;
-    if word.text.replace("{key}", "").replace("{ext}", "").contains(['{', '}']) {
-        return Err(errors::unknown_placeholder(&word.span));
-    }
-    word.path_inside("the command's directory")
+    node.word("a path, like `\"{key}.fits\"`")?.template_inside("the command's directory")
 }

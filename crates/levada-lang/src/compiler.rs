@@ -140,6 +140,9 @@ impl<'a> Compiler<'a> {
             if !scope.bound.contains(&entry.key.text) {
                 self.read_input(scope, entry);
             }
+            if self.values_read > limits::TOTAL_VALUES {
+                return Err(errors::workflow_too_large(&entry.key.span));
+            }
         }
 
         let mut drafts = Vec::new();
@@ -191,12 +194,16 @@ impl<'a> Compiler<'a> {
             Some(draft) => self.add_input(scope, &key.text, draft),
             None => scope.streams.mark_broken(&key.text),
         }
-        self.plan.swept_params.extend(value.get("values").and_then(param_named_by).map(Into::into));
+        let swept = value.get("values").or(value.get("count")).and_then(param_named_by);
+        self.plan.swept_params.extend(swept.map(Into::into));
         self.input_names.push(name);
     }
 
     fn add_input(&mut self, scope: &mut Scope, local_name: &str, draft: InputDraft) {
         let InputDraft { mut source, file_columns, optional } = draft;
+        if let Source::Values(values) = &source {
+            self.values_read += values.len();
+        }
         let name = self.qualified(scope, local_name);
         let producer = Producer::Input(InputId(self.plan.inputs.len() as u32));
         let mut add = |column: &str| {

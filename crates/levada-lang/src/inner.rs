@@ -133,8 +133,8 @@ impl Compiler<'_> {
         }
         let mut exported: Vec<(String, StreamId)> = Vec::new();
         for (output, stream) in outputs {
-            match exported.iter().find(|(port, _)| port == output.port()) {
-                None => exported.push((output.port().into(), stream)),
+            match exported.iter().find(|(port, _)| *port == output.port()) {
+                None => exported.push((output.port(), stream)),
                 Some((_, same)) if *same == stream => {}
                 Some((port, _)) => self.report.add(errors::outputs_share_port(&output.name, port)),
             }

@@ -3,7 +3,7 @@
 use crate::diagnostics::{Diagnostics, Result, Span};
 use crate::node::{Kind, Node, Word};
 use crate::params::ParamTable;
-use crate::{condition, errors, keys, sheet};
+use crate::{condition, errors, keys, limits, sheet};
 use levada_model::plan::Source;
 use levada_model::{Key, value_text};
 use std::collections::HashSet;
@@ -42,8 +42,11 @@ impl InputReader<'_> {
                 path().map(|path| Source::Rows { path, sheet, files: Vec::new() })
             }
             "lines" => path().map(|path| Source::Lines { path }),
-            "values" if self.replacement.is_some() => Err(errors::values_replaced(node, self.name)),
+            "values" | "count" if self.replacement.is_some() => {
+                Err(errors::values_replaced(node, self.name))
+            }
             "values" => self.values(value, optional),
+            "count" => self.count(value, optional),
             "dataset" if self.replacement.is_none() => self.dataset(value, node.get("where")),
             _ => self.locate(value).and_then(|(dir, pattern)| {
                 pattern.check_pattern(&pattern.text)?;
@@ -67,6 +70,9 @@ impl InputReader<'_> {
             }
             None if node.is_null() => return Err(errors::input_not_given(&node.span, self.name)),
             None if matches!(node.kind, Kind::List(_)) => return Err(errors::input_is_list(node)),
+            None if param_named_by(node).is_some_and(|name| self.params.get(name).is_some()) => {
+                return Err(errors::param_as_path(&node.span, self.name));
+            }
             None => (self.dir.to_owned(), node.word("a path or a pattern")?),
         };
         match word.text.split_once("://") {
@@ -86,19 +92,25 @@ impl InputReader<'_> {
         Ok((dir, word))
     }
 
+    /// What is written, or the param that it names. Nothing if that param has yet to be given.
+    fn resolve<'a>(&'a self, node: &'a Node) -> Result<Option<(&'a Node, serde_json::Value)>> {
+        let Some(name) = param_named_by(node) else { return Ok(Some((node, node.to_value()))) };
+        let unknown = || errors::unknown_param(Some(&node.span), name, &self.params.names());
+        let (node, value) = self.params.get(name).ok_or_else(unknown)?;
+        Ok((!value.is_null()).then(|| (node, value.clone())))
+    }
+
+    fn count(&self, node: &Node, optional: bool) -> Result<Source> {
+        let Some((node, _)) = self.resolve(node)? else { return Ok(Source::Values(Vec::new())) };
+        match node.count(u32::from(!optional))? {
+            count if count > limits::COUNT => Err(errors::count_too_large(&node.span)),
+            count => Ok(Source::Values((1..=count).map(|n| (n.to_string(), n.into())).collect())),
+        }
+    }
+
     fn values(&self, node: &Node, optional: bool) -> Result<Source> {
-        let (list, value) = match param_named_by(node) {
-            Some(name) => {
-                let unknown =
-                    || errors::unknown_param(Some(&node.span), name, &self.params.names());
-                let (list, value) = self.params.get(name).ok_or_else(unknown)?;
-                if value.is_null() {
-                    // That the param must be given is reported already.
-                    return Ok(Source::Values(Vec::new()));
-                }
-                (list, value.clone())
-            }
-            None => (node, node.to_value()),
+        let Some((list, value)) = self.resolve(node)? else {
+            return Ok(Source::Values(Vec::new()));
         };
         let (Kind::List(items), serde_json::Value::Array(values)) = (&list.kind, value) else {
             return Err(errors::expected(list, "a list of values, like `[0.1, 0.2]`"));
@@ -130,9 +142,9 @@ impl InputReader<'_> {
     }
 }
 
-/// The name in `values: params.NAME`.
-pub fn param_named_by(values: &Node) -> Option<&str> {
-    values.written()?.strip_prefix("params.")
+/// The name in `params.NAME`.
+pub fn param_named_by(node: &Node) -> Option<&str> {
+    node.written()?.strip_prefix("params.")
 }
 
 /// The key that says what kind of input a mapping describes, and its value.
@@ -147,7 +159,7 @@ fn form<'a>(node: &'a Node, report: &mut Diagnostics) -> Option<(&'static str, &
     if is_capture || node.check_keys("an input", &keys::INPUT_FORMS.concat(), report) {
         report.add(errors::expected(
             node,
-            "a pattern, or `files`, `rows`, `lines`, `values` or `dataset`",
+            "a pattern, or `files`, `rows`, `lines`, `values`, `count` or `dataset`",
         ));
     }
     None

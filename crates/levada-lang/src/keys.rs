@@ -45,6 +45,7 @@ pub const INPUT_FORMS: &[&[&str]] = &[
     &["rows", "key", "files", "types", "sheet", "optional"],
     &["lines", "optional"],
     &["values", "optional"],
+    &["count", "optional"],
     &["dataset", "where", "optional"],
     &["path", "optional"],
     &["pattern", "optional"],

@@ -5,6 +5,8 @@ pub const FILE_BYTES: usize = 4 << 20;
 pub const NESTING: usize = 64;
 /// Values in one file, with aliases expanded. Long text counts as several.
 pub const EXPANDED_VALUES: usize = 1_000_000;
+/// Of a `count` input, whose values are all in the plan.
+pub const COUNT: u32 = 100_000;
 pub const NAME_BYTES: usize = 100;
 /// Workflows within workflows.
 pub const INNER_DEPTH: usize = 8;

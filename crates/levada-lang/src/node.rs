@@ -182,6 +182,17 @@ impl Word {
         Ok(parts.join("/") + if self.text.ends_with('/') { "/" } else { "" })
     }
 
+    /// The same, for a path that may hold `{key}` and `{ext}`.
+    pub fn template_inside(&self, folder: &str) -> Result<String> {
+        let shortest = levada_model::Key::default().fill(&self.text, "key", "");
+        if shortest.contains(['{', '}']) {
+            return Err(errors::unknown_placeholder(&self.span));
+        } else if shortest.split('/').any(|part| part == "..") {
+            return Err(errors::path_outside(self, folder));
+        }
+        self.path_inside(folder)
+    }
+
     /// Checks that the text, or what it became, is a pattern of files.
     pub fn check_pattern(&self, pattern: &str) -> Result<()> {
         levada_inputs::check_pattern(pattern).map_err(|why| errors::invalid(&self.span, why))

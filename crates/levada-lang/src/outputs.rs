@@ -14,11 +14,12 @@ pub struct OutputDraft {
 }
 
 impl OutputDraft {
-    /// The name without a table's extension.
-    pub fn port(&self) -> &str {
+    /// The name without a table's extension, or for a path with `{key}` that of the stream.
+    pub fn port(&self) -> String {
         match self.name.text.rsplit_once('.') {
-            Some((stem, _)) if self.table.is_some() => stem,
-            _ => &self.name.text,
+            _ if self.name.text.contains("{key}") => self.stream.text.replace('.', "_"),
+            Some((stem, _)) if self.table.is_some() => stem.into(),
+            _ => self.name.text.clone(),
         }
     }
 }
@@ -45,9 +46,19 @@ pub fn read_all(root: &Node, report: &mut Diagnostics) -> Vec<OutputDraft> {
     outputs
 }
 
+/// Whether a part of a path is still a name for a document that has no extension.
+fn outlasts_extension(part: &str) -> bool {
+    !part.replace("{ext}", "").trim_matches('.').is_empty()
+}
+
 fn read(Entry { key, value }: &Entry) -> Result<OutputDraft> {
-    let text = key.path_inside("`results/`")?.trim_end_matches('/').to_owned();
+    let text = key.template_inside("`results/`")?.trim_end_matches('/').to_owned();
+    let is_template = text.contains("{key}");
+    if text.contains("{ext}") && !(is_template && text.split('/').all(outlasts_extension)) {
+        return Err(errors::extension_without_name(&key.span));
+    }
     let table = match levada_model::split_extension(&text).1.to_ascii_lowercase().as_str() {
+        _ if is_template => None,
         ".csv" => Some(TableFormat::Csv),
         ".tsv" => Some(TableFormat::Tsv),
         ".jsonl" => Some(TableFormat::JsonLines),

@@ -11,7 +11,7 @@ pub fn json_schema() -> Value {
         "inputs": described("The streams that the workflow starts from.", named(reference("input"))),
         "steps": described("The steps, in any order.", named(reference("step"))),
         "outputs": described(
-            "What is written to `results/`: a name, or a table's file name, with its stream.",
+            "What is written to `results/`: a name, a path with `{key}` or a table's file name, with its stream.",
             json!({"type": ["object", "null"], "additionalProperties": {"type": "string"}}),
         ),
     });
@@ -87,11 +87,16 @@ fn input() -> Value {
         "One document per value: a list, or `params.NAME`.",
         json!({"type": ["array", "string"]}),
     );
+    let count = described(
+        "The values from 1 to this number, or to `params.NAME`.",
+        json!({"type": ["integer", "string"]}),
+    );
     json!({"anyOf": [
         pattern,
         form("rows", path("A CSV, TSV, xlsx or JSON Lines file: one document per row."), merged(columns(), files)),
         form("lines", path("A text file: one document per line."), json!({})),
         form("values", values, json!({})),
+        form("count", count, json!({})),
         form("dataset", described("`WORKFLOW/STREAM` of an earlier run.", text()), filter),
         form("path", pattern.clone(), json!({})),
         form("pattern", pattern.clone(), json!({})),
@@ -170,7 +175,7 @@ fn step() -> Value {
         "ask": described("Gives the work to a person.", ask()),
         "wait": described("Awaits an event of this name, or a time like `3d`.", wait()),
         "default": described("The answer once `timeout` has passed.", json!({"type": ["object", "null"]})),
-        "by": described("The meta field that divides a group, or a stateful filter.", text()),
+        "by": described("The meta fields that divide a group, or a stateful filter.", texts()),
         "when": described("A key is skipped where this condition is false.", text()),
         "until": described("Closes a loop: a key leaves when this holds of its output.", text()),
         "out": described("What a command yields; for a filter, its named streams.", out),

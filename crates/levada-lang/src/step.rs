@@ -7,13 +7,14 @@ use crate::node::{Entry, Node, Word};
 use crate::params::ParamTable;
 use crate::settings::Options;
 use crate::{condition, errors, keys, out};
+use levada_model::GroupBy;
 use levada_model::expr::Expr;
 use std::path::Path;
 
 pub struct StepDraft {
     pub name: Word,
     pub bindings: Vec<BindingDraft>,
-    pub by: Option<String>,
+    pub by: Option<GroupBy>,
     pub when: Option<Expr>,
     /// Where `until` stands, even if its condition is wrong.
     pub closes_loop: Option<Span>,
@@ -44,7 +45,7 @@ pub fn read(
     let given = |name: &str| inputs.contains(&name) || params.get(name).is_some();
     StepDraft {
         name: name.clone(),
-        by: node.read("by", report, binding::meta_field),
+        by: node.read("by", report, binding::group_by),
         when: node.read("when", report, condition),
         closes_loop: node.entry("until").map(|entry| entry.key.span.clone()),
         until: node.read("until", report, condition),

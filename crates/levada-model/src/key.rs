@@ -66,6 +66,13 @@ impl Key {
         }
         path + extension
     }
+
+    /// `template` with `{key}` and `{ext}` replaced. The extension brings its own dot.
+    pub fn fill(&self, template: &str, stand_in: &str, extension: &str) -> String {
+        let template = template.replace(".{ext}", "{ext}");
+        let pieces = template.split("{key}").map(|text| text.replace("{ext}", extension));
+        pieces.collect::<Vec<_>>().join(&self.to_path(stand_in, ""))
+    }
 }
 
 /// Leaves room for an extension within the 255 bytes that file systems allow a name.

@@ -9,6 +9,7 @@ mod document;
 pub mod expr;
 mod feeders;
 pub mod fleet;
+mod group_by;
 pub mod history;
 mod identity;
 mod key;
@@ -26,6 +27,7 @@ pub use content::{
 };
 pub use digest::{Digest, Fingerprint};
 pub use document::{Document, split_extension};
+pub use group_by::GroupBy;
 pub use identity::{Fact, Identity, MetaSight, Sight};
 pub use key::Key;
 pub use meta::{Meta, column_name, value_text};

@@ -208,6 +208,18 @@ pub struct Deliverable {
     pub table: Option<TableFormat>,
 }
 
+impl Deliverable {
+    /// Where a document of the stream goes, within `results/`.
+    pub fn path_of(&self, key: &crate::Key, extension: &str) -> String {
+        match &self.name {
+            name if name.contains("{key}") => key.fill(name, "result", extension),
+            name if !key.is_empty() => format!("{name}/{}", key.to_path("", extension)),
+            name if name.ends_with(extension) => name.clone(),
+            name => format!("{name}{extension}"),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TableFormat {
     Csv,

@@ -3,7 +3,7 @@
 use crate::command::{Command, leading_name};
 use crate::filter::Filters;
 use levada_model::expr::{Expr, Mention};
-use levada_model::plan::{Action, Source, Step};
+use levada_model::plan::{Action, Mode, Source, Step};
 use levada_model::record::Failure;
 use levada_model::{Identity, Plan};
 use std::collections::BTreeSet;
@@ -81,6 +81,19 @@ pub fn explain_unset_variable(failure: &mut Failure, step: &Step, printed: &[u8]
         ),
     };
     failure.message += &format!("\nhint: {hint}");
+}
+
+/// Adds a hint if a command took a folder of a collection for one of its members.
+pub fn explain_nested_members(failure: &mut Failure, step: &Step, printed: &[u8]) {
+    let printed = String::from_utf8_lossy(printed);
+    let Some(line) = printed.lines().find(|line| line.contains("Is a directory")) else { return };
+    let collections = step.bindings.iter().filter(|it| matches!(it.mode, Mode::All | Mode::Group));
+    let mut names = collections.map(|binding| &binding.name);
+    if let Some(name) = names.find(|name| line.contains(&format!("in/{name}/"))) {
+        failure.message += &format!(
+            "\nhint: a key with `/` makes folders; the file \"${name}.list\" has each member's path"
+        );
+    }
 }
 
 /// As bash or Python's `os.environ` reports it.

@@ -14,9 +14,7 @@ pub fn place_of(binding: &Binding, prefix: &str, key: &Key, extension: &str) -> 
     let Some(template) = &binding.placed_as else {
         return format!("{prefix}{name}/{}", key.to_path(name, extension));
     };
-    let template = template.replace(".{ext}", "{ext}");
-    let pieces = template.split("{key}").map(|text| text.replace("{ext}", extension));
-    pieces.collect::<Vec<_>>().join(&key.to_path(name, ""))
+    key.fill(template, name, extension)
 }
 
 /// A path that is taken or impossible is the workflow's fault, and anything else the machine's.

@@ -4,7 +4,7 @@ use super::{Holding, Offer, Port, no_field};
 use crate::fingerprint;
 use crate::ledger::Ledger;
 use crate::token::{Culprits, Gap, Token, add_culprits};
-use levada_model::{Arg, Document, Key, Meta, value_text};
+use levada_model::{Arg, Document, GroupBy, Key, Meta, value_text};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -86,7 +86,7 @@ impl Gather {
 }
 
 pub struct Groups {
-    field: String,
+    by: GroupBy,
     /// Each with the meta of its holes.
     groups: BTreeMap<Key, (Gather, Vec<Meta>)>,
     /// Holes that lack the field, since it would have been added by the step that left them.
@@ -95,12 +95,12 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn new(field: String) -> Self {
-        Self { field, groups: BTreeMap::new(), unplaced: Lacking::default(), faults: Vec::new() }
+    pub fn new(by: GroupBy) -> Self {
+        Self { by, groups: BTreeMap::new(), unplaced: Lacking::default(), faults: Vec::new() }
     }
 
     pub fn receive(&mut self, token: Token) {
-        match (group_key(&self.field, token.meta()), token.gap()) {
+        match (group_key(&self.by, token.meta()), token.gap()) {
             (Ok(key), _) => {
                 let (group, of_holes) = self.groups.entry(key).or_default();
                 of_holes.extend(token.gap().map(|_| token.meta().clone()));
@@ -144,14 +144,26 @@ impl Groups {
     }
 }
 
-/// The value of the `by` field, as a key.
-pub fn group_key(field: &str, meta: &Meta) -> Result<Key, String> {
-    let value = value_text(meta.get(field).ok_or_else(|| no_field("by", field, meta))?);
-    match value.len() {
-        0 => Err(format!("`by` needs the meta field `{field}`, which is empty for this document")),
-        1..=Key::MAX_BYTES => Ok(Key::new(value)),
-        _ => {
-            Err(format!("`meta.{field}` is too long for a key: more than {} bytes", Key::MAX_BYTES))
+/// The values of the `by` fields, as a key.
+pub fn group_key(by: &GroupBy, meta: &Meta) -> Result<Key, String> {
+    let mut key = Key::default();
+    for (at, field) in by.fields().iter().enumerate() {
+        let value = value_text(meta.get(field).ok_or_else(|| no_field("by", field, meta))?);
+        if value.is_empty() {
+            return Err(format!(
+                "`by` needs the meta field `{field}`, which is empty for this document"
+            ));
+        } else if at + 1 < by.fields().len() && value.contains('/') {
+            // Or else `a/b` with `c` would fall into one group with `a` and `b/c`.
+            return Err(format!(
+                "`meta.{field}` holds a `/`, which only the last field of `by` may; put it last"
+            ));
+        }
+        key = key.join(&Key::new(value));
+        if key.as_str().len() > Key::MAX_BYTES {
+            let most = Key::MAX_BYTES;
+            return Err(format!("`meta.{field}` is too long for a key: more than {most} bytes"));
         }
     }
+    Ok(key)
 }

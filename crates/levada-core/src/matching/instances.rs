@@ -4,11 +4,11 @@ use super::Firing;
 use super::gather::{Lacking, group_key};
 use crate::ledger::Ledger;
 use crate::token::Gap;
-use levada_model::{Activation, Key, Meta};
+use levada_model::{Activation, GroupBy, Key, Meta};
 use std::collections::BTreeMap;
 
 pub struct Instances {
-    by: Option<String>,
+    by: Option<GroupBy>,
     instances: BTreeMap<Key, Instance>,
     unplaced: Lacking,
     /// All calls are in, and the instances are being handed out.
@@ -22,7 +22,7 @@ struct Instance {
 }
 
 impl Instances {
-    pub fn new(by: Option<String>) -> Self {
+    pub fn new(by: Option<GroupBy>) -> Self {
         let only = by.is_none().then(Default::default);
         Self {
             by,
@@ -33,7 +33,7 @@ impl Instances {
     }
 
     fn instance(&mut self, meta: &Meta) -> Result<&mut Instance, String> {
-        let key = self.by.as_ref().map_or(Ok(Key::default()), |field| group_key(field, meta))?;
+        let key = self.by.as_ref().map_or(Ok(Key::default()), |by| group_key(by, meta))?;
         Ok(self.instances.entry(key).or_default())
     }
 

@@ -97,7 +97,7 @@ impl Rig {
     }
 
     fn item(&self, number: u64) -> Item {
-        let group = ("group".to_owned(), (number % self.groups.unwrap_or(1)).into());
+        let group = ("group".into(), (number % self.groups.unwrap_or(1)).into());
         Item::Document(Document {
             key: Key::number(number),
             meta: [group].into_iter().collect(),

@@ -174,11 +174,7 @@ impl Delivery<'_> {
 }
 
 fn add_document(wanted: &mut Vec<Wanted>, output: &Deliverable, document: &Document) {
-    let path = match document.key.is_empty() {
-        true if output.name.ends_with(document.extension.as_str()) => output.name.clone(),
-        true => format!("{}{}", output.name, document.extension),
-        false => format!("{}/{}", output.name, document.key.to_path("", &document.extension)),
-    };
+    let path = output.path_of(&document.key, &document.extension);
     let mut add = |path, content| wanted.push(Wanted { path, content, is_staged: false });
     match &document.content.place {
         Place::Tree(entries) if entries.is_empty() => add(path, None),

@@ -67,6 +67,11 @@ pub fn output_within_output(name: &Word, other: &str) -> Diagnostic {
         .help("rename one of them")
 }
 
+pub fn extension_without_name(at: &Span) -> Diagnostic {
+    Diagnostic::new(at, "`{ext}` must end a name, in a path that has `{key}`")
+        .help("write it like `\"{key}/calls{ext}\"`")
+}
+
 pub fn outputs_share_port(name: &Word, port: &str) -> Diagnostic {
     Diagnostic::new(&name.span, format!("two outputs would be the calling step's stream `{port}`"))
         .help("give them names that differ in more than the extension")

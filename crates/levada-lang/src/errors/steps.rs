@@ -73,7 +73,7 @@ pub fn max_rounds_without_until(at: &Span) -> Diagnostic {
 }
 
 pub fn unknown_placeholder(at: &Span) -> Diagnostic {
-    Diagnostic::new(at, "`as` replaces only `{key}` and `{ext}`")
+    Diagnostic::new(at, "only `{key}` and `{ext}` are replaced in a path")
 }
 
 pub fn template_in_command(

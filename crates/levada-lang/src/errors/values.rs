@@ -157,6 +157,16 @@ pub fn values_replaced(node: &Node, name: &str) -> Diagnostic {
         .help("write `values: params.NAME`, and set that list with `-p`")
 }
 
+pub fn param_as_path(at: &Span, input: &str) -> Diagnostic {
+    Diagnostic::new(at, "an input's path cannot come from a param")
+        .help(format!("write the usual path here, and give another with `-i {input}=PATH`"))
+}
+
+pub fn count_too_large(at: &Span) -> Diagnostic {
+    Diagnostic::new(at, format!("a `count` goes up to {}", crate::limits::COUNT))
+        .help("for more, `cross` two counts, or read the numbers with `lines`")
+}
+
 pub fn no_values(at: &Span) -> Diagnostic {
     Diagnostic::new(at, "the list of values is empty").help("add `optional: true` if it may be")
 }

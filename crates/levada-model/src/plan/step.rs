@@ -21,8 +21,8 @@ pub struct Step {
     pub caller: Option<StepId>,
     pub in_loop: Option<LoopId>,
     pub bindings: Vec<Binding>,
-    /// The meta field that divides a `group`, or a stateful filter's instances.
-    pub by: Option<String>,
+    /// What divides a `group`, or a stateful filter's instances.
+    pub by: Option<crate::GroupBy>,
     /// `unmatched: skip`.
     pub skip_unmatched: bool,
     pub when: Option<Expr>,

@@ -2,6 +2,7 @@
 
 use super::{ANY_NUMBER, Generator, SINGLE, Scope, Source, bind, expression};
 use crate::behaviour::{Condition, SIDE_PORT, UNTIL, Yields};
+use levada_model::GroupBy;
 use levada_model::plan::{Action, Binding, Loop, Mode, Producer};
 use levada_model::{LoopId, StepId, StreamId};
 
@@ -49,7 +50,7 @@ impl Generator<'_> {
 
     /// A step whose firings are like `firings`, with more bindings, a condition and more outputs.
     fn dress(&mut self, scope: &mut Scope, mut bindings: Vec<Binding>, firings: Source) -> Source {
-        let by = bindings.iter().any(|b| b.mode == Mode::Group).then(|| self.field());
+        let by = bindings.iter().any(|b| b.mode == Mode::Group).then(|| GroupBy::One(self.field()));
         bindings.extend(self.extra_binding(scope, firings));
         let (step, stream) = self.add_step(scope, bindings);
         self.plan.steps[step.index()].by = by;
@@ -159,7 +160,7 @@ impl Generator<'_> {
         let mut bindings = vec![each(from)];
         bindings.extend(self.extra_binding(scope, from));
         let (step, stream) = self.add_step(scope, bindings);
-        let by = self.random.one_in(2).then(|| self.field());
+        let by = self.random.one_in(2).then(|| GroupBy::One(self.field()));
         let yields = self.random.pick(&[
             Yields::One,
             Yields::PerCall { finishes: false },
@@ -193,7 +194,7 @@ impl Generator<'_> {
             false if from.itemised => self.random.pick(&[Mode::Each, Mode::Group, Mode::All]),
             _ => Mode::Each,
         };
-        let by = (mode == Mode::Group).then(|| self.field());
+        let by = (mode == Mode::Group).then(|| GroupBy::One(self.field()));
         let mut bindings = vec![bind(mode.clone(), &[from])];
         let given = self.find(scope, |s| s.family == SINGLE).filter(|_| mode == Mode::Each);
         bindings.extend(given.map(|given| self.optional(bind(Mode::With, &[given]))));
@@ -288,8 +289,8 @@ impl Generator<'_> {
         let closer = self.add_step(scope, vec![bind(Mode::Group, &[partial])]).0;
         let last = self.close_loop(scope, cycle, closer);
         self.plan.steps[head.index()].bindings[1].feedback = Some(last);
-        self.plan.steps[seeder.index()].by = Some(field.clone());
-        self.plan.steps[closer.index()].by = Some(field);
+        self.plan.steps[seeder.index()].by = Some(field.as_str().into());
+        self.plan.steps[closer.index()].by = Some(GroupBy::One(field));
         scope.sources.extend(self.random.one_in(2).then_some(partial));
         Source { stream: last, ..seeds }
     }

@@ -2,7 +2,7 @@
 
 use super::{Absence, Frame, Interpreter, Item, Stream};
 use levada_model::plan::{Binding, Mode, Step};
-use levada_model::{Activation, Arg, Collection, Key, Meta, StepId, StreamId, value_text};
+use levada_model::{Activation, Arg, Collection, GroupBy, Key, Meta, StepId, StreamId, value_text};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -33,8 +33,13 @@ pub fn agreed<'a>(metas: impl Iterator<Item = &'a Meta>) -> Meta {
     fields.into_iter().filter_map(|(name, value)| Some((name.clone(), value?.clone()))).collect()
 }
 
-pub fn field_key(meta: &Meta, field: &str) -> Option<Key> {
+fn field_key(meta: &Meta, field: &str) -> Option<Key> {
     meta.get(field).map(|value| Key::new(value_text(value)))
+}
+
+pub fn group_key(meta: &Meta, by: &GroupBy) -> Option<Key> {
+    let mut fields = by.fields().iter();
+    fields.try_fold(Key::default(), |key, field| Some(key.join(&field_key(meta, field)?)))
 }
 
 fn held(item: &Item) -> Held {
@@ -184,11 +189,11 @@ impl Interpreter<'_> {
         }
     }
 
-    fn groups(&self, stream: &Stream, by: &str, frame: &Frame) -> Offers {
+    fn groups(&self, stream: &Stream, by: &GroupBy, frame: &Frame) -> Offers {
         let mut groups = BTreeMap::<Key, Vec<&Item>>::new();
         let (mut unplaced, mut faults) = (Absence::new(), Offers::new());
         for (key, item) in stream {
-            match (field_key(&item.meta, by), &item.document) {
+            match (group_key(&item.meta, by), &item.document) {
                 (Some(group), _) => groups.entry(frame.key.join(&group)).or_default().push(item),
                 (None, Err(why)) => unplaced.extend(why),
                 (None, Ok(_)) => _ = faults.insert(key.clone(), (item.meta.clone(), Held::Fault)),

@@ -163,7 +163,7 @@ impl Interpreter<'_> {
                 };
             }
             let by = self.plan[step].by.as_ref().filter(|_| behaviour.sees.stateful);
-            if by.is_some_and(|by| call.meta.get(by).is_none()) {
+            if by.is_some_and(|by| firings::group_key(&call.meta, by).is_none()) {
                 obstacle.get_or_insert(Held::Fault);
             }
             let absence = obstacle.map(|obstacle| self.stop(step, &call, obstacle, frame));
@@ -190,7 +190,7 @@ impl Interpreter<'_> {
         instances.extend(by.is_none().then(Default::default));
         let mut unplaced = Absence::new();
         for (call, absence) in calls {
-            let key = by.map_or(Some(Key::default()), |by| firings::field_key(&call.meta, by));
+            let key = by.map_or(Some(Key::default()), |by| firings::group_key(&call.meta, by));
             match (key, absence) {
                 (Some(key), None) => instances.entry(key).or_default().0.push(call),
                 (Some(key), Some(why)) => instances.entry(key).or_default().1.extend(why),

@@ -25,7 +25,7 @@ pub use named_files::NamedFiles;
 pub use programs::Programs;
 
 use crate::Context;
-use crate::advice::explain_unset_variable;
+use crate::advice::{explain_nested_members, explain_unset_variable};
 use crate::attempts::{and_cleared, one_by_one};
 use crate::checkpoint::Terms;
 use crate::container::Image;
@@ -170,6 +170,7 @@ impl Command {
             let printed = log.text();
             explain_full_disk(failure, &bench.context.scratch, &printed);
             explain_unset_variable(failure, &self.step, &printed);
+            explain_nested_members(failure, &self.step, &printed);
             failure.message = redact_text(&failure.message, &self.environment.secret_values);
         }
         outcome

@@ -203,7 +203,7 @@ impl<'a> Analysis<'a> {
                     // `cross` puts the names into the meta, and `group` takes its keys from `by`.
                     name: match binding.mode {
                         Mode::Cross => binding.name.clone(),
-                        _ => step.by.clone().unwrap_or_default(),
+                        _ => step.by.clone().unwrap_or_default().to_string(),
                     },
                     streams: match &binding.streams[..] {
                         &[only] if binding.mode == Mode::Each && claim.subject == "key" => {

@@ -160,7 +160,7 @@ impl Filler<'_> {
         convert: fn(&Store, &Content) -> Result<Option<Content>>,
     ) -> Result<()> {
         let name = if slot.is_output { slot.name } else { &self.subject.run.plan[stream].name };
-        let folder = Slot { name, ..slot }.folder();
+        let place = Deliverable { name: Slot { name, ..slot }.folder(), stream, table: None };
         each_last(
             self.subject,
             self.graph,
@@ -170,11 +170,7 @@ impl Filler<'_> {
                     self.lacking += u64::from(self.reader.is_some());
                     return self.list(slot, None, content.size, Some(number), None);
                 };
-                let path = match key.is_empty() {
-                    true if folder.ends_with(extension.as_str()) => folder.clone(),
-                    true => format!("{folder}{extension}"),
-                    false => format!("{folder}/{}", key.to_path("", &extension)),
-                };
+                let path = place.path_of(&key, &extension);
                 let content = convert(store, &content)?.unwrap_or(content);
                 self.add_content(slot, path, &content, Some(number))
             },

@@ -32,7 +32,8 @@ enum Need {
     Key(Key),
     /// One that a `cross` key has among its parts.
     PartOf(Key),
-    Field(String, Option<serde_json::Value>),
+    /// One that does not differ in any of these fields.
+    Fields(Vec<(String, serde_json::Value)>),
 }
 
 impl Need {
@@ -42,7 +43,10 @@ impl Need {
             (Mode::Lookup { field }, _) => (entry.meta.get(field))
                 .map_or(Need::Any, |key| Need::Key(Key::new(levada_model::value_text(key)))),
             (Mode::Cross, _) => Need::PartOf(entry.key.clone()),
-            (Mode::Group, Some(by)) => Need::Field(by.clone(), entry.meta.get(by).cloned()),
+            (Mode::Group, Some(by)) => {
+                let known = |field: &String| Some((field.clone(), entry.meta.get(field)?.clone()));
+                Need::Fields(by.fields().iter().filter_map(known).collect())
+            }
             (Mode::Each | Mode::First | Mode::Group, _) => Need::Key(entry.key.clone()),
         }
     }
@@ -58,10 +62,9 @@ impl Need {
             Need::PartOf(key) => {
                 other.key.is_empty() || format!("/{key}/").contains(&format!("/{}/", other.key))
             }
-            Need::Field(field, value) => other
-                .meta
-                .get(field)
-                .is_none_or(|own| value.as_ref().is_none_or(|value| value == own)),
+            Need::Fields(fields) => fields
+                .iter()
+                .all(|(field, value)| other.meta.get(field).is_none_or(|own| own == value)),
         }
     }
 }
