@@ -2,7 +2,11 @@
 
 import csv
 import hashlib
+import json
+import math
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,7 +19,7 @@ MINUTES = 600
 
 
 def copy_example(name, folder):
-    left_by_runs = shutil.ignore_patterns(".levada", "results", "__pycache__")
+    left_by_runs = shutil.ignore_patterns(".levada", "results", "data", "__pycache__")
     shutil.copytree(REPOSITORY / "examples" / name, folder, ignore=left_by_runs, dirs_exist_ok=True)
 
 
@@ -33,9 +37,14 @@ def montage(project):
     return project
 
 
+def table(project, name):
+    with open(project.root / "results" / name, newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
 def tissue_table(project):
-    with open(project.root / "results/tissue.csv", newline="", encoding="utf-8-sig") as file:
-        return {row["key"]: row for row in csv.DictReader(file)}
+    header, *rows = table(project, "tissue.csv")
+    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
 
 
 def test_tissue_finds_skin_layers_and_then_has_nothing_to_do(tissue):
@@ -44,9 +53,9 @@ def test_tissue_finds_skin_layers_and_then_has_nothing_to_do(tissue):
     assert first.executed["colour_model"] > 1
     assert first.executed["tissue_sums"] == 8 * first.executed["tissue_model"]
 
-    table = tissue_table(tissue)
-    assert list(table) == [f"he-cmu1-{number}" for number in range(1, 9)]
-    mostly_glass_and_dermis, mostly_epidermis = table["he-cmu1-1"], table["he-cmu1-6"]
+    slides = tissue_table(tissue)
+    assert list(slides) == [f"he-cmu1-{number}" for number in range(1, 9)]
+    mostly_glass_and_dermis, mostly_epidermis = slides["he-cmu1-1"], slides["he-cmu1-6"]
     assert 35 < float(mostly_glass_and_dermis["tissue_percent"]) < 45
     assert float(mostly_glass_and_dermis["class_2_percent"]) > 70
     assert float(mostly_epidermis["class_1_percent"]) > 55
@@ -151,3 +160,59 @@ def test_montage_of_tiles_that_do_not_meet(montage):
     executed = montage.run().executed
     assert "fit" not in executed
     assert executed["correct"] == 2
+
+
+def test_reads_finds_the_planted_variants_and_aligns_only_a_new_lane(project):
+    if not all(map(shutil.which, ["bwa", "samtools", "bcftools"])):
+        pytest.skip("needs Debian's `bwa`, `samtools` and `bcftools` packages")
+    copy_example("reads", project.root)
+    simulate = [sys.executable, project.root / "simulate.py"]
+    subprocess.check_call(simulate)
+    project.run()
+    calls = [(row[0].split("/")[0], row[2], row[5]) for row in table(project, "variants.csv")[1:]]
+    assert calls == [
+        ("m2", "700", "1/1"),
+        ("m2", "1500", "0/1"),
+        ("m10", "700", "0/1"),
+        ("m10", "1100", "1/1"),
+        ("m10", "2300", "0/1"),
+    ]
+    assert table(project, "summary.csv") == [
+        ["key", "group", "reads", "mapped", "variants"],
+        ["m2", "mutant", "2000", "2000", "2"],
+        ["m10", "mutant", "800", "800", "3"],
+        ["wild", "control", "1600", "1600", "0"],
+    ]
+    # Only an index beside its file lets samtools read a region.
+    region = ["samtools", "view", "-c", project.root / "results/m10/reads.bam", "chr1"]
+    assert int(subprocess.check_output(region)) == 800
+
+    project.edit("samples.csv", "m10,1,", "m10,2,mutant,data/new.fastq.gz,\nm10,1,")
+    subprocess.check_call(simulate)
+    per_sample = ["merge", "call", "flagstat", "summary", "variants"]
+    assert project.run().executed == dict.fromkeys(["align", *per_sample], 1)
+
+
+def test_sweep_recovers_the_curve_and_validates_only_a_new_degree(project):
+    copy_example("sweep", project.root)
+    # The tests' own Python has NumPy, and the tissue example covers `pip`.
+    project.edit("levada.yaml", "pip: [numpy]\n", "")
+    executed = project.run().executed
+    assert (executed["validate"], executed["score"]) == (5 * 3 * 4, 5 * 3)
+    results = project.root / "results"
+    assert json.loads((results / "best.json").read_text())["degree"] == 3
+    assert np.load(results / "weights.npy") == pytest.approx([1, -2, 0, 3], abs=0.2)
+    assert float((results / "test_error.json").read_text()) == pytest.approx(0.1, abs=0.01)
+    assert project.run("-p", "degrees=1,2,3,4,6,12").counts("validate") == (12, 60, 0, 0)
+
+
+def test_corpus_drops_repeats_and_finds_the_keywords(project):
+    copy_example("corpus", project.root)
+    project.run()
+    assert len(project.levada("ls", "paragraph").stdout.splitlines()) == 12
+    assert len(project.levada("ls", "unique").stdout.splitlines()) == 9
+    rows = table(project, "keywords.csv")[1:]
+    expected = ["bees", "hive", "dough", "flour", "channel", "path", "tide", "moon"]
+    assert [row[1] for row in rows] == expected
+    # Four of the 37 words that `tides` keeps, and in one text of four.
+    assert rows[-2] == ["tides", "tide", "4", f"{4 / 37 * math.log(4):.4f}"]
