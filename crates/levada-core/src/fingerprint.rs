@@ -28,7 +28,8 @@ pub fn of_key(signature: Digest, key: &Key) -> Fingerprint {
     Digest::from(blake3::keyed_hash(&signature.0, key.as_str().as_bytes())).into()
 }
 
-/// A question is asked anew in each round, or a rejection would stand for ever.
+/// Each round has records of its own. Or else a rejection, by a person or by a random draw, would
+/// stand for all later rounds with the same input.
 pub fn in_rounds(fingerprint: Fingerprint, rounds: impl Iterator<Item = u32>) -> Fingerprint {
     Digest::of_parts([fingerprint.0.into(), Vec::from_iter(rounds.flat_map(u32::to_le_bytes))])
         .into()

@@ -62,9 +62,10 @@ impl Core {
         let (signature, buffer) = (wiring.signature, &mut self.fingerprint_buffer);
         activation.fingerprint =
             fingerprint::of_activation(signature, &wiring.identity, &activation, buffer);
-        if self.plan[at.step].question().is_some() {
-            let outward = std::iter::successors(Some(at), |at| self.frames.get(&at.frame)?.caller);
-            let rounds = outward.map(|at| at.round);
+        let outward = std::iter::successors(Some(at), |at| self.frames.get(&at.frame)?.caller);
+        let rounds = outward.map(|at| at.round);
+        let repeats = !self.plan.loops.is_empty() && rounds.clone().any(|round| round > 1);
+        if repeats || self.plan[at.step].question().is_some() {
             activation.fingerprint = fingerprint::in_rounds(activation.fingerprint, rounds);
         }
         let recall = || past.recall(at.step, signature, activation.fingerprint, &activation.key);

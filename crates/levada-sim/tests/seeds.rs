@@ -29,6 +29,14 @@ fn the_next_seeds_hold() {
     all_hold(1001..=2000);
 }
 
+/// In these, two rounds of a loop give the same input to a step whose bytes differ each time.
+#[test]
+fn rounds_with_equal_inputs_keep_their_own_records() {
+    for seed in [84_734, 88_553] {
+        simulate(seed, None, false).unwrap_or_else(|violation| panic!("{violation}"));
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let traces = || (1..=50).map(|seed| simulate(seed, None, false).ok()).collect::<Vec<_>>();
