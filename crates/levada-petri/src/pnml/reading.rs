@@ -4,6 +4,7 @@ use super::TOOL;
 use crate::mistake::{self, Mistake};
 use crate::net::check_rate;
 use crate::{Net, Transition};
+use encoding_rs::{UTF_8, WINDOWS_1252};
 use roxmltree::{Document, Node};
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -23,8 +24,7 @@ enum End<'a> {
 
 /// A transition without a rate gets 1.
 pub fn read(bytes: &[u8]) -> Read<Net> {
-    let text = decode(bytes);
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &*decode(bytes);
     check_depth(text)?;
     let document = Document::parse(text).map_err(|error| {
         let (position, said) = (error.pos(), error.to_string());
@@ -52,18 +52,9 @@ pub fn read(bytes: &[u8]) -> Read<Net> {
     }
 }
 
-/// UTF-8, UTF-16 with its mark, or else Latin-1.
+/// What a byte order mark says, or else UTF-8, or else Windows-1252.
 fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units).into()
-    };
-    match (bytes, std::str::from_utf8(bytes)) {
-        (_, Ok(text)) => text.into(),
-        ([0xff, 0xfe, ..], _) => wide(u16::from_le_bytes),
-        ([0xfe, 0xff, ..], _) => wide(u16::from_be_bytes),
-        _ => bytes.iter().copied().map(char::from).collect(),
-    }
+    if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 }.decode(bytes).0
 }
 
 fn check_depth(text: &str) -> Read<()> {
@@ -72,7 +63,9 @@ fn check_depth(text: &str) -> Read<()> {
         let rest = &text[start..];
         let others = [("<!--", "-->"), ("<![CDATA[", "]]>"), ("<?", "?>")];
         let length = match others.iter().find(|(opener, _)| rest.starts_with(opener)) {
-            Some((_, closer)) => rest.find(closer).unwrap_or(rest.len()),
+            Some((opener, closer)) => {
+                rest[opener.len()..].find(closer).map_or(rest.len(), |at| opener.len() + at)
+            }
             None => {
                 let length = tag_length(rest);
                 match rest.starts_with("</") {
@@ -154,7 +147,7 @@ fn read_net(element: Node) -> Read<Net> {
     let name = label(element, "").or(element.attribute("id").map(str::to_owned));
     let (mut net, mut elements) = (Net::new(name.unwrap_or_default()), Vec::new());
     collect(element, &mut elements);
-    let (mut ends, mut transitions) = (HashMap::new(), Vec::new());
+    let (mut ends, mut transitions, mut priority) = (HashMap::new(), Vec::new(), None);
     for &node in &elements {
         refuse_extensions(node)?;
         let end = match tag(&node) {
@@ -165,7 +158,14 @@ fn read_net(element: Node) -> Read<Net> {
                 End::Place(place)
             }
             "transition" => {
-                transitions.push(read_transition(node)?);
+                let (transition, own) =
+                    (read_transition(node)?, child(node, "priority").map(content));
+                if transition.is_immediate
+                    && own.is_some_and(|own| *priority.get_or_insert(own) != own)
+                {
+                    return Err(at(node, "priorities are not supported; give all the same one"));
+                }
+                transitions.push(transition);
                 End::Transition(transitions.len() - 1)
             }
             "referencePlace" | "referenceTransition" => End::Alias(attribute(node, "ref")?),

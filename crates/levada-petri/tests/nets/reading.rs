@@ -30,6 +30,11 @@ fn a_bad_formula_is_pointed_at() {
 
 #[test]
 fn a_bad_net_is_pointed_at() {
+    let immediate = |id: &str, priority: u32| {
+        format!(
+            "<transition id='{id}'><timed>false</timed><priority>{priority}</priority></transition>"
+        )
+    };
     for (elements, words) in [
         ("<arc id='a' source='p' target='tt'/>", "no place or transition `tt`"),
         ("<arc id='a' source='p' target='p'/>", "two places"),
@@ -39,6 +44,8 @@ fn a_bad_net_is_pointed_at() {
         ("<referencePlace id='r' ref='r'/><arc id='a' source='r' target='t'/>", "circle"),
         ("<place id='q'>", "not valid XML"),
         (&"<page>".repeat(100_000), "nested"),
+        (&"<page><!--></page>-->".repeat(100_000), "nested"),
+        (&format!("{}{}", immediate("u", 1), immediate("v", 2)), "priorities"),
     ] {
         let mistake = pnml::read(within_net(elements).as_bytes()).unwrap_err();
         assert_eq!(mistake.position.map(|(line, _)| line), Some(3), "{mistake}");
