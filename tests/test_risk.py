@@ -354,6 +354,17 @@ def test_faults_in_job_logs_are_named(project):
     project.levada("import", "jobs.csv", code=2).says("line 3", "`soon` is not a number")
 
 
+def test_no_galaxy_job_is_taken_for_another(project):
+    project.write(
+        "jobs.csv",
+        "id,cloud,tool_id,state,memory.max_usage_in_bytes,memory.peak\n"
+        "3,,sort,ok,5,\n,,sort,ok,,7\na,east,sort,ok,5,\na,west,sort,ok,5,\na,west,sort,ok,5,\n",
+    )
+    project.levada("import", "jobs.csv").says("4 tasks", "listed before: 1")
+    lineage = project.levada("why", "sort", "line-3", "--json").json["lineage"]
+    assert lineage["activation"]["peak_memory"] == 7
+
+
 def test_the_page_colours_the_graph_by_risk(project, site, visitor):
     samples(project, "false")
     project.run(code=1)

@@ -25,8 +25,10 @@ struct Row<'a> {
     cells: StringRecord,
 }
 
-fn position(header: &StringRecord, column: Column) -> Option<usize> {
-    header.iter().position(|name| column.iter().any(|known| name.eq_ignore_ascii_case(known)))
+/// A table that covers several kinds of machine may have more than one of a column's names.
+fn positions(header: &StringRecord, column: Column) -> impl Iterator<Item = usize> {
+    (0..header.len())
+        .filter(move |&at| column.iter().any(|known| header[at].eq_ignore_ascii_case(known)))
 }
 
 fn open(text: &str) -> Option<(StringRecord, csv::Reader<&[u8]>)> {
@@ -35,7 +37,8 @@ fn open(text: &str) -> Option<(StringRecord, csv::Reader<&[u8]>)> {
         let mut reader =
             builder.delimiter(separator).trim(csv::Trim::All).from_reader(text.as_bytes());
         let header = reader.headers().ok()?.clone();
-        position(&header, TOOL).and(position(&header, STATE)).map(|_| (header, reader))
+        let has = |column| positions(&header, column).next().is_some();
+        (has(TOOL) && has(STATE)).then_some((header, reader))
     })
 }
 
@@ -49,7 +52,12 @@ fn read(header: &StringRecord, reader: csv::Reader<&[u8]>) -> Result<Trace> {
     for cells in reader.into_records() {
         let row = Row { header, cells: cells? };
         let line = row.cells.position().map_or(0, |position| position.line());
-        let id = row.text(ID).map_or_else(|| line.to_string(), str::to_owned);
+        // Each Galaxy server numbers its own jobs.
+        let id = match (row.text(ID), row.text(MACHINE)) {
+            (Some(id), Some(cloud)) => format!("{id}@{cloud}"),
+            (Some(id), None) => id.to_owned(),
+            (None, _) => format!("line-{line}"),
+        };
         match row.task(id).with_context(|| format!("line {line}"))? {
             Some(task) if seen.insert(task.id.clone()) => tasks.push(task),
             Some(_) => repeated += 1,
@@ -67,13 +75,15 @@ fn read(header: &StringRecord, reader: csv::Reader<&[u8]>) -> Result<Trace> {
 
 impl Row<'_> {
     fn text(&self, column: Column) -> Option<&str> {
-        self.cells.get(position(self.header, column)?).filter(|cell| !cell.is_empty())
+        positions(self.header, column)
+            .filter_map(|at| self.cells.get(at))
+            .find(|cell| !cell.is_empty())
     }
 
     fn number(&self, column: Column) -> Result<Option<f64>> {
         let parse = |cell: &str| {
-            let number = cell.parse().ok().filter(|it: &f64| it.is_finite());
-            number.with_context(|| format!("{} is not a number", quoted(cell)))
+            let number = cell.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+            number.with_context(|| format!("{} is not a number of 0 or more", quoted(cell)))
         };
         self.text(column).map(parse).transpose()
     }
