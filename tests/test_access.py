@@ -193,6 +193,23 @@ def test_a_token_makes_no_other_way_to_sign_in(server):
         session.call(method, path, body, status)
 
 
+def test_an_administrators_token_makes_nothing_that_outlasts_it(server):
+    server.user("bo", rights=["admin"]), server.user("ann")
+    brief = User(server, server.manage("tokens", "add", "bo", "--expires", "1h").stdout.strip())
+    for method, path, body in [
+        ("POST", "/api/tokens", {}),
+        ("POST", "/api/tokens", {"seconds": 7200}),
+        ("POST", "/api/tokens", {"user": "ann"}),
+        ("POST", "/api/users/bo/link", None),
+        ("POST", "/api/users/cy", {"rights": ["admin"], "password": PASSWORD}),
+        ("PATCH", "/api/users/ann", {"password": PASSWORD}),
+        ("PUT", "/api/session/password", {"new": PASSWORD}),
+    ]:
+        assert "a token that expires" in brief.call(method, path, body, 403).json["error"]
+    brief.call("POST", "/api/tokens", {"user": "ann", "seconds": 60}, 201)
+    brief.call("POST", "/api/users/cy", {"roles": ["pathologist"]}, 201)
+
+
 def test_roles_are_spelt_as_in_workflows_and_an_administrator_stays(server):
     assert server.manage("users", "add", "Carl", "--role", "Path", "--json").json["roles"] == [
         "path"

@@ -8,8 +8,8 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use levada_engine::Home;
 use levada_journal::{Journal, Right, Run, Token, TokenKind, User};
-use levada_model::Digest;
 use levada_model::record::RunId;
+use levada_model::{Digest, clock};
 
 /// A handler that takes this is reached only by someone who has signed in.
 #[derive(Clone)]
@@ -37,6 +37,21 @@ impl Caller {
         let refusal =
             "a token may not do that; sign in by password or link, or ask an administrator";
         may.then_some(()).ok_or_else(|| Error::forbidden(refusal))
+    }
+
+    /// For making a way to sign in that lasts so many seconds. `None` is for one that lasts for
+    /// ever, or with which such a one can be made, as with a link or a password.
+    pub(crate) fn require_lasting(&self, seconds: Option<u64>) -> Result<()> {
+        let Some(expires) = self.token.expires.filter(|_| self.token.kind == TokenKind::Token)
+        else {
+            return Ok(());
+        };
+        let seconds_left = expires.saturating_sub(clock::now() / 1000) / 1000;
+        let refusal = "a token that expires can make only tokens that expire before it, and no link or password";
+        seconds
+            .is_some_and(|it| it <= seconds_left)
+            .then_some(())
+            .ok_or_else(|| Error::forbidden(refusal))
     }
 
     /// Their name, if they may read only the runs in which they have a task.

@@ -91,6 +91,7 @@ async fn set_password(
 ) -> Result<Response> {
     if !caller.user.has_password {
         caller.require_session()?;
+        caller.require_lasting(None)?;
     }
     let user = caller.user;
     if user.has_password {

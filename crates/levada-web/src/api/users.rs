@@ -61,7 +61,7 @@ async fn add_user(
     Path(name): Path<String>,
     Json(profile): Json<Profile>,
 ) -> Result<(StatusCode, Json<UserInfo>)> {
-    caller.require(Right::Admin)?;
+    require_rights_for(&caller, &profile)?;
     let user = app.journal(move |journal, _| accounts::add_user(journal, &name, profile)).await?;
     Ok((StatusCode::CREATED, Json(user.into())))
 }
@@ -75,7 +75,7 @@ async fn change_user(
     Path(name): Path<String>,
     Json(profile): Json<Profile>,
 ) -> Result<Json<UserInfo>> {
-    caller.require(Right::Admin)?;
+    require_rights_for(&caller, &profile)?;
     let user = app.journal(move |journal, _| {
         if profile.rights.as_ref().is_some_and(|rights| !rights.contains(&Right::Admin)) {
             require_another_admin(journal, &name)?;
@@ -111,6 +111,7 @@ async fn make_link(
     Path(name): Path<String>,
 ) -> Result<(StatusCode, Json<SignInLink>)> {
     require_self_or_admin(&caller, &name)?;
+    caller.require_lasting(None)?;
     let url = app.address.url.clone();
     let link = app.journal(move |journal, _| accounts::link(journal, &url, &name)).await?;
     Ok((StatusCode::CREATED, Json(SignInLink { link })))
@@ -133,6 +134,7 @@ async fn make_token(
 ) -> Result<(StatusCode, Json<Issued>)> {
     let user = user.unwrap_or(caller.user.name.clone());
     require_self_or_admin(&caller, &user)?;
+    caller.require_lasting(seconds)?;
     let issued = app.journal(move |journal, _| accounts::issue(journal, &user, &label, seconds));
     Ok((StatusCode::CREATED, Json(issued.await?)))
 }
@@ -151,6 +153,11 @@ async fn revoke_token(
 
 fn limited_to(caller: &Caller) -> Option<&str> {
     (!caller.may(Right::Admin)).then_some(&caller.user.name)
+}
+
+fn require_rights_for(caller: &Caller, profile: &Profile) -> Result<()> {
+    caller.require(Right::Admin)?;
+    profile.password.iter().try_for_each(|_| caller.require_lasting(None))
 }
 
 fn require_self_or_admin(caller: &Caller, name: &str) -> Result<()> {
