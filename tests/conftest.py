@@ -13,6 +13,7 @@ from fleet import Fleet
 from harness import REPOSITORY, Project, wait_until
 from s3 import bucket, relay, s3_server  # noqa: F401
 from servers import alone, postgres, servers, several  # noqa: F401
+from traces import wfformat_schema  # noqa: F401
 
 
 def pytest_configure(config):

@@ -55,6 +55,14 @@ class Servers:
         wait_until(has_them, f"run {run} has {fields}")
         return self.status(name, run)
 
+    def hold_with_a_standby(self):
+        """Server `a` holds run 1, and has named server `b` in its join file."""
+        self.start("a")
+        self.submit("a")
+        self.await_status("a", server="a")
+        self.start("b")
+        wait_until(lambda: self.join("a").read_text().count("127.0.0.1") == 2, "a knows of b")
+
     def worker(self, name, *options, **kind):
         return self.fleet.worker(*options, join=self.join(name), **kind)
 

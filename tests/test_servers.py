@@ -25,11 +25,7 @@ ONCE_EACH = Counter(["make 1", "make 2", "hold 1", "hold 2", "go"])
 def holding(project, several):
     """Server `a` holds run 1, and a worker is in the middle of it. Server `b` stands by."""
     project.workflow(HELD, cache="false")
-    several.start("a")
-    several.submit("a")
-    several.await_status("a", server="a")
-    several.start("b")
-    wait_until(lambda: several.join("a").read_text().count("127.0.0.1") == 2, "a knows of b")
+    several.hold_with_a_standby()
     several.worker("a", jobs=2)
     project.await_note("hold 1"), project.await_note("hold 2")
     several.fleet.await_executed("make", 2, "--server", several.join("b"))

@@ -127,11 +127,7 @@ def test_set_changes_the_period_of_a_running_command(project):
 
 def test_set_reaches_a_run_on_another_server_and_outlives_that(project, several):
     project.workflow(COUNTER, checkpoint="1d")
-    several.start("a")
-    several.submit("a")
-    several.await_status("a", server="a")
-    several.start("b")
-    wait_until(lambda: several.join("a").read_text().count("127.0.0.1") == 2, "a knows of b")
+    several.hold_with_a_standby()
     worker = several.worker("a", shared=True)
     project.await_note("started 1")
     several.ask("b", "set", "count", "period=100ms")
