@@ -63,6 +63,8 @@ def test_a_run_does_all_it_can_and_the_next_goes_on(project):
     assert project.run(code=3).executed == {"review": 2, "segment": 1}
     assert list(project.results()) == ["segments/a.txt"]
     assert tasks(project)["c"]["id"] == listed["c"]["id"]
+    runs = project.levada("runs", "--json").json
+    assert [run["status"] for run in runs] == ["waiting", "continued"]
 
     answer(project, "c", "accept=true")
     assert project.run().counts("segment") == (1, 1, 1, 0)

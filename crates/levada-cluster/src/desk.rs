@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 const IDLE_JOURNALS: usize = 8;
 const KEPT_EDITIONS: usize = 64;
@@ -47,7 +46,7 @@ impl Desk {
             name: package.name.clone(),
             version: 0,
             digest: Digest::of(&bytes).to_string(),
-            published: SystemTime::UNIX_EPOCH.elapsed()?.as_micros() as u64,
+            published: levada_model::clock::now(),
             by: by.to_owned(),
             params: plan.params,
             inputs: plan.inputs.into_iter().map(|input| input.name).collect(),

@@ -10,6 +10,7 @@ mod link;
 mod node;
 mod parcel;
 mod registry;
+mod relay;
 mod run_fleet;
 mod server;
 mod wire;
@@ -20,5 +21,6 @@ pub use link::{
 };
 pub use node::{Traffic, WorkerOptions, work};
 pub use registry::{Package, Start};
+pub use relay::{Printed, relay};
 pub use run_fleet::RunFleet;
 pub use server::{Nudge, ServerOptions, serve};

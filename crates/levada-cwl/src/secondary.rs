@@ -5,6 +5,7 @@ use crate::process::Secondary;
 use crate::value::object::{self, SECONDARY};
 use crate::value::{Files, location};
 use anyhow::{Result, bail, ensure};
+use levada_model::paths;
 use serde_json::Value;
 
 /// They are looked for among those that the file has, and then beside it.
@@ -63,7 +64,7 @@ fn has(file: &Value, name: &str) -> bool {
 }
 
 fn beside(file: &Value, name: &str) -> Option<String> {
-    Some(location::of_path(&location::tidy(&object::local_path(file)?.parent()?.join(name))))
+    Some(location::of_path(&paths::plain(&object::local_path(file)?.parent()?.join(name))))
 }
 
 /// `written` is what it is called on the disk, if the primary file was given another `basename`.

@@ -10,30 +10,47 @@ use levada_model::question::{Asked, Reply, Respondent};
 use levada_model::record::RunStatus;
 use levada_model::record::{Attempt, Cause, Failure, Output, Outputs, Record, RecordId, RunId};
 use levada_model::{
-    Content, Digest, Document, Fingerprint, Identity, Key, Plan, StepId, split_extension,
-    value_text,
+    Content, Digest, Document, Fingerprint, Identity, Key, MOST_EXTENSION_BYTES, Plan, StepId,
+    split_extension, value_text,
 };
 use levada_store::Store;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
-
-/// A longer one is not one, and might not fit in a file's name.
-const MOST_EXTENSION_BYTES: usize = 32;
 
 pub struct Desk {
     plan: Arc<Plan>,
     journal: Journal,
     asker: Asker,
     /// Of the steps that ask.
-    signatures: FxHashMap<StepId, Digest>,
-    forced: Vec<StepId>,
+    terms: FxHashMap<StepId, Terms>,
     scratch: PathBuf,
     /// The tasks whose answers the core has been given, until it says where it recorded them.
     delivered: FxHashMap<Fingerprint, i64>,
     /// Activations that cannot be asked, with the cause.
     refused: Vec<Reply>,
+}
+
+/// What is the same for all of a step's questions.
+struct Terms {
+    signature: Digest,
+    /// With no fingerprint yet.
+    request: Request,
+}
+
+impl Terms {
+    fn of(plan: &Plan, step: StepId, identity: &Identity, forced: &[StepId]) -> Option<Self> {
+        let question = plan[step].question()?;
+        let is_forced = plan.with_callers(step).any(|step| forced.contains(&step));
+        let reuses = plan.with_callers(step).all(|step| plan[step].settings.cache);
+        let shared_terms = (reuses && question.form().is_some()).then(|| {
+            let terms = serde_json::json!([question, plan[step].settings.timeout]);
+            Digest::of(terms.to_string().as_bytes())
+        });
+        let request =
+            Request { fingerprint: Fingerprint::default(), shared_terms, reuses, is_forced };
+        Some(Self { signature: identity.signature(), request })
+    }
 }
 
 impl Desk {
@@ -46,10 +63,9 @@ impl Desk {
         options: &Options,
         scratch: &Path,
     ) -> Result<Option<Self>> {
-        let signature =
-            |id: StepId| plan[id].question().map(|_| (id, identities[id.index()].signature()));
-        let signatures: FxHashMap<_, _> = plan.step_ids().filter_map(signature).collect();
-        if signatures.is_empty() {
+        let of_step = |(id, identity)| Some((id, Terms::of(plan, id, identity, &options.force)?));
+        let terms: FxHashMap<_, _> = plan.step_ids().zip(identities).filter_map(of_step).collect();
+        if terms.is_empty() {
             return Ok(None);
         }
         let journal =
@@ -60,27 +76,18 @@ impl Desk {
             true => Asker::imagined(run, home.name_of(&plan.file)),
             false => journal.asker(run)?,
         };
-        let (plan, forced, scratch) = (plan.clone(), options.force.clone(), scratch.to_owned());
+        let (plan, scratch) = (plan.clone(), scratch.to_owned());
         let (delivered, refused) = Default::default();
-        Ok(Some(Self { plan, journal, asker, signatures, forced, scratch, delivered, refused }))
+        Ok(Some(Self { plan, journal, asker, terms, scratch, delivered, refused }))
     }
 
     /// The choices of a step's `first` have another signature, and are records like any other.
     pub fn answers(&self, step: StepId, signature: Digest) -> bool {
-        self.signatures.get(&step) == Some(&signature)
-    }
-
-    fn reuses(&self, step: StepId) -> bool {
-        self.plan.with_callers(step).all(|step| self.plan[step].settings.cache)
+        self.terms.get(&step).is_some_and(|terms| terms.signature == signature)
     }
 
     fn request(&self, step: StepId, fingerprint: Fingerprint) -> Request {
-        let is_forced = self.plan.with_callers(step).any(|step| self.forced.contains(&step));
-        let reuses = self.reuses(step);
-        let question = self.plan[step].question().filter(|it| reuses && it.form().is_some());
-        let terms = |question| serde_json::json!([question, self.plan[step].settings.timeout]);
-        let shared_terms = question.map(|it| Digest::of(terms(it).to_string().as_bytes()));
-        Request { fingerprint, shared_terms, reuses, is_forced }
+        Request { fingerprint, ..self.terms[&step].request }
     }
 
     /// The record of an answer that some run has taken, and that still stands.
@@ -154,11 +161,9 @@ impl Desk {
 
     fn outcome(&self, task: &Task, store: &Store) -> Result<Attempt> {
         let settled = task.settled.unwrap_or_default();
-        let when = SystemTime::UNIX_EPOCH + Duration::from_micros(settled);
-        let when = humantime::format_rfc3339_seconds(when);
+
         let Some(answer) = &task.answer else {
-            let why = format!("no answer came by {when}, and the step has no `default`");
-            return Ok(attempt(settled, None, Err(Failure::new(Cause::Timeout, why))));
+            return Ok(attempt(settled, None, Err(Failure::new(Cause::Timeout, task.standing()))));
         };
         let mut document =
             Output::new(".json", Content::inline(&serde_json::to_vec(&answer.fields)?));
@@ -172,20 +177,15 @@ impl Desk {
             let (port, extension) = (file.field.as_str().into(), extension.unwrap_or("").into());
             outputs.push(Output { port, extension, content, ..document.clone() });
         }
-        let log = match (&task.answered_by, &task.matter.question.to) {
-            (Some(name), Respondent::Person { .. }) => format!("answered by {name} at {when}\n"),
-            (Some(name), _) => format!("signalled by {name} at {when}\n"),
-            (None, Respondent::Clock) => format!("the time was up at {when}\n"),
-            (None, _) => format!("no answer came by {when}, so the default stands\n"),
-        };
+        let log = task.standing() + "\n";
         Ok(attempt(settled, Some(Content::inline(log.as_bytes())), Ok(outputs)))
     }
 
     /// Returns the next deadline. Once a run is done, what `cache: false` steps were told is spent.
     pub fn close(self, is_done: bool) -> Result<Option<u64>> {
-        let asks = |step: &StepId| self.plan[*step].question().is_some() && !self.reuses(*step);
         if is_done {
-            let uncached = self.plan.step_ids().filter(asks).map(|step| &*self.plan[step].name);
+            let uncached = self.terms.iter().filter(|(_, terms)| !terms.request.reuses);
+            let uncached = uncached.map(|(&step, _)| &*self.plan[step].name);
             self.journal.spend_answers(&self.asker, &Vec::from_iter(uncached))?;
         }
         self.journal.next_deadline(self.asker.run)

@@ -6,7 +6,6 @@ use levada_journal::{Journal, StoredElement};
 use levada_model::history::{Observation, Ring, Unit};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use std::time::UNIX_EPOCH;
 
 #[derive(Clone, Debug)]
 pub struct Element {
@@ -84,7 +83,7 @@ pub struct Feed {
 impl Feed {
     /// Up-time that is added so was ended by a failure.
     pub fn add(&mut self, path: &str, value: f64) {
-        self.push(path, Observation { time: now(), value, censored: false });
+        self.push(path, Observation { time: levada_model::clock::now(), value, censored: false });
     }
 
     pub fn push(&mut self, path: &str, observation: Observation) {
@@ -150,9 +149,4 @@ pub fn unit_of(path: &str) -> Unit {
 pub fn part(name: &str) -> String {
     let plain = |c: char| if c == '/' || c.is_control() { '_' } else { c };
     if name.is_empty() { "_".to_owned() } else { name.chars().take(100).map(plain).collect() }
-}
-
-/// In microseconds since 1970.
-pub fn now() -> u64 {
-    UNIX_EPOCH.elapsed().map_or(0, |now| now.as_micros() as u64)
 }

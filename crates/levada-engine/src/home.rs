@@ -309,6 +309,12 @@ fn as_it_is_now(mut run: RunSummary, is_held: bool, journal: &Journal) -> Result
         run.progress.status = RunStatus::Interrupted;
         run.progress.running.clear();
         run.progress.tallies.iter_mut().for_each(|tally| tally.running = 0);
+    } else if run.progress.status == RunStatus::Waiting
+        && run.holder.is_none()
+        && !journal.awaits_anything(run.id)?
+        && !journal.is_latest_local_run(run.id)?
+    {
+        run.progress.status = RunStatus::Continued;
     }
     Ok(run)
 }

@@ -19,6 +19,8 @@ pub struct TaskView {
     pub workflow: String,
     pub round: u32,
     pub state: TaskState,
+    /// The same in words.
+    pub standing: String,
     pub assignee: Option<String>,
     pub prompt: String,
     pub form: Form,
@@ -66,6 +68,7 @@ impl From<&Task> for TaskView {
             workflow: task.matter.workflow.clone(),
             round: task.matter.round,
             state: task.state,
+            standing: task.standing(),
             assignee: task.assignee.clone(),
             prompt,
             form,
@@ -76,31 +79,6 @@ impl From<&Task> for TaskView {
             answer: task.answer.as_ref().map(|answer| answer.fields.clone()),
             answered_by: task.answered_by.clone(),
             answered_at: task.settled.filter(|_| task.answer.is_some()).map(text::time),
-        }
-    }
-}
-
-impl TaskView {
-    /// How it stands, in words.
-    pub fn standing(&self) -> String {
-        let at = self.answered_at.as_deref().unwrap_or_default();
-        let until = self.deadline.as_ref().map(|time| format!(" until {time}")).unwrap_or_default();
-        match (self.state, &self.answered_by, &self.role, &self.event) {
-            (TaskState::Open, _, Some(role), _) => match &self.assignee {
-                Some(name) => format!("waits for {name} ({role}){until}"),
-                None => format!("waits for any {role}{until}"),
-            },
-            (TaskState::Open, _, _, Some(event)) => format!("waits for the event `{event}`{until}"),
-            (TaskState::Open, ..) => format!("waits{until}"),
-            (TaskState::Answered, Some(name), Some(_), _) => format!("answered by {name} at {at}"),
-            (TaskState::Answered, Some(name), ..) => format!("signalled by {name} at {at}"),
-            (TaskState::Answered, None, None, None) => format!("its time was up at {at}"),
-            (TaskState::Answered, ..) => format!("no answer came by {at}, so the default stands"),
-            (TaskState::Expired, ..) => {
-                let deadline = self.deadline.as_deref().unwrap_or_default();
-                format!("no answer came by {deadline}, and the step has no `default`")
-            }
-            (TaskState::Withdrawn, ..) => "withdrawn, since no run needs it any more".into(),
         }
     }
 }

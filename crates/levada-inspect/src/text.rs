@@ -4,8 +4,10 @@ use levada_model::Key;
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub use levada_model::clock::text as time;
 
 /// Control characters, and those that reorder the text around them.
 fn drives_terminal(c: char) -> bool {
@@ -119,11 +121,6 @@ pub fn seconds(seconds: f64) -> String {
         ..3600.0 => format!("{} min {} s", whole / 60, whole % 60),
         _ => format!("{} h {} min", whole / 3600, whole / 60 % 60),
     }
-}
-
-/// Microseconds since 1970, in RFC 3339.
-pub fn time(micros: u64) -> String {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_micros(micros)).to_string()
 }
 
 /// One word for bash or zsh, with nothing in it that could drive a terminal.

@@ -47,3 +47,8 @@ pub use submissions::{Lease, NewSubmission, Submission, SubmissionCounts, is_fen
 pub use summaries::{RunQuery, RunSummary};
 pub use upkeep::{BatchHead, UpkeepTurn};
 pub use witnesses::Witness;
+
+/// In microseconds since 1970, as the database has them.
+fn now() -> i64 {
+    levada_model::clock::now().cast_signed()
+}

@@ -4,7 +4,7 @@
 use crate::Journal;
 use crate::connection::random_token;
 use crate::db::{Db, Durability, Turn, values};
-use crate::submissions::microseconds_now;
+use crate::now;
 use crate::tasks::Task;
 use anyhow::Result;
 use std::time::Duration;
@@ -58,8 +58,7 @@ impl Journal {
         let sql = format!(
             "SELECT id FROM tasks WHERE {is_new} AND {time} <= ?1 ORDER BY {time} LIMIT ?2"
         );
-        let ids: Vec<i64> =
-            self.db.all(&sql, &values![microseconds_now()?, TASKS_AT_ONCE], |row| row.int(0))?;
+        let ids: Vec<i64> = self.db.all(&sql, &values![now(), TASKS_AT_ONCE], |row| row.int(0))?;
         if ids.is_empty() {
             return Ok(());
         }

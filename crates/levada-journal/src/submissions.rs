@@ -3,11 +3,11 @@
 use crate::connection::random_token;
 use crate::db::{Db, Durability, Row, Turn, Value, values};
 use crate::writing::RunRow;
-use crate::{Journal, Progress, notices};
+use crate::{Journal, Progress, notices, now};
 use anyhow::{Context, Result, ensure};
 use levada_model::record::{RunId, WriterId};
 use levada_model::{Identity, Plan};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 /// It holds until another is acquired for the run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,20 +63,9 @@ fn submission(row: Row) -> Result<Submission> {
     })
 }
 
-pub(crate) fn microseconds_now() -> Result<i64> {
-    Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_micros().try_into()?)
-}
-
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("run {} has been taken over", .0.0)]
 struct Fenced(RunId);
-
-impl std::fmt::Display for Fenced {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "run {} has been taken over", self.0.0)
-    }
-}
-
-impl std::error::Error for Fenced {}
 
 /// Whether a write was refused because its lease no longer holds.
 pub fn is_fenced(error: &anyhow::Error) -> bool {
@@ -101,7 +90,7 @@ impl Journal {
             }
             let first = *tried.insert(self.next_run()?);
             for ((run, new), row) in numbers(first).zip(runs).zip(&rows) {
-                row.insert(db, run, microseconds_now()?.cast_unsigned())?;
+                row.insert(db, run, levada_model::clock::now())?;
                 let sql = "INSERT INTO submissions (run, priority, submitter, parcel, version)
                     VALUES (?1, ?2, ?3, ?4, nullif(?5, 0))";
                 let version = new.version.unwrap_or(0);
@@ -131,7 +120,7 @@ impl Journal {
         let order = "ORDER BY wakes_at, (epoch = 0), priority DESC, run LIMIT ?3";
         let sql = format!("{unheld} AND wakes_at BETWEEN ?1 AND ?2 {order}");
         let mut due = self.db.all(&sql, &values![0, 0, most], submission)?;
-        due.extend(self.db.all(&sql, &values![1, microseconds_now()?, most], submission)?);
+        due.extend(self.db.all(&sql, &values![1, now(), most], submission)?);
         let sql =
             format!("{SUBMISSIONS} WHERE is_open = 1 AND is_cancelled = 1 ORDER BY run LIMIT ?1");
         let cancelled = self.db.all(&sql, &values![most], submission)?;
@@ -145,7 +134,7 @@ impl Journal {
     pub fn is_unloaded(&self, run: RunId) -> Result<bool> {
         let sql = "SELECT 1 FROM submissions
             WHERE run = ?1 AND is_open = 1 AND holder IS NULL AND is_cancelled = 0 AND wakes_at > ?2";
-        self.db.finds(sql, &values![run, microseconds_now()?])
+        self.db.finds(sql, &values![run, now()])
     }
 
     /// Reads an index of all open ones, so it is not for a server's rounds.
@@ -154,7 +143,7 @@ impl Journal {
             let sql = format!("SELECT count(*) FROM submissions WHERE {condition}");
             anyhow::Ok(self.db.number(&sql, values)?.unwrap_or(0))
         };
-        let now = values![microseconds_now()?];
+        let now = values![now()];
         Ok(SubmissionCounts {
             held: count("holder IS NOT NULL", &[])?,
             queued: count("is_open = 1 AND holder IS NULL AND wakes_at <= ?1", &now)?,
@@ -211,7 +200,7 @@ impl Journal {
     pub fn postpone(&self, lease: Lease, pause: Duration) -> Result<()> {
         let sql = "UPDATE submissions SET holder = NULL, wakes_at = ?3
             WHERE run = ?1 AND epoch = ?2 AND holder IS NOT NULL";
-        let due = microseconds_now()? + i64::try_from(pause.as_micros())?;
+        let due = now() + i64::try_from(pause.as_micros())?;
         self.amend(sql, &values![lease.run, lease.epoch, due]).map(drop)
     }
 

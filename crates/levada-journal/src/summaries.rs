@@ -52,12 +52,6 @@ const SUMMARIES: &str = "SELECT id, workflow, file, started, progress,
     FROM runs JOIN progress ON progress.run = id LEFT JOIN submissions ON submissions.run = id
         LEFT JOIN imports ON imports.run = id";
 
-const HAS_TASK: &str = "id IN (
-    WITH theirs AS (SELECT id, run FROM tasks WHERE state = 0 AND role IS NOT NULL AND deadline > ?6
-        AND (assignee = ?5 OR assignee IS NULL AND role IN (SELECT role FROM members WHERE name = ?5)))
-    SELECT run FROM theirs UNION SELECT awaits.run FROM theirs JOIN awaits ON task = theirs.id
-    UNION SELECT run FROM tasks WHERE answered_by = ?5 AND role IS NOT NULL)";
-
 const PAGE: u32 = 256;
 
 fn summary(row: Row) -> Result<RunSummary> {
@@ -81,7 +75,10 @@ impl Journal {
     /// Newest first.
     pub fn latest_runs(&self, query: &RunQuery) -> Result<Vec<RunSummary>> {
         let of_workflow = if query.workflow.is_some() { "workflow = ?4" } else { "?4 IS NULL" };
-        let of_reviewer = if query.reviewer.is_some() { HAS_TASK } else { "?5 IS NULL AND ?6 > 0" };
+        let of_reviewer = match query.reviewer {
+            Some(_) => format!("id IN ({})", crate::tasks::runs_with_a_task("?5", "?6")),
+            None => "?5 IS NULL AND ?6 > 0".to_owned(),
+        };
         let sql = format!(
             "{SUMMARIES} WHERE id < ?1 AND (?2 = 1 OR import IS NULL) AND {of_workflow}
                 AND {of_reviewer}
@@ -89,7 +86,7 @@ impl Journal {
         );
         let before = query.before.unwrap_or(RunId(u32::MAX));
         let RunQuery { imports, limit, workflow, reviewer, .. } = *query;
-        let now = crate::tasks::now();
+        let now = crate::now();
         self.db.all(&sql, &values![before, imports, limit, workflow, reviewer, now], summary)
     }
 

@@ -17,6 +17,9 @@ pub struct Document {
     pub round: u32,
 }
 
+/// A longer suffix is no extension, and might not fit in a file's name.
+pub const MOST_EXTENSION_BYTES: usize = 32;
+
 /// Splits a file's name or path into the rest and its extension: the last suffix, or two if the
 /// last names a compression.
 pub fn split_extension(path: &str) -> (&str, &str) {

@@ -3,6 +3,7 @@
 mod activation;
 pub mod advice;
 pub mod checkpoint;
+pub mod clock;
 mod content;
 mod digest;
 mod document;
@@ -26,7 +27,7 @@ pub use content::{
     CARRIED_BYTES, Content, Hold, INLINE_BYTES, PackId, Place, SourceFile, Stamp, TreeEntry,
 };
 pub use digest::{Digest, Fingerprint};
-pub use document::{Document, split_extension};
+pub use document::{Document, MOST_EXTENSION_BYTES, split_extension};
 pub use group_by::GroupBy;
 pub use identity::{Fact, Identity, MetaSight, Sight};
 pub use key::Key;

@@ -271,4 +271,6 @@ pub enum RunStatus {
     Interrupted,
     /// All that is left awaits people, events or timers.
     Waiting,
+    /// A `levada run` that waited, and whose questions a later one has taken over.
+    Continued,
 }

@@ -8,17 +8,17 @@ mod api;
 mod app;
 mod caller;
 pub mod client;
-pub mod data;
+mod data;
 mod error;
 mod extract;
 mod guard;
 mod pages;
 mod transport;
 
-pub use app::App;
+use app::App;
 pub use caller::{Caller, no_such_run};
 pub use error::{Error, Result};
-pub use extract::{Json, Path, Query};
+use extract::{Json, Path, Query};
 pub use transport::{Address, DEFAULT_PORT, Place};
 
 use axum::http::StatusCode;

@@ -22,38 +22,24 @@ pub fn of_run(status: RunStatus) -> u8 {
     match status {
         RunStatus::Done => DONE,
         RunStatus::Failed => FAILED,
-        RunStatus::Waiting => WAITING,
+        RunStatus::Waiting | RunStatus::Continued => WAITING,
         RunStatus::Running | RunStatus::Interrupted => INTERRUPTED,
     }
 }
 
 /// A mistake in the workflow, an input or the command line. Any other error is the machine's.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 struct Invalid(String);
-
-impl std::fmt::Display for Invalid {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Invalid {}
 
 pub fn invalid(message: impl Into<String>) -> anyhow::Error {
     Invalid(message.into()).into()
 }
 
 /// A CWL process requires what cannot be given.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Unsupported(pub String);
-
-impl std::fmt::Display for Unsupported {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unsupported {}
 
 pub fn from_engine(error: levada_engine::Error) -> anyhow::Error {
     match error {
@@ -69,16 +55,9 @@ pub fn from_engine(error: levada_engine::Error) -> anyhow::Error {
 }
 
 /// An error after an interruption, such as work that could not be saved to S3.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 struct Interrupted(String);
-
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 pub fn from_run(error: levada_engine::Error, interrupted: &AtomicBool) -> anyhow::Error {
     match from_engine(error) {
@@ -93,19 +72,14 @@ pub fn report(error: &anyhow::Error, command: &Command) -> u8 {
         return DONE;
     }
     let mistakes = error.downcast_ref::<Mistakes>();
-    let status = if mistakes.is_some() || error.is::<Invalid>() || error.is::<Refused>() {
-        INVALID
-    } else {
-        FAILED
-    };
-    let status = match error.downcast_ref() {
-        Some(Refusal::Unknown(_) | Refusal::Invalid(_)) => INVALID,
-        _ => status,
-    };
-    let status = if error.is::<Interrupted>() { INTERRUPTED } else { status };
     let is_unsupported = error.is::<Unsupported>() || mistakes.is_some_and(|it| it.is_unsupported);
-    let status =
-        if is_unsupported && matches!(command, Command::Cwl(_)) { UNSUPPORTED } else { status };
+    let status = match error.downcast_ref() {
+        _ if is_unsupported && matches!(command, Command::Cwl(_)) => UNSUPPORTED,
+        _ if error.is::<Interrupted>() => INTERRUPTED,
+        _ if mistakes.is_some() || error.is::<Invalid>() || error.is::<Refused>() => INVALID,
+        Some(Refusal::Unknown(_) | Refusal::Invalid(_)) => INVALID,
+        _ => FAILED,
+    };
     let message = text::lines(&format!("{error:#}"));
     if command.wants_json() {
         let mut report = json!({"error": message});

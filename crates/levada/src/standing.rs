@@ -39,6 +39,7 @@ pub fn status_name(status: RunStatus) -> &'static str {
     match status {
         RunStatus::Running => "running",
         RunStatus::Waiting => "waiting",
+        RunStatus::Continued => "continued",
         RunStatus::Done => "done",
         RunStatus::Failed => "failed",
         RunStatus::Interrupted => "interrupted",
@@ -50,6 +51,7 @@ pub fn headline(run: RunId, plan: &Plan, progress: &Progress, paint: Paint) -> S
     let (tone, link) = match progress.status {
         RunStatus::Running => (Tone::Busy, "for"),
         RunStatus::Waiting => (Tone::Warning, "after"),
+        RunStatus::Continued => (Tone::Plain, "by a later run, after"),
         RunStatus::Done => (Tone::Good, "in"),
         RunStatus::Failed => (Tone::Bad, "after"),
         RunStatus::Interrupted => (Tone::Warning, "after"),

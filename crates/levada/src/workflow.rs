@@ -12,20 +12,13 @@ use std::path::{Path, PathBuf};
 pub const DEFAULT_FILE: &str = "levada.yaml";
 
 /// What is wrong with a workflow file, ready to show.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .rendered.trim_end())]
 pub struct Mistakes {
     rendered: String,
     pub json: serde_json::Value,
     pub is_unsupported: bool,
 }
-
-impl std::fmt::Display for Mistakes {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(self.rendered.trim_end())
-    }
-}
-
-impl std::error::Error for Mistakes {}
 
 impl From<Diagnostics> for Mistakes {
     fn from(diagnostics: Diagnostics) -> Self {

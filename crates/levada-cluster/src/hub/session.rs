@@ -19,7 +19,6 @@ use std::net::Shutdown;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
-use std::time::UNIX_EPOCH;
 
 /// When workers have given up on the workflow so many times in a row, and none is left, it fails.
 const REFUSALS: u32 = 3;
@@ -256,7 +255,7 @@ impl Stay<'_> {
         } else {
             News::Warning(why.clone())
         });
-        let started = UNIX_EPOCH.elapsed().map_or(0, |now| now.as_micros() as u64);
+        let started = levada_model::clock::now();
         for task in tasks {
             let result = Err(Failure::new(Cause::WorkerLost, why.clone()));
             let attempt = Attempt { started, nanos: 0, peak_memory: 0, log: None, result };

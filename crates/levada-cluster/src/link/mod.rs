@@ -44,16 +44,9 @@ struct Greeting {
 }
 
 /// The other side was reached and said no, so trying again is of no use.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Refused(pub String);
-
-impl std::fmt::Display for Refused {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refused {}
 
 impl Link {
     pub fn open(contact: &Contact, token: &str, purpose: Purpose) -> Result<Self> {

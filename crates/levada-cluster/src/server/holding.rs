@@ -69,7 +69,9 @@ impl Holding {
             let mut parked = None;
             let (ending, how) = match own.coordinate(&server, &mut parked) {
                 Ok(RunStatus::Running) => (Ending::Left, "handed over".into()),
-                Ok(RunStatus::Waiting) => (Ending::Waiting, "waiting".into()),
+                Ok(RunStatus::Waiting | RunStatus::Continued) => {
+                    (Ending::Waiting, "waiting".into())
+                }
                 Ok(RunStatus::Interrupted) => (Ending::Over, "cancelled".into()),
                 Ok(RunStatus::Failed) => (Ending::Over, "failed".into()),
                 Ok(RunStatus::Done) => (Ending::Over, "done".into()),
@@ -231,16 +233,9 @@ pub fn settle(Submitted { parcel, .. }: &Submitted, home: &Home) -> Result<Plan>
 }
 
 /// The run waits for a server that does see it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("this server does not see {}, which has the inputs", .0.display())]
 struct Unseen(std::path::PathBuf);
-
-impl std::fmt::Display for Unseen {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "this server does not see {}, which has the inputs", self.0.display())
-    }
-}
-
-impl std::error::Error for Unseen {}
 
 struct Watcher<'a> {
     server: &'a Server,

@@ -7,6 +7,7 @@ use crate::client::{Reply, Request, Submitted};
 use crate::desk::{ask_of_open_run, no_such};
 use crate::link::{Link, Outlet};
 use crate::registry::Package;
+use crate::{Printed, relay};
 use anyhow::{Context, Result, anyhow, ensure};
 use levada_engine::Error;
 use levada_journal::{NewSubmission, Progress};
@@ -14,9 +15,10 @@ use levada_model::record::{RunId, Tally};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 use std::io::Read;
-use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
+
+const GONE: &str = "the client has gone";
 
 type Replies = SyncSender<Reply>;
 
@@ -112,29 +114,19 @@ impl Server {
 
     fn command(&self, words: &[String], replies: &Replies, has_gone: &AtomicBool) -> Result<u8> {
         let mut command = (self.options.command)();
-        command.args(words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn()?;
-        let (output, messages) =
-            child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
-        let forwarded = std::thread::scope(|scope| {
-            scope.spawn(|| forward(messages, Reply::Message, replies));
-            let forwarding = scope.spawn(|| forward(output, Reply::Output, replies));
-            // It never ends by itself, and may have nothing to say to a client that has gone.
-            while words.iter().any(|word| word == "--watch") && !forwarding.is_finished() {
-                let _ = replies.send(Reply::Message(ByteBuf::new()));
-                if has_gone.load(Ordering::Relaxed) {
-                    let _ = child.kill();
-                }
-                std::thread::sleep(crate::link::PULSE / 5);
-            }
-            forwarding.join().map_err(|_| anyhow!("the output could not be passed on"))?
-        });
-        let status = child.wait()?;
-        forwarded?;
-        status
-            .code()
-            .map(|code| code as u8)
-            .ok_or_else(|| anyhow!("the command ended with {status}"))
+        command.args(words);
+        relay(command, |printed| {
+            ensure!(!has_gone.load(Ordering::Relaxed), GONE);
+            send(
+                replies,
+                match printed {
+                    Printed::Output(bytes) => Reply::Output(bytes.into()),
+                    Printed::Message(bytes) => Reply::Message(bytes.into()),
+                    // Only a write shows that the client has gone, and `--watch` never ends by itself.
+                    Printed::Nothing => Reply::Message(ByteBuf::new()),
+                },
+            )
+        })
     }
 
     fn results(&self, run: RunId, replies: &Replies) -> Result<u64> {
@@ -146,21 +138,16 @@ impl Server {
             let entry = entry?;
             let executable = levada_store::is_executable(&entry.metadata()?);
             let name = entry.path().strip_prefix(&changes.folder)?.to_owned();
-            replies
-                .send(Reply::File(name, executable))
-                .map_err(|_| anyhow!("the client has gone"))?;
-            forward(fs_err::File::open(entry.path())?, Reply::Output, replies)?;
+            send(replies, Reply::File(name, executable))?;
+            let (mut file, mut piece) = (fs_err::File::open(entry.path())?, vec![0; 256 << 10]);
+            while let length @ 1.. = file.read(&mut piece)? {
+                send(replies, Reply::Output(ByteBuf::from(&piece[..length])))?;
+            }
         }
         Ok(changes.written)
     }
 }
 
-fn forward(mut source: impl Read, wrap: fn(ByteBuf) -> Reply, replies: &Replies) -> Result<()> {
-    let mut piece = vec![0; 256 << 10];
-    while let length @ 1.. = source.read(&mut piece)? {
-        replies
-            .send(wrap(ByteBuf::from(&piece[..length])))
-            .map_err(|_| anyhow!("the client has gone"))?;
-    }
-    Ok(())
+fn send(replies: &Replies, reply: Reply) -> Result<()> {
+    replies.send(reply).map_err(|_| anyhow!(GONE))
 }

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use levada_journal::{Group, Journal, Progress};
 use levada_model::record::{RunId, RunStatus};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -18,7 +18,7 @@ pub fn record(
     parked: Progress,
     error: &anyhow::Error,
 ) -> Result<Option<Duration>> {
-    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_micros() as u64;
+    let now = levada_model::clock::now();
     let since = parked.faulty_since.unwrap_or(now);
     let pause = pause_after(Duration::from_micros(now.saturating_sub(since)));
     let Some(mut progress) = journal.progress(run)? else { return Ok(None) };

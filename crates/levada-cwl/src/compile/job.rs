@@ -8,6 +8,7 @@ use crate::reading::Scope;
 use crate::types::Type;
 use crate::value::{Files, InMemory, location, object};
 use anyhow::{Context, bail};
+use levada_model::paths;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -144,7 +145,7 @@ fn from_flags(
 fn parse(kind: &Type, text: &str) -> anyhow::Result<Value> {
     let here = std::env::current_dir()?;
     if kind.allows(|it| matches!(it, Type::File | Type::Directory)) {
-        let path = location::to_path(text).unwrap_or_else(|| location::tidy(&here.join(text)));
+        let path = location::to_path(text).unwrap_or_else(|| paths::plain(&here.join(text)));
         let is_directory = path.is_dir() || !kind.allows(|it| matches!(it, Type::File));
         return Ok(object::new(is_directory, location::of_path(&path)));
     }

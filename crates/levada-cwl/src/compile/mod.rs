@@ -16,6 +16,7 @@ use crate::operation::{Exit, Work};
 use crate::process::{Interface, Tool};
 use crate::reading::{Reader, Scope};
 use crate::value::location;
+use levada_model::paths;
 use levada_model::plan::{Deliverable, Keep, Settings};
 use levada_model::{Plan, StepId, StreamId};
 use serde_json::Value;
@@ -121,7 +122,7 @@ fn split_fragment(file: &Path) -> Result<(PathBuf, Option<String>)> {
     let split = text.rsplit_once('#').filter(|_| !file.exists());
     let (path, id) = split.map_or((&*text, None), |(path, id)| (path, Some(id.to_owned())));
     let path = location::to_path(path).unwrap_or_else(|| path.into());
-    Ok((location::tidy(&std::path::absolute(path).map_err(Mistake::new)?), id))
+    Ok((paths::plain(&std::path::absolute(path).map_err(Mistake::new)?), id))
 }
 
 impl<'a> Compiler<'a> {

@@ -8,6 +8,7 @@ pub use node::Node;
 
 use crate::mistake::{Mistake, Position, Result};
 use crate::value::location;
+use levada_model::paths;
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -41,7 +42,7 @@ impl Loader {
             ..Mistake::new(message)
         };
         let is_piped = named_by.is_none() && path == Path::new("-");
-        let path = location::tidy(&std::path::absolute(path).map_err(Mistake::new)?);
+        let path = paths::plain(&std::path::absolute(path).map_err(Mistake::new)?);
         let here = std::env::current_dir().unwrap_or_default();
         let name = path.strip_prefix(here).unwrap_or(&path).display().to_string();
         if let Some(node) = self.loaded.get(&path) {

@@ -7,9 +7,10 @@ mod staging;
 
 use crate::expression::{Context, as_text};
 use crate::process::{Dirent, Tool};
-use crate::value::{Files, location, object};
+use crate::value::{Files, object};
 use anyhow::{Context as _, Result, bail, ensure};
 use levada_model::Content;
+use levada_model::paths;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -27,9 +28,9 @@ pub struct Folders {
 impl Folders {
     /// Where something lies that the tool knows by this path.
     fn on_host(&self, seen: &Path) -> PathBuf {
-        let seen = location::tidy(&self.output_as_seen.join(seen));
+        let seen = paths::plain(&self.output_as_seen.join(seen));
         match seen.strip_prefix(&self.output_as_seen) {
-            Ok(rest) => location::tidy(&self.output.join(rest)),
+            Ok(rest) => paths::plain(&self.output.join(rest)),
             Err(_) => seen,
         }
     }

@@ -7,6 +7,7 @@ use crate::value::object::{self, LISTING, SECONDARY};
 use crate::value::{Files, location};
 use anyhow::{Context as _, Result, bail, ensure};
 use levada_model::Content;
+use levada_model::paths;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -120,7 +121,7 @@ impl<'f> Stage<'f> {
 
     /// As the tool sees it.
     fn target(&self, tool: &Tool, name: &str) -> Result<PathBuf> {
-        let path = location::tidy(&self.folders.output_as_seen.join(name));
+        let path = paths::plain(&self.folders.output_as_seen.join(name));
         let is_required = tool.container.as_ref().is_some_and(|it| it.is_required);
         ensure!(
             path.starts_with(&self.folders.output_as_seen)

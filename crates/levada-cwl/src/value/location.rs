@@ -1,7 +1,8 @@
 //! Between paths and the IRIs that File and Directory objects have.
 
+use levada_model::paths;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -22,30 +23,17 @@ pub fn of_path(path: &Path) -> String {
 
 pub fn to_path(location: &str) -> Option<PathBuf> {
     let path = location.strip_prefix("file://")?;
-    Some(tidy(Path::new(&decode(path.strip_prefix("localhost").unwrap_or(path)))))
+    Some(paths::plain(Path::new(&decode(path.strip_prefix("localhost").unwrap_or(path)))))
 }
 
 /// `None` if it has another scheme than `file:`.
 pub fn resolve(reference: &str, base: &Path) -> Option<PathBuf> {
     match reference.contains("://") {
         true => to_path(reference),
-        false => Some(tidy(&base.join(decode(reference)))),
+        false => Some(paths::plain(&base.join(decode(reference)))),
     }
 }
 
 pub fn last_part(location: &str) -> String {
     decode(location.trim_end_matches('/').rsplit('/').next().unwrap_or_default())
-}
-
-/// Without `.` and `..`.
-pub fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = tidy.pop(),
-            Component::CurDir => {}
-            part => tidy.push(part),
-        }
-    }
-    tidy
 }

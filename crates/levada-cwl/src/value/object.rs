@@ -2,6 +2,7 @@
 
 use super::location;
 use anyhow::{Result, bail, ensure};
+use levada_model::paths;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -116,7 +117,7 @@ pub fn anchor(value: &mut Value, base: &Path) -> Result<()> {
                 None => bail!("{written} is not a local file; download it first"),
             },
             (Some(Value::String(path)), None) => {
-                location::to_path(&path).unwrap_or_else(|| location::tidy(&base.join(path)))
+                location::to_path(&path).unwrap_or_else(|| paths::plain(&base.join(path)))
             }
             _ => return Ok(()),
         };

@@ -2,6 +2,7 @@
 
 use super::Vitals;
 use crate::history::{self, Feed};
+use levada_model::clock;
 use levada_model::fleet::{Load, WorkerId};
 use levada_model::history::Observation;
 use levada_sys::CpuTime;
@@ -115,7 +116,7 @@ fn advance(mark: &mut Instant, to: Instant) -> f64 {
 }
 
 fn stretch(value: f64, has_failed: bool) -> Observation {
-    Observation { time: history::now(), value, censored: !has_failed }
+    Observation { time: clock::now(), value, censored: !has_failed }
 }
 
 fn of_machine(machine: &str, name: &str) -> String {

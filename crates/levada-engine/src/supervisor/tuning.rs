@@ -9,6 +9,7 @@ use anyhow::Result;
 use levada_forecast::history::choice::{KeepChoice, PeriodChoice, Stakes};
 use levada_journal::Journal;
 use levada_model::checkpoint::{Happened, Schedule};
+use levada_model::clock;
 use levada_model::plan::Keep;
 use levada_model::record::{RunId, Tally};
 use levada_model::{Plan, StepId};
@@ -218,7 +219,7 @@ impl Tuning {
     /// Measures it, unless that was done lately.
     fn store_speed(&mut self, journal: &Journal) -> f64 {
         let measured = self.elements.get(STORE_SPEED).and_then(|it| it.ring.newest());
-        let age = measured.map(|it| Duration::from_micros(history::now().saturating_sub(it.time)));
+        let age = measured.map(|it| Duration::from_micros(clock::now().saturating_sub(it.time)));
         if age.is_none_or(|age| age > PROBE_LIFE) && !std::mem::replace(&mut self.has_probed, true)
         {
             let mut feed = Feed::default();

@@ -2,6 +2,7 @@
 
 use super::faults::{LATEST_DATE, MOST_FAULTS, NamedLog, Row};
 use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::{UTF_8, WINDOWS_1252};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// So many lines of titles and comments may come before the headings.
@@ -20,7 +21,9 @@ const SPREADSHEET_DAYS: std::ops::Range<f64> = 30_000.0..60_000.0;
 
 /// `None` if it has no headings for a machine and a start.
 pub fn parse(bytes: &[u8]) -> Option<Result<NamedLog>> {
-    let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    // A byte order mark overrides it.
+    let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    let text = encoding.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
     let mut rest = text.as_str();
     for lines_before in 0..=MOST_TITLES {
         let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
@@ -34,19 +37,6 @@ pub fn parse(bytes: &[u8]) -> Option<Result<NamedLog>> {
         rest = after;
     }
     None
-}
-
-/// UTF-16 if it has that mark, else UTF-8, else Latin-1.
-fn decode(bytes: &[u8]) -> String {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => std::str::from_utf8(rest)
-            .map_or_else(|_| rest.iter().copied().map(char::from).collect(), str::to_owned),
-    }
 }
 
 fn records(text: &str, separator: u8) -> csv::StringRecordsIntoIter<&[u8]> {

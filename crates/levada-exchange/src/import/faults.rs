@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use levada_engine::history::{self, Feed};
 use levada_forecast::history::faults::{Fault, FaultLog};
+use levada_model::clock;
 use serde::Deserialize;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -90,7 +91,7 @@ impl NamedLog {
 
     /// Its up-times, under this path. A log without dates is taken to end now.
     pub fn feed(&self, under: &str) -> Feed {
-        let undated = (self.log.start == 0.0).then(history::now);
+        let undated = (self.log.start == 0.0).then(clock::now);
         let shift = undated.map_or(0, |now| now.saturating_sub((self.log.end * 1e6) as u64));
         let mut all = vec![(format!("{under}/uptime"), self.log.uptime())];
         if self.names.len() <= MOST_OWN_ELEMENTS {

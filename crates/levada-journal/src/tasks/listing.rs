@@ -7,6 +7,23 @@ use anyhow::Result;
 use levada_model::Key;
 use levada_model::record::RunId;
 
+/// Conditions on `tasks`, in which `?` is the time or a user's name.
+const IS_OPEN: &str = "state = 0 AND deadline > ?";
+const IS_FOR_USER: &str =
+    "(assignee = ? OR assignee IS NULL AND role IN (SELECT role FROM members WHERE name = ?))";
+const WAS_ANSWERED_BY_USER: &str = "answered_by = ? AND role IS NOT NULL";
+
+/// Selects the runs for which [`Journal::has_task_in`] holds. It is given the names of two values.
+pub(crate) fn runs_with_a_task(user: &str, now: &str) -> String {
+    let (is_open, is_theirs) = (IS_OPEN.replace('?', now), IS_FOR_USER.replace('?', user));
+    format!(
+        "WITH theirs AS (SELECT id, run FROM tasks WHERE {is_open} AND role IS NOT NULL AND {is_theirs})
+        SELECT run FROM theirs UNION SELECT awaits.run FROM theirs JOIN awaits ON task = theirs.id
+        UNION SELECT run FROM tasks WHERE {}",
+        WAS_ANSWERED_BY_USER.replace('?', user)
+    )
+}
+
 /// By default, the open tasks for people.
 #[derive(Clone, Default)]
 pub struct TaskFilter<'a> {
@@ -34,7 +51,7 @@ impl<'a> TaskFilter<'a> {
                 sql += &format!(" AND {}", condition.replace('?', &format!("?{}", values.len())));
             }
         };
-        require("state = 0 AND deadline > ?", (!self.includes_settled).then(|| now().into()));
+        require(IS_OPEN, (!self.includes_settled).then(|| now().into()));
         require(
             "id IN (SELECT task FROM awaits WHERE run = ? UNION SELECT id FROM tasks WHERE run = ?)",
             self.run.map(Into::into),
@@ -46,10 +63,7 @@ impl<'a> TaskFilter<'a> {
         require("key = ?", self.key.map(|key| key.as_str().into()));
         require("role = ?", self.role.map(Into::into));
         require("assignee = ?", self.assignee.map(Into::into));
-        require(
-            "(assignee = ? OR assignee IS NULL AND role IN (SELECT role FROM members WHERE name = ?))",
-            self.open_to.map(Into::into),
-        );
+        require(IS_FOR_USER, self.open_to.map(Into::into));
         sql += if self.includes_waits { "" } else { " AND role IS NOT NULL" };
         (sql, values)
     }
@@ -76,9 +90,9 @@ impl Journal {
     /// Whether a task of the run is open to this user, or was answered by them.
     pub fn has_task_in(&self, run: RunId, user: &str) -> Result<bool> {
         let open = TaskFilter { run: Some(run), open_to: Some(user), ..TaskFilter::default() };
-        let sql =
-            "SELECT 1 FROM tasks WHERE run = ?1 AND answered_by = ?2 AND role IS NOT NULL LIMIT 1";
-        Ok(self.db.finds(sql, &values![run, user])?
+        let answered = WAS_ANSWERED_BY_USER.replace('?', "?2");
+        let sql = format!("SELECT 1 FROM tasks WHERE run = ?1 AND {answered} LIMIT 1");
+        Ok(self.db.finds(&sql, &values![run, user])?
             || !self.tasks(&TaskFilter { limit: Some(1), ..open })?.is_empty())
     }
 }

@@ -7,21 +7,22 @@ mod attachments;
 mod events;
 mod listing;
 mod posting;
+mod wording;
 
 pub use answering::Answerer;
 pub use attachments::{Attachment, MOST_ATTACHED_BYTES};
 pub use events::{Signal, Signalled};
 pub use listing::TaskFilter;
+pub(crate) use listing::runs_with_a_task;
 pub use posting::{Asker, Posting, Request};
 
-use crate::Journal;
 use crate::db::{Db, Durability, Row, Turn, Value, values};
+use crate::{Journal, now};
 use anyhow::Result;
 use levada_model::question::{Fields, Question};
 use levada_model::record::{RecordId, RunId};
 use levada_model::{Document, Fingerprint, Key, Meta};
 use serde::{Deserialize, Serialize};
-use std::time::SystemTime;
 
 const NEVER: i64 = i64::MAX;
 
@@ -77,7 +78,8 @@ pub enum TaskState {
 }
 
 /// Why an answer, a claim or an event was not taken. Nothing was changed.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
 pub enum Refusal {
     Unknown(String),
     Invalid(String),
@@ -85,21 +87,8 @@ pub enum Refusal {
     TooLate(String),
 }
 
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (Self::Unknown(why) | Self::Invalid(why) | Self::TooLate(why)) = self;
-        f.write_str(why)
-    }
-}
-
-impl std::error::Error for Refusal {}
-
 const COLUMNS: &str = "id, fingerprint, tasks.run, step, key, role, assignee, matter, opened, \
     deadline, state, settled, answer, answered_by, record";
-
-pub(crate) fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
-}
 
 /// The tasks that the rest of a query finds. One whose deadline has passed is read as settled then,
 /// whether or not that is written yet.

@@ -259,6 +259,10 @@ impl Journal {
         self.db.number(sql, &values![run, NEVER])
     }
 
+    pub fn awaits_anything(&self, run: RunId) -> Result<bool> {
+        self.db.finds("SELECT 1 FROM awaits WHERE run = ?1 LIMIT 1", &values![run])
+    }
+
     /// Withdraws all that a run awaits.
     pub fn stop_awaiting(&self, run: RunId) -> Result<()> {
         self.keep_awaiting(run, None, |_| false)

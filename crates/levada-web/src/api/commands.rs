@@ -1,12 +1,12 @@
 //! Reporting commands that the server carries out for `levada --server URL`.
 
 use crate::{App, Caller, Json, Result, data};
-use anyhow::Context;
 use axum::extract::State;
 use axum::response::Response;
+use levada_cluster::Printed;
 use serde::{Deserialize, Serialize};
-use std::io::{self, Read, Seek, Write};
-use std::process::{Command, Stdio};
+use std::io::Write;
+use std::process::Command;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -40,29 +40,19 @@ async fn run_command(
 ) -> Result<Response> {
     let command = (app.hooks.command)(&words, &caller)?;
     let turn = app.commands.clone().acquire_owned().await?;
-    Ok(data::file("frames", data::streamed(move |out| (relay(command, out), turn).0)))
+    Ok(data::file("frames", data::streamed(move |out| (send_frames(command, out), turn).0)))
 }
 
-fn relay(mut command: Command, out: &mut impl Write) -> anyhow::Result<()> {
-    let mut messages = tempfile::tempfile()?;
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(messages.try_clone()?);
-    let mut child = command.spawn()?;
-    // If the client goes, this closes the pipe, which ends the command.
-    let sent = child.stdout.take().map_or(Ok(()), |output| frames(OUTPUT, output, out));
-    let status = child.wait()?;
-    sent?;
-    messages.rewind()?;
-    frames(MESSAGE, messages, out)?;
-    let code = status.code().with_context(|| format!("the command ended with {status}"))?;
-    Ok(frames(EXIT, &[code as u8][..], out)?)
-}
-
-fn frames(kind: u8, mut source: impl Read, out: &mut impl Write) -> io::Result<()> {
-    let mut piece = vec![0; 64 << 10];
-    while let length @ 1.. = source.read(&mut piece)? {
+fn send_frames(command: Command, out: &mut impl Write) -> anyhow::Result<()> {
+    let mut frame = |kind: u8, bytes: &[u8]| {
         out.write_all(&[kind])?;
-        out.write_all(&(length as u32).to_be_bytes())?;
-        out.write_all(&piece[..length])?;
-    }
-    Ok(())
+        out.write_all(&(bytes.len() as u32).to_be_bytes())?;
+        anyhow::Ok(out.write_all(bytes)?)
+    };
+    let status = levada_cluster::relay(command, |printed| match printed {
+        Printed::Output(bytes) => frame(OUTPUT, &bytes),
+        Printed::Message(bytes) => frame(MESSAGE, &bytes),
+        Printed::Nothing => Ok(()),
+    })?;
+    frame(EXIT, &[status])
 }

@@ -53,7 +53,7 @@ struct RunInfo {
     workflow: String,
     version: Option<u32>,
     file: String,
-    /// `running`, `waiting`, `done`, `failed` or `interrupted`.
+    /// `running`, `waiting`, `continued`, `done`, `failed` or `interrupted`.
     #[schema(value_type = String)]
     status: RunStatus,
     started: Option<String>,

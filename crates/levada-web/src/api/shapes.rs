@@ -32,6 +32,8 @@ pub struct Task {
     round: u32,
     /// `open`, `answered`, `expired` or `withdrawn`.
     state: String,
+    /// The same in words.
+    standing: String,
     assignee: Option<String>,
     prompt: String,
     form: Vec<FormField>,

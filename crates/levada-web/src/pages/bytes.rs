@@ -1,5 +1,6 @@
 //! What is in a document: as it is, as a preview, or as a picture.
 
+use super::documents::Which;
 use super::preview::{self, Picture, Preview, Stored};
 use crate::app::blocking;
 use crate::{App, Caller, Error, Json, Path, Query, Result, data};
@@ -13,15 +14,6 @@ use utoipa::IntoParams;
 
 /// The longer side of the picture of an array.
 const MOST_SIDE: u32 = 2048;
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Which {
-    stream: String,
-    key: Option<String>,
-    /// The key's last by default.
-    round: Option<u32>,
-}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -56,7 +48,7 @@ impl Subject {
             if visit.summary.import.is_some() {
                 return Err(Error::not_found("a run that was imported has no bytes"));
             }
-            let found = visit.find(&which.stream, which.key, which.round)?;
+            let found = visit.find(&which)?;
             Ok((which.stream, Arc::unwrap_or_clone(found.document)))
         });
         Self::of(app, found.await?.0, part)

@@ -35,7 +35,7 @@ pub struct DocumentList {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Which {
-    stream: String,
+    pub stream: String,
     key: Option<String>,
     /// The key's last by default.
     round: Option<u32>,
@@ -88,20 +88,15 @@ pub async fn document_lineage(
     State(app): State<App>,
     caller: Caller,
     Path(run): Path<u32>,
-    Query(Which { stream, key, round }): Query<Which>,
+    Query(which): Query<Which>,
 ) -> Result<Json<LineageInfo>> {
-    app.visit(&caller, run, move |visit| visit.lineage(&visit.find(&stream, key, round)?)).await
+    app.visit(&caller, run, move |visit| visit.lineage(&visit.find(&which)?)).await
 }
 
 impl Visit<'_> {
-    pub(super) fn find(
-        &self,
-        stream: &str,
-        key: Option<String>,
-        round: Option<u32>,
-    ) -> Result<Found> {
-        let key = Key::new(key.unwrap_or_default());
-        let found = self.browser.document(self.stream(stream)?, &key, round)?;
+    pub(super) fn find(&self, Which { stream, key, round }: &Which) -> Result<Found> {
+        let key = Key::new(key.as_deref().unwrap_or_default());
+        let found = self.browser.document(self.stream(stream)?, &key, *round)?;
         found.ok_or_else(|| self.lacks(&format!("document {}", text::keyed(stream, &key))))
     }
 

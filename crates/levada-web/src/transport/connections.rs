@@ -1,10 +1,14 @@
 //! Accepting connections, within limits.
 
 use super::Door;
+use axum::Router;
 use axum::extract::ConnectInfo;
-use axum::{Extension, Router};
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -42,15 +46,15 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router)
             continue;
         };
         let _ = socket.set_nodelay(true);
-        let (tls, router) = (tls.clone(), router.clone().layer(Extension(ConnectInfo(peer))));
+        let (tls, router) = (tls.clone(), router.clone());
         tokio::spawn(async move {
             match tls {
-                None => converse(socket, router).await,
+                None => converse(socket, peer, router).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) =
                         tokio::time::timeout(HEAD_TIME, tls.accept(socket)).await
                     {
-                        converse(stream, router).await;
+                        converse(stream, peer, router).await;
                     }
                 }
             }
@@ -59,9 +63,15 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router)
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router) {
+    // A layer on the router would be built anew for each route and each connection.
+    let service = TowerToHyperService::new(router);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        service.call(request)
+    });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(BUFFER_BYTES);
     // A client that goes away is no news.
-    let _ = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
+    let _ = http.serve_connection(TokioIo::new(stream), service).await;
 }

@@ -10,8 +10,6 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const MAX_EXTENSION_BYTES: usize = 32;
-
 /// The answer to one request, so far.
 pub struct Answer<'a> {
     context: &'a Context,
@@ -85,7 +83,7 @@ impl<'a> Answer<'a> {
 
     fn extension_for(&self, given: &str) -> Result<CompactString, Box<Failure>> {
         let is_suffix = given.starts_with('.')
-            && given.len() <= MAX_EXTENSION_BYTES
+            && given.len() <= levada_model::MOST_EXTENSION_BYTES
             && !given.contains(|c: char| c == '/' || c.is_control());
         match self.extension {
             None if !given.is_empty() && !is_suffix => Err(Failure::invalid(format!(

@@ -87,13 +87,20 @@ pub struct SubmitArgs {
     pub workflow: WorkflowArgs,
     #[command(flatten)]
     pub steps: StepChoices,
+    #[command(flatten)]
+    pub handling: Handling,
+
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Handling {
     /// Each step up doubles the run's share of a busy worker
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(-10..=10))]
     pub priority: i32,
-    /// Show its progress until it ends, and exit as `levada run` would
+    /// Show its progress until it ends or only waits, and exit as `levada run` would
     #[arg(long)]
     pub wait: bool,
-    #[command(flatten)]
-    pub format: Format,
 }

@@ -1,5 +1,6 @@
 //! The options for published workflows, and for listing their many runs.
 
+use super::cluster::Handling;
 use super::{Format, assignment};
 use clap::{Args, ValueHint};
 use std::path::PathBuf;
@@ -41,13 +42,9 @@ pub struct StartArgs {
     /// Execute or ask this step even where it could be reused; may be repeated
     #[arg(long, value_name = "STEP")]
     pub force: Vec<String>,
-    /// Each step up doubles the run's share of a busy worker
-    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
-    #[arg(value_parser = clap::value_parser!(i32).range(-10..=10))]
-    pub priority: i32,
-    /// Show its progress until it ends or only waits, and exit as `levada run` would
-    #[arg(long)]
-    pub wait: bool,
+    #[command(flatten)]
+    pub handling: Handling,
+
     #[command(flatten)]
     pub format: Format,
 }

@@ -2,7 +2,7 @@
 
 mod probes;
 
-use crate::args::{Format, HomeArg};
+use crate::args::{CalibrateArgs, HomeArg};
 use crate::exit::invalid;
 use crate::output::{self, Paint};
 use crate::{cluster, text};
@@ -13,21 +13,6 @@ use probes::Probes;
 use std::path::PathBuf;
 
 const USUAL_BYTES: u64 = 64 << 20;
-
-#[derive(clap::Args)]
-pub struct CalibrateArgs {
-    /// How much to write and read in each round [default: 64MiB]
-    #[arg(long, value_name = "SIZE", value_parser = levada_lang::parse_size)]
-    size: Option<u64>,
-    /// How many machines the store can serve as fast as this one, as a parallel file system can
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    store_machines: u32,
-    /// Show what is on record for every machine, and measure nothing
-    #[arg(long, conflicts_with_all = ["size", "store_machines"])]
-    list: bool,
-    #[command(flatten)]
-    pub format: Format,
-}
 
 pub fn calibrate(args: &CalibrateArgs, home: &HomeArg) -> Result<()> {
     let remote = "a server does not calibrate; run this on its machine, or give --home a folder";

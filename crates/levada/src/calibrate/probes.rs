@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 const BLOCK: usize = 1 << 20;
@@ -52,7 +52,7 @@ impl Probes<'_> {
         Ok(Calibration {
             machine,
             store,
-            measured: UNIX_EPOCH.elapsed()?.as_micros() as u64,
+            measured: levada_model::clock::now(),
             cpu: curve(|it| it.cpu)?,
             launch: curve(|it| it.launch)?,
             metadata: curve(|it| it.metadata)?,

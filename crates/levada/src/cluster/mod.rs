@@ -10,6 +10,7 @@ pub mod worker;
 
 use crate::exit::invalid;
 use anyhow::Result;
+use levada_model::clock;
 use levada_settings::{Profile, Settings};
 
 pub fn profile(settings: &Settings, name: Option<&str>) -> Result<Option<Profile>> {
@@ -24,6 +25,6 @@ pub fn own_cores(given: Option<u32>, has_profile: bool) -> u32 {
 
 /// For a process that runs for long and unattended.
 fn log(line: &str) {
-    let now = humantime::format_rfc3339_millis(std::time::SystemTime::now());
+    let now = clock::text_with_millis(clock::now());
     crate::output::tell(&format!("{now} {}\n", crate::text::lines(line)));
 }

@@ -65,7 +65,7 @@ pub fn start(args: &StartArgs, home: &HomeArg) -> Result<u8> {
         version,
         params: args.param.clone(),
         inputs,
-        priority: args.priority,
+        priority: args.handling.priority,
         force: args.force.clone(),
     };
     if let Some((param, file)) = &args.each {
@@ -73,7 +73,7 @@ pub fn start(args: &StartArgs, home: &HomeArg) -> Result<u8> {
     }
     let name = text::line(&args.workflow.0);
     let run = client.start(vec![start])?.pop().context("the server started no run")?;
-    if args.wait {
+    if args.handling.wait {
         let why = Some("a run that was started by name writes no folder");
         return submit::follow(&client, run, &client.plan(run)?, why, &args.format, home);
     }

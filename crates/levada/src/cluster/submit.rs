@@ -14,14 +14,16 @@ use levada_model::record::{RunId, RunStatus};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-const POLL: Duration = Duration::from_millis(200);
+/// The pause between two looks is a tenth of the time so far, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// How long the servers or their journal may be away before the wait is given up.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
     let plan = run::plan(&args.workflow, &args.steps)?;
     let choices = Choices {
-        priority: args.priority,
+        priority: args.handling.priority,
         until: names::steps(&plan, &args.steps.until)?,
         force: names::steps(&plan, &args.steps.force)?,
         fail_fast: args.steps.fail_fast,
@@ -34,7 +36,7 @@ pub fn submit(args: &SubmitArgs, home: &HomeArg) -> Result<u8> {
     let mut display = Display::new(&plan, &pointer, true);
     warnings.iter().for_each(|warning| display.warn(warning));
     let (run, is_seen) = client.submit(&plan, &identities, &own_home, choices)?;
-    if !args.wait {
+    if !args.handling.wait {
         let options = Pointer::new(home, Some(run)).options();
         let name = &plan.name;
         output::tell(&format!("submitted run {} of {name}; see `levada status{options}`\n", run.0));
@@ -94,7 +96,7 @@ pub fn follow(
 /// `None` if the user stops waiting.
 fn wait(client: &Contact, run: RunId, display: &mut Display) -> Result<Option<Progress>> {
     let (signals, mut answered) = (signals::watch()?, Instant::now());
-    let mut waits = Vec::new();
+    let (began, mut waits) = (Instant::now(), Vec::new());
     while !signals.interrupted.load(Ordering::Relaxed) {
         match client.standing(run) {
             Ok(standing) if standing.holder.is_none() || standing.is_unloaded => {
@@ -110,7 +112,7 @@ fn wait(client: &Contact, run: RunId, display: &mut Display) -> Result<Option<Pr
             Err(error) if answered.elapsed() > PATIENCE => return Err(error),
             Err(_) => {}
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep((began.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
     Ok(None)
 }

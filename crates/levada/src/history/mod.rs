@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use levada_engine::Home;
 use levada_engine::history::{self, Element, Feed, Watcher};
 use levada_journal::{HistoryIsFull, Journal};
+use levada_model::clock;
 use levada_model::history::{Observation, Unit};
 use serde_json::json;
 use std::os::unix::process::parent_id;
@@ -70,7 +71,7 @@ fn add(home: &Home, path: &str, args: &HistoryArgs) -> Result<()> {
     args.size.into_iter().for_each(|size| feed.size(path, size.into()));
     for word in &args.add {
         let value = value_of(word, unit).map_err(invalid)?;
-        feed.push(path, Observation { time: history::now(), value, censored: args.censored });
+        feed.push(path, Observation { time: clock::now(), value, censored: args.censored });
     }
     let added =
         feed.append_to(&crate::exchange::journal_to_write(home)?).map_err(refusal_if_full)?;

@@ -71,6 +71,5 @@ fn has_answers(plan: &Plan, home: &Home, run: RunId) -> Result<bool> {
         return Ok(false);
     }
     let due = home.journal()?.map(|journal| journal.next_deadline(run)).transpose()?.flatten();
-    let now = std::time::SystemTime::UNIX_EPOCH.elapsed()?;
-    Ok(due.is_some_and(|due| Duration::from_micros(due) <= now))
+    Ok(due.is_some_and(|due| due <= levada_model::clock::now()))
 }

@@ -91,5 +91,5 @@ fn print_json(value: &impl serde::Serialize) -> Result<()> {
 }
 
 fn tell(task: &TaskView) {
-    output::tell(&format!("{}: {}\n", report::title(task), text::line(&task.standing())));
+    output::tell(&format!("{}: {}\n", report::title(task), text::line(&task.standing)));
 }

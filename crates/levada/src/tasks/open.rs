@@ -34,7 +34,7 @@ pub fn open(office: &dyn Office, args: &OpenArgs) -> Result<()> {
         return output::print(&String::from_iter(paths));
     }
     if task.state != TaskState::Open || task.role.is_none() {
-        bail!(invalid(format!("{}: {}", report::title(&task), task.standing())));
+        bail!(invalid(format!("{}: {}", report::title(&task), task.standing)));
     }
     let (mut fields, mut files) = sort_fields(&task, &args.fields)?;
     // A mistake on the command line should show before the work, not after it.

@@ -29,7 +29,7 @@ pub fn list(tasks: &[TaskView]) -> Result<()> {
             task.run.to_string(),
             task.step.clone() + &round(task),
             text::line(task.key.as_str()).into_owned(),
-            text::line(&task.standing()).into_owned(),
+            text::line(&task.standing).into_owned(),
             text::clip(&text::line(&task.prompt), PROMPT_COLUMNS).into_owned(),
         ]
     };
@@ -38,7 +38,7 @@ pub fn list(tasks: &[TaskView]) -> Result<()> {
 }
 
 pub fn whole(task: &TaskView) -> String {
-    let mut report = format!("{}: {}\n", title(task), task.standing());
+    let mut report = format!("{}: {}\n", title(task), task.standing);
     if !task.prompt.is_empty() {
         report += &format!("\n{}\n\n", task.prompt.trim_end());
     }

@@ -6,11 +6,12 @@ use super::{ROUND, Server};
 use anyhow::Result;
 use levada_journal::tasks::Task;
 use levada_journal::{Journal, RunSummary, TaskNews};
+use levada_model::clock::{self, text_with_millis as time};
 pub use sending::Sender;
 use serde_json::json;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 /// Longer than an attempt can take, so that no two servers make one at once.
 const CLAIM: Duration = sending::TIMEOUT.saturating_add(Duration::from_secs(5));
@@ -52,13 +53,9 @@ fn deliver_next(server: &Server, journal: &Journal, sender: &Sender) -> Result<b
     Ok(true)
 }
 
-fn time(microseconds: u64) -> String {
-    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_micros(microseconds)).to_string()
-}
-
 pub fn of_ended_run(RunSummary { id, workflow, version, progress, .. }: &RunSummary) -> String {
     let body = json!({
-        "event": "run.ended", "time": humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string(),
+        "event": "run.ended", "time": time(clock::now()),
         "run": id, "workflow": workflow, "version": version, "status": progress.status,
     });
     body.to_string()
@@ -72,10 +69,7 @@ fn of_task(news: TaskNews, task: &Task) -> String {
     let body = json!({
         "event": event, "time": when.map(time), "run": task.run, "workflow": task.matter.workflow,
         "task": task.id, "step": task.step, "key": task.key, "role": task.role,
-        "assignee": task.assignee, "deadline": task.deadline.filter(|&it| it < YEAR_9999).map(time),
+        "assignee": task.assignee, "deadline": task.deadline.map(time),
     });
     body.to_string()
 }
-
-/// In microseconds. RFC 3339 cannot spell what comes much later.
-const YEAR_9999: u64 = 253_370_764_800_000_000;

@@ -81,7 +81,7 @@ pub fn write(subject: Subject, graph: &Graph, code: &[Code], out: &mut dyn Write
 impl Writer<'_> {
     fn root(&self, root: &mut Json) -> Result<()> {
         let (name, id) = (&self.subject.run.plan.name, self.subject.run.id.0);
-        let now = std::time::UNIX_EPOCH.elapsed()?.as_micros() as u64;
+        let now = levada_model::clock::now();
         root.fields(&json!({
             "@id": "./", "@type": "Dataset", "name": format!("Run {id} of {name}"),
             "description": format!("The workflow {name} with its code, inputs and outputs, as Levada ran it."),
@@ -161,7 +161,7 @@ impl Writer<'_> {
         let summary = self.subject.summary;
         let ended = summary.started + (summary.progress.seconds * 1e6) as u64;
         let (status, error) = match summary.progress.status {
-            RunStatus::Running | RunStatus::Waiting => ("Active", None),
+            RunStatus::Running | RunStatus::Waiting | RunStatus::Continued => ("Active", None),
             RunStatus::Done => ("Completed", None),
             RunStatus::Failed => ("Failed", Some("the run failed")),
             RunStatus::Interrupted => ("Failed", Some("the run was interrupted")),

@@ -3,7 +3,7 @@
 use super::Reason;
 use crate::inspect::View;
 use anyhow::Result;
-use levada_inspect::task::TaskView;
+
 use levada_journal::tasks::{TaskFilter, TaskState};
 use levada_model::record::RecordId;
 use levada_model::{Key, StepId};
@@ -29,7 +29,7 @@ pub fn awaited(view: &View, step: StepId, key: &Key) -> Result<Option<Reason>> {
         ..TaskFilter::default()
     })?;
     Ok(tasks.iter().find(|task| task.record.is_none()).map(|task| {
-        let standing = TaskView::from(task).standing();
+        let standing = task.standing();
         let text = match task.state {
             TaskState::Open => format!("task {} {standing}", task.id),
             _ => format!("the run has yet to take up task {}: {standing}", task.id),

@@ -248,7 +248,7 @@ pub fn not_ended(view: &View, step: StepId, key: &Key) -> (&'static str, Vec<Rea
         return ("idle", vec![Reason::new("empty", "its streams gave it nothing to fire on")]);
     }
     match view.progress().status {
-        RunStatus::Running | RunStatus::Waiting => {}
+        RunStatus::Running | RunStatus::Waiting | RunStatus::Continued => {}
         RunStatus::Done => {
             return ("not run", vec![Reason::new("until", "`--until` left the step out")]);
         }
