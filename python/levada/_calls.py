@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     #: For each item, the call is `function(decode(item))`.
     Calls = tuple[Callable[[Any], Any], Callable[[Any], Any], Iterable[Any]]
 
+#: The values of a smaller batch are likely to be too large, or too few to matter.
+_WORTH_PICKLING = 8
+
 
 class Runner:
     """The steps that share this process."""
@@ -56,9 +59,12 @@ class Runner:
         calls = self._plan(function, step, request, split(payload, sizes))
         # A file that the code names is no source if the first calls turn out to write it.
         news = list if part in ("start", "restore") else self._observer.news
-        results = Results(self._channel, self._workdir, news, perf_counter_ns())
+        is_stateful = "start" in step["python"]["parts"]
+        # The worker may refuse a pickle, and an instance must learn of its first failure at once.
+        may_pickle = request["count"] >= _WORTH_PICKLING and not is_stateful
+        results = Results(self._channel, self._workdir, news, may_pickle)
         self._observer.running = step["step"]
-        self._call_each(calls, results, budget, is_stateful="start" in step["python"]["parts"])
+        self._call_each(calls, results, budget, is_stateful)
         self._observer.running = None
         results.send(last=True)
         self._held[step["step"]] = results.outputs
@@ -102,12 +108,17 @@ class Runner:
     ) -> Calls:
         count, columns, start = request["count"], {}, 0
         for head in request["inputs"]:
+            kind = Column
             if "held" in head:
                 held, first = self._held[head["held"]["step"]], head["held"]["start"]
                 own = held.pieces[first : first + count]
+                if held.are_pickles:
+                    from ._handover import PickledColumn
+
+                    kind = PickledColumn
             else:
                 own, start = pieces[start : start + count], start + count
-            columns[head["name"]] = Column(head, own, self._channel, self._workdir)
+            columns[head["name"]] = kind(head, own, self._channel, self._workdir)
         arguments = step["python"]["parts"].get(request["part"], [])
         simple = self._plan_simply(function, arguments, step["params"], columns)
         if simple:
@@ -153,11 +164,6 @@ class Runner:
         more = [params[other["name"]] for other in rest if other["positional"]]
         named = {other["name"]: params[other["name"]] for other in rest if not other["positional"]}
         call = (lambda value: function(value, *more, **named)) if rest else function
-        held = column.head.get("held")
-        if held and form == "json":
-            dicts = self._held[held["step"]].decoded(held["start"], len(column.pieces))
-            if dicts is not None:
-                return call, dict.copy, dicts
         return call, column.decoder(form), column.pieces
 
     def _call_each(self, calls: Calls, results: Results, budget: int, is_stateful: bool) -> None:
@@ -171,9 +177,8 @@ class Runner:
             try:
                 value = function(decode(item))
                 if type(value) is not usual:
-                    encode = results.encoder(value) if value is not None else None
-                    usual = type(value) if encode else None
-                if usual:
+                    usual, encode = type(value), results.encoder(value)
+                if encode:
                     data = encode(value)
                     size = len(data)
                     if size <= INLINE_BYTES:

@@ -99,6 +99,9 @@ class Column:
     def decoder(self, form: str) -> Decoder:
         return _DECODERS[form]
 
+    def piece(self, at: int) -> bytes:
+        return self.pieces[at]
+
     def values(self, form: str) -> Iterator[Any]:
         common = self.common_form(form)
         if common:
@@ -136,7 +139,7 @@ class Column:
         if path is None and form == "json":
             return self._json(at)
         if path is None:
-            return _DECODERS[form](self.pieces[at])
+            return _DECODERS[form](self.piece(at))
         with self.workdir.unobserved, open(path, "rb") as file:
             data = _mapped(file.fileno()) if form in ("array", "memoryview") else file.read()
         return _DECODERS[form](data)

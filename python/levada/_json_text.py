@@ -56,13 +56,17 @@ _long_text_chunks = _encoder(_quote_long)
 _ascii_chunks = _encoder(_native.encode_basestring_ascii)
 
 
-def chunks_for(sample: dict[Any, Any]) -> Chunks:
+def encoder_for(sample: dict[Any, Any]) -> Callable[[object], bytes]:
     """The quicker encoder for records like this one. Both give the same text."""
     if any(isinstance(value, (dict, list, tuple)) for value in sample.values()):
-        return _chunks
+        return encode
     texts = (value for value in sample.values() if type(value) is str and value.isascii())
     plain = sum(map(len, filter(_needs_no_escapes, texts)))
-    return _long_text_chunks if plain > _LONG_TEXT * len(sample) else _chunks
+    return _encode_long_text if plain > _LONG_TEXT * len(sample) else encode
+
+
+def _encode_long_text(value: object) -> bytes:
+    return "".join(_long_text_chunks(value, 0)).encode()
 
 
 def encode(value: object) -> bytes:

@@ -7,7 +7,7 @@ import os
 import sys
 from _collections_abc import Iterator
 from _operator import sub
-from itertools import chain
+from time import perf_counter_ns
 
 from . import Document, Emitted, _json_text
 
@@ -26,7 +26,15 @@ FRAME_BYTES = 4 << 20
 #: What an output is taken to weigh beyond its bytes, so that a frame holds a bounded number.
 _OUTPUT_BYTES = 256
 _MAX_META_BYTES = 1 << 20
-_SCALARS = {str, int, float, bool, type(None)}
+_PICKLE_START = b"\x80"
+_USUAL: dict[type, tuple[str, Callable[[Any], bytes]]] = {
+    dict: (".json", _json_text.encode),
+    list: (".json", _json_text.encode),
+    int: (".json", b"%d".__mod__),
+    float: (".json", _json_text.encode),
+    str: (".txt", str.encode),
+    bytes: ("", bytes),
+}
 
 
 def _extension(path: str) -> str:
@@ -40,31 +48,21 @@ class Outputs:
 
     def __init__(self) -> None:
         self.pieces: list[bytes] = []
-        #: A shallow copy of each output that was a dict, taken as it was encoded.
-        self.dicts: list[dict[Any, Any]] = []
-
-    def decoded(self, start: int, count: int) -> list[dict[Any, Any]] | None:
-        """The dicts of these outputs, if a copy of each is just what decoding it would give."""
-        if len(self.dicts) != len(self.pieces):
-            return None
-        dicts = self.dicts[start : start + count]
-        keys, values = chain.from_iterable(dicts), chain.from_iterable(map(dict.values, dicts))
-        is_flat = set(map(type, values)) <= _SCALARS and set(map(type, keys)) <= {str}
-        return dicts if is_flat else None
+        self.are_pickles = False
 
 
 class Results:
     """The next frame of the answer to one request. The loop of calls fills its lists directly."""
 
     def __init__(
-        self, channel: Channel, workdir: Workdir, facts: Callable[[], list[Head]], now: int
+        self, channel: Channel, workdir: Workdir, facts: Callable[[], list[Head]], may_pickle: bool
     ) -> None:
         self._channel = channel
         self._workdir = workdir
         self._facts = facts
         self.outputs = Outputs()
         #: When the last call of the previous frame ended, then each call of this one.
-        self.times = [now]
+        self.times = [perf_counter_ns()]
         self.room = FRAME_BYTES
         self.calls_sent = 0
         self.extension: str | None = None
@@ -72,35 +70,33 @@ class Results:
         self._errors: list[tuple[int, str]] = []
         #: The number of outputs of each call that did not have exactly one.
         self._counts: dict[int, int] = {}
+        self._may_pickle = may_pickle
+        self._encoders: dict[type, Callable[[Any], bytes] | None] = {}
 
     def encoder(self, sample: Any) -> Callable[[Any], bytes] | None:
         """For the commonest types: encodes a value that needs nothing said of it in the head."""
-        kind, keep, join = type(sample), self.outputs.dicts.append, "".join
-        chunks = _json_text.chunks_for(sample if kind is dict else {})
+        kind = type(sample)
+        if kind not in self._encoders:
+            self._encoders[kind] = self._new_encoder(sample) if kind in _USUAL else None
+        return self._encoders[kind]
 
-        def encode_dict(value: dict[Any, Any]) -> bytes:
-            data = join(chunks(value, 0)).encode()
-            keep(value.copy())
-            return data
-
-        known: dict[type, tuple[str, Callable[[Any], bytes]]] = {
-            dict: (".json", encode_dict),
-            int: (".json", b"%d".__mod__),
-            float: (".json", _json_text.encode),
-            list: (".json", _json_text.encode),
-            str: (".txt", str.encode),
-            bytes: ("", bytes),
-        }
-        if kind not in known:
-            return None
-        extension, encode = known[kind]
+    def _new_encoder(self, sample: Any) -> Callable[[Any], bytes] | None:
+        extension, encode = _USUAL[type(sample)]
         if self.extension is None:
             self.extension = extension
-        return encode if extension == self.extension else None
+        if extension != self.extension:
+            return None
+        if self._may_pickle and isinstance(sample, (dict, list)):
+            from . import _handover
+
+            return _handover.encoder()
+        return _json_text.encoder_for(sample) if isinstance(sample, dict) else encode
 
     def add(self, value: Any) -> None:
         """Takes whatever the running call returned."""
         self._counts[len(self.times) - 1] = 0
+        if value is None:
+            return
         if isinstance(value, Iterator):
             numbers: dict[str | None, int] = {}
             for each in value:
@@ -113,7 +109,6 @@ class Results:
 
     def add_large(self, data: bytes) -> None:
         """Takes the running call's only output, as `encoder` gave it."""
-        self.outputs.dicts.clear()
         self.add(Emitted(data, None, None, None, self.extension))
 
     def fail(self, message: str) -> None:
@@ -142,7 +137,8 @@ class Results:
         extension = natural if extension is None else extension
         if self.extension is None:
             self.extension = extension
-        if extension != self.extension:
+        # An output with details is never taken for a pickle.
+        if extension != self.extension or (self._may_pickle and data[:1] == _PICKLE_START):
             other["extension"] = extension
         pieces = self.outputs.pieces
         if other:
@@ -209,6 +205,11 @@ class Results:
         counts = [1] * (calls + 1)
         for call, count in self._counts.items():
             counts[call] = count
+        self.outputs.are_pickles = (
+            self._may_pickle
+            and any(self._encoders.get(kind) for kind in (dict, list))
+            and any(piece[:1] == _PICKLE_START for piece in pieces)
+        )
         head = {
             "op": "results",
             "calls": calls,
@@ -216,6 +217,7 @@ class Results:
             "others": self._others,
             "errors": self._errors,
             "observed": self._facts(),
+            "pickles": self.outputs.are_pickles,
             "last": last,
         }
         table = [*map(sub, times[1:], times), *counts[:calls], *map(len, pieces)]
@@ -224,5 +226,5 @@ class Results:
             self.calls_sent += calls
             self.room = FRAME_BYTES
             del times[:-1]
-            for part in (pieces, self.outputs.dicts, self._others, self._errors, self._counts):
+            for part in (pieces, self._others, self._errors, self._counts):
                 part.clear()

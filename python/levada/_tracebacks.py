@@ -9,7 +9,7 @@ import traceback
 from ._imports import is_installed
 
 _OURS = os.path.dirname(__file__) + os.sep
-_ENCODERS = ("add", "encoder", "encode", "encode_dict")
+_ENCODERS = ("add", "encoder", "encode", "_encode_long_text")
 _MAX_CHARACTERS = 32_000
 
 

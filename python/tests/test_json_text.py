@@ -10,13 +10,13 @@ from levada import _json_text
 
 def test_both_encoders_give_the_standard_text():
     rng = random.Random(1)
-    for_long_text = _json_text.chunks_for({"text": "a" * 1000})
-    assert for_long_text is not _json_text.chunks_for({"text": "a"})
+    for_long_text = _json_text.encoder_for({"text": "a" * 1000})
+    assert for_long_text is not _json_text.encoder_for({"text": "a"})
     for odd in [*map(chr, range(200)), "\u2028", "\U0001f600"]:
         text = "".join(rng.choices("ab c", k=rng.choice([0, 5, 300])))
         value = {text: text[:100] + odd + text, "more": [text, rng.random(), None]}
         expected = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        assert "".join(for_long_text(value, 0)) == expected
+        assert for_long_text(value) == expected.encode()
         assert _json_text.encode(value) == expected.encode()
         assert _json_text.decode(expected.encode()) == value
 

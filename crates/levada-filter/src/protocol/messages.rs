@@ -214,6 +214,10 @@ pub struct Results {
     pub errors: Vec<(usize, String)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<Observed>,
+    /// For the Python runtime: an output that starts as a pickle does, and is not among `others`,
+    /// stands for its value's JSON.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pickles: bool,
     pub last: bool,
 }
 

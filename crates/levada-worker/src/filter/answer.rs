@@ -1,5 +1,6 @@
 //! Turns a filter's frames of results into stored outputs.
 
+use super::pickles::{self, Transcript};
 use super::{Stop, copies};
 use crate::Context;
 use anyhow::Result;
@@ -42,9 +43,16 @@ impl<'a> Answer<'a> {
         {
             return Err(misfit());
         }
-        let contents = self.context.store.put_many(payload, &ranges(sizes))?;
+        let mut texts = Transcript { payload, ranges: ranges(sizes), ..Transcript::default() };
+        if head.pickles {
+            texts = pickles::transcribe(&texts, head.others.iter().map(|(at, _)| *at))
+                .ok_or_else(|| Stop::breach("an output is a malformed pickle"))?;
+        }
+        let contents = self.context.store.put_many(texts.payload, &texts.ranges)?;
         self.held.clear();
         self.held.extend(contents.iter().map(|content| Some(content.digest)));
+        texts.unlike.into_iter().for_each(|at| self.held[at] = None);
+        let mut refusals = texts.refusals.into_iter().peekable();
         self.attempts.reserve(head.calls);
 
         let usual = self.extension_for(&head.extension);
@@ -54,6 +62,9 @@ impl<'a> Answer<'a> {
         for (call, count) in counts.iter().copied().chain([outputs - claimed]).enumerate() {
             for (at, content) in contents.by_ref().take(count as usize) {
                 let output = match others.next_if(|(position, _)| *position == at) {
+                    None if let Some((_, why)) = refusals.next_if(|it| it.0 == at) => {
+                        Err(Failure::new(Cause::Raised, why))
+                    }
                     None => usual.clone().map(|extension| Output::new(extension, content)),
                     Some((_, detail)) => self.detailed(detail, at, &head.extension, content)?,
                 };

@@ -24,6 +24,10 @@ pub const OUTBOX: &str = "out";
 pub const CHECKPOINT: &str = "checkpoint";
 pub const STATE: &str = "state";
 
+/// Otherwise glibc gives each large temporary back, and the next must fault its pages in anew.
+const ALLOCATOR: &[(&str, &str)] =
+    &[("MALLOC_MMAP_THRESHOLD_", "33554432"), ("MALLOC_TRIM_THRESHOLD_", "268435456")];
+
 pub struct Host {
     /// The program's absolute path, or its name in a container, then its arguments.
     pub command: Vec<OsString>,
@@ -84,7 +88,7 @@ impl Host {
             true => self.environment.variables(context, cpus, gpus, &self.bins)?,
             false => self.environment.variables_without_secrets(context, cpus, gpus, &self.bins)?,
         };
-        for (name, value) in self.defaults {
+        for (name, value) in self.defaults.iter().chain(ALLOCATOR) {
             if variables.get(name).is_none() {
                 variables.set(name, value)?;
             }

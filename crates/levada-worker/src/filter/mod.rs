@@ -10,6 +10,7 @@ mod host;
 mod identity;
 mod instance;
 mod launch;
+mod pickles;
 pub mod pip;
 mod prepare;
 mod prints;

@@ -24,8 +24,8 @@ macro_rules! embed {
 }
 
 const RUNTIME: &[(&str, &str)] = &embed!(
-    "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_census" "_children" "_describe" "_imports"
-    "_inputs" "_json_text" "_kinds" "_main" "_mentions" "_modules" "_observe" "_packages"
+    "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_census" "_children" "_describe"
+    "_handover" "_imports" "_inputs" "_json_text" "_kinds" "_main" "_mentions" "_modules" "_observe" "_packages"
     "_pickling" "_reach" "_results" "_saving" "_sharing" "_signatures"
     "_tracebacks" "_uses" "_wire" "_workdir"
 );
@@ -37,13 +37,8 @@ sys.path[:] = [sys.argv.pop()] + [p for p in sys.path if p]
 from levada._main import main
 main()";
 
-const DEFAULTS: &[(&str, &str)] = &[
-    // The order of a set must not differ from run to run.
-    ("PYTHONHASHSEED", "0"),
-    // Otherwise glibc gives each large temporary back, and the next must fault its pages in anew.
-    ("MALLOC_MMAP_THRESHOLD_", "33554432"),
-    ("MALLOC_TRIM_THRESHOLD_", "268435456"),
-];
+/// The order of a set must not differ from run to run.
+const DEFAULTS: &[(&str, &str)] = &[("PYTHONHASHSEED", "0")];
 
 /// Looks for each thing once, and only when a step needs it.
 pub struct Pythons<'a> {
