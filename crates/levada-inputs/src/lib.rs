@@ -4,7 +4,7 @@ mod lines;
 mod pattern;
 mod sheet;
 
-pub use lines::{MAX_LINE_BYTES, for_each_line, line_filter};
+pub use lines::{Line, MAX_LINE_BYTES, line_filter, with_lines};
 pub use pattern::{
     Match, check_pattern, find, find_all, find_among, has_wildcards, reach, with_distinct_keys,
 };

@@ -9,13 +9,20 @@ pub const MAX_LINE_BYTES: usize = 256 << 20;
 const CHUNK_BYTES: usize = 128 << 10;
 const UTF8_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-/// Calls `each` with the number (from 1), offset and bytes of every line.
+pub struct Line<'a> {
+    /// From 1.
+    pub number: u64,
+    pub offset: u64,
+    pub bytes: &'a [u8],
+}
+
+/// Calls `each` with the lines in order, as many at a time as were read together.
 ///
 /// A line is given less its `\n` or `\r\n`, and the first less a byte-order mark.
 /// Memory follows the longest line.
-pub fn for_each_line(
+pub fn with_lines(
     file: &mut impl Read,
-    each: impl FnMut(u64, u64, &[u8]) -> ControlFlow<()>,
+    each: impl FnMut(Vec<Line>) -> ControlFlow<()>,
 ) -> Result<()> {
     scan(file, CHUNK_BYTES, MAX_LINE_BYTES, each)
 }
@@ -32,7 +39,7 @@ fn scan(
     file: &mut impl Read,
     chunk: usize,
     limit: usize,
-    mut each: impl FnMut(u64, u64, &[u8]) -> ControlFlow<()>,
+    mut each: impl FnMut(Vec<Line>) -> ControlFlow<()>,
 ) -> Result<()> {
     let mut buffer = Vec::with_capacity(chunk);
     file.take(4).read_to_end(&mut buffer)?;
@@ -55,15 +62,14 @@ fn scan(
         if ended && buffer[start..].last().is_some_and(|&last| last != b'\n') {
             buffer.push(b'\n');
         }
+        let mut lines = Vec::new();
         for end in memchr::memchr_iter(b'\n', &buffer[searched..]).map(|at| searched + at) {
-            let line = without_return(&buffer[start..end]);
-            check_length(line.len(), number)?;
-            if each(number, buffer_offset + start as u64, line).is_break() {
-                return Ok(());
-            }
+            let bytes = without_return(&buffer[start..end]);
+            check_length(bytes.len(), number)?;
+            lines.push(Line { number, offset: buffer_offset + start as u64, bytes });
             (number, start) = (number + 1, end + 1);
         }
-        if ended {
+        if each(lines).is_break() || ended {
             return Ok(());
         }
         buffer.drain(..start);
@@ -84,9 +90,11 @@ mod tests {
 
     fn lines(text: &[u8], chunk: usize, limit: usize) -> Result<Vec<(u64, String)>> {
         let mut found = Vec::new();
-        scan(&mut &*text, chunk, limit, |number, offset, line| {
-            assert_eq!(&text[offset as usize..][..line.len()], line);
-            found.push((number, String::from_utf8(line.to_vec()).unwrap()));
+        scan(&mut &*text, chunk, limit, |lines| {
+            for Line { number, offset, bytes } in lines {
+                assert_eq!(&text[offset as usize..][..bytes.len()], bytes);
+                found.push((number, String::from_utf8(bytes.to_vec()).unwrap()));
+            }
             ControlFlow::Continue(())
         })?;
         Ok(found)
@@ -107,18 +115,18 @@ mod tests {
     fn an_endless_line_is_refused() {
         assert!(lines(b"a\n12345678\r\n", 1, 8).is_ok());
         let mut endless = b"a\n".chain(std::io::repeat(b'x'));
-        let error = scan(&mut endless, 4, 8, |_, _, _| ControlFlow::Continue(())).unwrap_err();
+        let error = scan(&mut endless, 4, 8, |_| ControlFlow::Continue(())).unwrap_err();
         assert!(error.to_string().starts_with("line 2 is longer"));
     }
 
     #[test]
     fn the_caller_can_stop() {
         let mut calls = 0;
-        let stop = |_, _, _: &[u8]| {
+        let stop = |_: Vec<Line>| {
             calls += 1;
             ControlFlow::Break(())
         };
-        for_each_line(&mut &b"a\nb\n"[..], stop).unwrap();
+        scan(&mut &b"a\nb\nc\nd\ne\n"[..], 1, 8, stop).unwrap();
         assert_eq!(calls, 1);
     }
 

@@ -164,17 +164,18 @@ impl Store {
                 .hold(buffer.clone())
                 .map(|(pack, offset)| Place::Packed { pack, offset })?,
         };
-        let content = |range: &Range<usize>| {
-            if range.len() <= INLINE_BYTES {
-                return Content::inline(&buffer[range.clone()]);
-            }
-            let mut place = start.clone();
+        let texts = Vec::from_iter(documents.iter().map(|range| &buffer[range.clone()]));
+        let content = |(range, digest): (&Range<usize>, Digest)| {
+            let mut place = match range.len() {
+                ..=INLINE_BYTES => Place::Inline(buffer[range.clone()].into()),
+                _ => start.clone(),
+            };
             if let Place::Packed { offset, .. } | Place::Passing { offset, .. } = &mut place {
                 *offset += range.start as u64;
             }
-            Content::at(&buffer[range.clone()], place)
+            Content { digest, size: range.len() as u64, executable: false, place }
         };
-        Ok(documents.iter().map(content).collect())
+        Ok(documents.iter().zip(Digest::of_each(&texts)).map(content).collect())
     }
 
     /// Takes a regular file on the store's file system, which nothing else links to or will write.

@@ -11,9 +11,9 @@ use super::{Reading, document};
 use crate::driver::Message;
 use anyhow::{Context, Result, bail};
 use levada_core::Item;
-use levada_inputs::{Match, Row};
+use levada_inputs::{Line, Match, Row};
 use levada_journal::Bookmark;
-use levada_model::{Content, InputId, Key, Meta, Place, SourceFile, Stamp, StreamId};
+use levada_model::{Content, Digest, InputId, Key, Meta, Place, SourceFile, Stamp, StreamId};
 use std::collections::BTreeSet;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
@@ -133,28 +133,37 @@ impl Feed {
         stream: StreamId,
     ) -> Result<()> {
         let (mut flushed, is_document) = (Ok(()), levada_inputs::line_filter(&file.path));
-        levada_inputs::for_each_line(stretch, |number, offset, line| {
-            let is_earlier_line_end = number == 1 && before.1 > 0;
-            if is_earlier_line_end || !is_document(line) {
-                return ControlFlow::Continue(());
-            }
-            let (number, offset) = (before.0 + number, before.1 + offset);
-            if self.items.len() >= BATCH_ITEMS {
-                flushed = self.flush();
-                let bookmark = Bookmark::Line { number, offset, stamp: file.stamp };
-                self.bookmark = (number >= WORTH_A_BOOKMARK as u64).then_some(bookmark);
-            }
-            let content = Content::at(line, Place::Source { file: file.clone(), offset });
-            self.items.push(Item::Document(document(
-                stream,
-                Key::number(number),
-                Meta::default(),
-                ".txt",
-                content,
-            )));
+        levada_inputs::with_lines(stretch, |mut lines| {
+            let is_earlier_line_end = |line: &Line| line.number == 1 && before.1 > 0;
+            lines.retain(|line| !is_earlier_line_end(line) && is_document(line.bytes));
+            flushed = self.add_lines(&lines, file, before, stream);
             if flushed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         flushed
+    }
+
+    fn add_lines(
+        &mut self,
+        lines: &[Line],
+        file: &Arc<SourceFile>,
+        before: (u64, u64),
+        stream: StreamId,
+    ) -> Result<()> {
+        let digests = Digest::of_each(&Vec::from_iter(lines.iter().map(|line| line.bytes)));
+        for (line, digest) in lines.iter().zip(digests) {
+            let (number, offset) = (before.0 + line.number, before.1 + line.offset);
+            if self.items.len() >= BATCH_ITEMS {
+                self.flush()?;
+                let bookmark = Bookmark::Line { number, offset, stamp: file.stamp };
+                self.bookmark = (number >= WORTH_A_BOOKMARK as u64).then_some(bookmark);
+            }
+            let place = Place::Source { file: file.clone(), offset };
+            let content =
+                Content { digest, size: line.bytes.len() as u64, executable: false, place };
+            let document = document(stream, Key::number(number), Meta::default(), ".txt", content);
+            self.items.push(Item::Document(document));
+        }
+        Ok(())
     }
 
     fn read_rows(&mut self, sheet: &SampleSheet, stream: StreamId) -> Result<()> {

@@ -157,11 +157,11 @@ impl Listing {
                     bail!("{} is not a regular file; save the lines to one first", path.display());
                 }
                 let (mut count, is_document) = (0, levada_inputs::line_filter(path));
-                levada_inputs::for_each_line(&mut fs_err::File::open(path)?, |_, _, line| {
-                    count += u64::from(is_document(line));
+                levada_inputs::with_lines(&mut fs_err::File::open(path)?, |lines| {
+                    count += lines.iter().filter(|line| is_document(line.bytes)).count() as u64;
                     if count < enough { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
                 })?;
-                Ok(count)
+                Ok(count.min(enough))
             }
         }
     }
