@@ -203,7 +203,7 @@ pub fn map_files<E>(
     Ok(match arg {
         Arg::Document(one) => Arg::Document(document(one)?),
         Arg::Collection(all) => {
-            let members = all.members.iter().map(document).collect::<Result<_, E>>()?;
+            let members = all.members.try_map(document)?;
             Arg::Collection(Arc::new(Collection { members, ..**all }))
         }
         Arg::Missing => Arg::Missing,

@@ -1,7 +1,7 @@
 //! What of an activation decides whether it can be reused: exactly what its step can see.
 
 use levada_model::{Activation, Arg, Collection, Digest, Document, Fingerprint};
-use levada_model::{Identity, Key, Meta, MetaSight, Sight};
+use levada_model::{Identity, Key, Members, Meta, MetaSight, Sight};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -35,15 +35,19 @@ pub fn in_rounds(fingerprint: Fingerprint, rounds: impl Iterator<Item = u32>) ->
         .into()
 }
 
-/// `members` must be in key order.
-pub fn collection(members: Vec<Arc<Document>>, sight: Sight) -> Arg {
-    let mut buffer = Vec::new();
-    for member in &members {
+/// The error is a key that two members have.
+pub fn collection(members: Members, sight: Sight) -> Result<Arg, Key> {
+    let (mut buffer, mut size, mut last) = (Vec::new(), 0, None::<Arc<Document>>);
+    for member in members.iter() {
+        if last.is_some_and(|last| last.key == member.key) {
+            return Err(member.key.clone());
+        }
         condense(&mut buffer);
-        add_document(&mut buffer, member, sight);
+        add_document(&mut buffer, &member, sight);
+        size += member.content.size;
+        last = Some(member);
     }
-    let size = members.iter().map(|member| member.content.size).sum();
-    Arg::Collection(Arc::new(Collection { digest: Digest::of(&buffer), size, members }))
+    Ok(Arg::Collection(Arc::new(Collection { digest: Digest::of(&buffer), size, members })))
 }
 
 /// Replaces a long buffer with its digest, behind a mark that nothing else starts with.

@@ -3,6 +3,7 @@
 use crate::Machines;
 use levada_model::advice::{Cautions, MemoryNeed, Priority};
 use levada_model::fleet::{Offer, WorkerId};
+use levada_model::packing::Room;
 use levada_model::question::{Asked, Reply};
 use levada_model::record::{Arrival, Batch, Entry, Outputs, Problem, RecordId, RunId};
 use levada_model::{Digest, Document, Fingerprint, Identity, InputId, Key, Meta, Plan, Report};
@@ -26,12 +27,14 @@ pub struct Setup {
     /// Report what is due, and start nothing.
     pub dry_run: bool,
     pub fail_fast: bool,
+    /// For what waits in gathers and joins.
+    pub room: Room,
 }
 
 impl Setup {
     /// For a first attempt at all of the plan.
     pub fn new(run: RunId, plan: Arc<Plan>, identities: Vec<Identity>, machines: Machines) -> Self {
-        let (taken_over, resumes, until, force, dry_run, fail_fast) = Default::default();
+        let (taken_over, resumes, until, force, dry_run, fail_fast, room) = Default::default();
         Self {
             run,
             plan,
@@ -43,6 +46,7 @@ impl Setup {
             force,
             dry_run,
             fail_fast,
+            room,
         }
     }
 }

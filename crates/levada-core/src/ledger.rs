@@ -126,9 +126,9 @@ impl Ledger {
                 (Arg::Collection(all), spec) if spec.mode == Mode::All => {
                     Parents::All(all.members.len() as u64)
                 }
-                (Arg::Collection(group), _) => Parents::Several(
-                    group.members.iter().map(|member| (&**member).into()).collect(),
-                ),
+                (Arg::Collection(group), _) => {
+                    Parents::Several(group.members.iter().map(|member| (&*member).into()).collect())
+                }
             });
         Entry {
             key: activation.key.clone(),

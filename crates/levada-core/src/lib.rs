@@ -34,6 +34,7 @@ use blaming::Setbacks;
 use heeding::Heeding;
 use ledger::Ledger;
 use levada_model::advice::Priority;
+use levada_model::packing::Room;
 use levada_model::plan::Keep;
 use levada_model::{Key, Meta, Plan, StepId};
 use losing::Losses;
@@ -58,6 +59,7 @@ pub use settling::is_exhaustion;
 pub struct Core {
     plan: Arc<Plan>,
     wiring: Arc<Wiring>,
+    room: Room,
     dry_run: bool,
     fail_fast: bool,
     stopped: bool,
@@ -87,7 +89,9 @@ impl Core {
     pub fn new(setup: Setup) -> Self {
         let wiring = Arc::new(Wiring::new(&setup));
         let keeps = setup.plan.steps.iter().zip(&wiring.steps);
+        let pins_unstored = matches!(setup.machines, Machines::Fleet { .. });
         let mut core = Self {
+            room: Room { pins_unstored, ..setup.room },
             keeps: keeps
                 .map(|(step, wiring)| step.settings.keep != Keep::Needed || wiring.must_be_kept())
                 .collect(),

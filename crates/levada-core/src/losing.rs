@@ -101,7 +101,7 @@ impl Core {
     /// Holds on to what a job was given, since the next pass will ask for it again.
     pub(crate) fn salvage(&mut self, job: &Job) {
         if self.scheduler.is_fleet() {
-            self.losses.salvage.extend(job.activation.documents().cloned());
+            self.losses.salvage.extend(job.activation.documents());
         }
     }
 }

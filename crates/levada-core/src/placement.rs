@@ -9,6 +9,7 @@ use levada_model::{GroupBy, StepId, Task, value_text};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The whereabouts of at least so many of the latest documents are remembered.
@@ -86,12 +87,16 @@ impl Placement {
     }
 
     /// What all activations share is left out: every worker gets that once.
-    fn large<'a>(&'a self, step: StepId, of: &'a Activation) -> impl Iterator<Item = &'a Document> {
+    fn large<'a>(
+        &'a self,
+        step: StepId,
+        of: &'a Activation,
+    ) -> impl Iterator<Item = Arc<Document>> {
         let firing = &self.firing[step.index()];
         let fires_once = !firing.contains(&true);
         let args = of.feed.iter().chain([of]).flat_map(move |call| call.args.iter().zip(firing));
         let own = args.filter(move |(_, fires)| **fires || fires_once);
-        let documents = own.flat_map(|(arg, _)| arg.documents()).map(|document| &**document);
+        let documents = own.flat_map(|(arg, _)| arg.documents());
         documents.filter(|document| document.content.size > CARRIED_BYTES)
     }
 

@@ -15,6 +15,7 @@ use levada_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
+use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
 pub struct Recipe {
@@ -74,9 +75,7 @@ impl Core {
 
     /// Returns the job if all its inputs are there. Otherwise it is queued once they are.
     pub(crate) fn supply_inputs(&mut self, job: Job) -> Option<Job> {
-        if !self.rebuilds.found_dropped
-            || !job.activation.documents().any(|d| d.content.is_dropped())
-        {
+        if !self.rebuilds.found_dropped || !job.activation.has_dropped() {
             return Some(job);
         }
         self.rebuilds.agenda.push(job);
@@ -266,13 +265,11 @@ fn restore(activation: &mut Activation) {
     for arg in &mut activation.args {
         match arg {
             Arg::Document(document) => *document = restored(document),
-            Arg::Collection(all) => {
-                *all = Arc::new(Collection {
-                    members: all.members.iter().map(restored).collect(),
-                    ..**all
-                })
+            Arg::Collection(all) if all.members.has_dropped() => {
+                let Ok(members) = all.members.try_map(|it| Ok::<_, Infallible>(restored(it)));
+                *all = Arc::new(Collection { members, ..**all })
             }
-            Arg::Missing => {}
+            Arg::Collection(_) | Arg::Missing => {}
         }
     }
 }

@@ -69,7 +69,7 @@ impl Core {
 
     pub(crate) fn open_node(&mut self, at: Address, key: &Key, meta: &Meta) {
         let identity = &self.wiring.steps[at.step.index()].identity;
-        let node = Node::new(&self.plan[at.step], identity, at.round, key, meta);
+        let node = Node::new(&self.plan[at.step], identity, at.round, (key, meta), &self.room);
         self.nodes.insert(at, Box::new(node));
         self.awake.insert(at);
     }
@@ -91,7 +91,7 @@ impl Core {
                     }
                 };
                 let token = self
-                    .arrive(Document { key, stream, round: 0, ..(**outer).clone() }, Some(outer));
+                    .arrive(Document { key, stream, round: 0, ..(*outer).clone() }, Some(&outer));
                 self.publish(frame, stream, Signal::Token(token));
             }
             self.publish(frame, stream, Signal::Close);

@@ -46,7 +46,7 @@ pub fn import(
             Arg::Document(document) => convert(&input.kind, document)?,
             Arg::Collection(all) => {
                 let kind = input.kind.item().unwrap_or(&Type::Any);
-                all.members.iter().map(|it| convert(kind, it)).collect::<Result<_>>()?
+                all.members.iter().map(|it| convert(kind, &it)).collect::<Result<_>>()?
             }
         };
     }

@@ -120,7 +120,7 @@ impl Desk {
         let shown =
             step.bindings.iter().zip(&activation.args).filter(|_| question.form().is_some());
         let documents = shown.flat_map(|(binding, arg)| {
-            arg.documents().iter().map(|document| (binding.name.clone(), Document::clone(document)))
+            arg.documents().map(|document| (binding.name.clone(), Document::clone(&document)))
         });
         let (workflow, documents) = (self.plan.name.clone(), documents.collect());
         let matter = Matter { workflow, round, question, meta: activation.meta, documents };

@@ -10,6 +10,7 @@ use crate::fleet::Mark;
 use crate::foresight::Foresight;
 use crate::hands::Hands;
 use crate::recall::{Indexes, Recall};
+use crate::results::Delivered;
 use crate::scribe::Scribe;
 use crate::sources::Sources;
 use crate::supervisor::Supervisor;
@@ -17,10 +18,9 @@ use crate::{Error, Observer};
 use levada_core::{Core, Event};
 use levada_journal::{Group, Journal, LineageWriter, Progress};
 use levada_model::record::RunId;
-use levada_model::{Document, Fact, Key, StepId};
+use levada_model::{Fact, Key, StepId};
 use levada_store::Store;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -63,7 +63,7 @@ pub struct Driver<'a> {
 #[derive(Default)]
 pub struct Harvest {
     /// For each of the plan's outputs.
-    pub delivered: Vec<Vec<Arc<Document>>>,
+    pub delivered: Vec<Delivered>,
     pub stale_facts: BTreeSet<(StepId, Fact)>,
     pub due: Vec<(StepId, Key)>,
     pub lessons: Option<levada_forecast::live::Lessons>,
@@ -216,7 +216,7 @@ impl Driver<'_> {
     pub fn start_over(&mut self, past: Option<Journal>, sources: Sources) {
         (self.past, self.sources) = (past, sources);
         self.unsent = Unsent { mark: self.unsent.mark, ..Unsent::new(true) };
-        self.harvest.delivered.iter_mut().for_each(Vec::clear);
+        self.harvest.delivered.iter_mut().for_each(Delivered::clear);
         self.progress.problems.clear();
         self.first_unseen = RunId(self.first_unseen.0.max(self.run.0 + 1));
         self.core.start_over();

@@ -18,7 +18,8 @@ mod results;
 mod scribe;
 mod session;
 mod sources;
-pub mod supervisor;
+pub mod spill;
+mod supervisor;
 mod upkeep;
 mod wariness;
 

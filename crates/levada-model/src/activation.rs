@@ -2,7 +2,7 @@
 
 use crate::fleet::WorkerId;
 use crate::record::Attempt;
-use crate::{Digest, Document, Fact, Fingerprint, Key, Meta, StepId};
+use crate::{Collection, Document, Fact, Fingerprint, Key, Meta, StepId};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -30,29 +30,34 @@ pub enum Arg {
     Missing,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Collection {
-    /// In key order.
-    pub members: Vec<Arc<Document>>,
-    /// Covers as much of the members as the step that takes them can see.
-    pub digest: Digest,
-    pub size: u64,
-}
-
 impl Arg {
-    pub fn documents(&self) -> &[Arc<Document>] {
-        match self {
-            Arg::Document(document) => std::slice::from_ref(document),
-            Arg::Collection(collection) => &collection.members,
-            Arg::Missing => &[],
-        }
+    pub fn documents(&self) -> impl Iterator<Item = Arc<Document>> {
+        let (one, several) = match self {
+            Arg::Document(document) => (Some(document.clone()), None),
+            Arg::Collection(collection) => (None, Some(collection.members.iter())),
+            Arg::Missing => (None, None),
+        };
+        one.into_iter().chain(several.into_iter().flatten())
     }
 }
 
 impl Activation {
+    fn all_args(&self) -> impl Iterator<Item = &Arg> {
+        self.feed.iter().chain([self]).flat_map(|call| &call.args)
+    }
+
     /// All that it is given, in all its calls.
-    pub fn documents(&self) -> impl Iterator<Item = &Arc<Document>> {
-        self.feed.iter().chain([self]).flat_map(|call| &call.args).flat_map(Arg::documents)
+    pub fn documents(&self) -> impl Iterator<Item = Arc<Document>> {
+        self.all_args().flat_map(Arg::documents)
+    }
+
+    /// Whether the bytes of any of those were dropped.
+    pub fn has_dropped(&self) -> bool {
+        self.all_args().any(|arg| match arg {
+            Arg::Document(document) => document.content.is_dropped(),
+            Arg::Collection(collection) => collection.members.has_dropped(),
+            Arg::Missing => false,
+        })
     }
 
     /// The bytes of all the documents that it is given.

@@ -4,6 +4,7 @@ mod activation;
 pub mod advice;
 pub mod checkpoint;
 pub mod clock;
+mod collection;
 mod content;
 mod digest;
 mod document;
@@ -15,13 +16,15 @@ pub mod history;
 mod identity;
 mod key;
 mod meta;
+pub mod packing;
 pub mod paths;
 pub mod plan;
 pub mod question;
 pub mod record;
 pub mod schedule;
 
-pub use activation::{Activation, Arg, Collection, Errand, Report, Task, TaskId};
+pub use activation::{Activation, Arg, Errand, Report, Task, TaskId};
+pub use collection::{Collection, Members};
 pub use compact_str::CompactString;
 pub use content::{
     CARRIED_BYTES, Content, Hold, INLINE_BYTES, PackId, Place, SourceFile, Stamp, TreeEntry,
@@ -31,5 +34,5 @@ pub use document::{Document, MOST_EXTENSION_BYTES, split_extension};
 pub use group_by::GroupBy;
 pub use identity::{Fact, Identity, MetaSight, Sight};
 pub use key::Key;
-pub use meta::{Meta, column_name, value_text};
+pub use meta::{Agreement, Meta, column_name, value_text};
 pub use plan::{InputId, LoopId, Plan, StepId, StreamId};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Fields in name order. Cheap to clone, and free when empty.
@@ -49,25 +49,46 @@ impl Meta {
 
     /// The fields on which no two of `metas` disagree.
     pub fn agreed<'a>(metas: impl IntoIterator<Item = &'a Meta>) -> Meta {
-        let mut metas = metas.into_iter().filter(|meta| !meta.is_empty());
-        let Some(first) = metas.next() else { return Meta::default() };
-        let mut others = metas.filter(|meta| *meta != first).peekable();
-        if others.peek().is_none() {
-            return first.clone();
-        }
-        let mut fields: BTreeMap<_, _> = first.iter().collect();
-        let mut disputed = BTreeSet::new();
-        for (name, value) in others.flat_map(Meta::iter) {
-            if *fields.entry(name).or_insert(value) != value {
-                disputed.insert(name);
-            }
-        }
-        fields.retain(|name, _| !disputed.contains(name));
-        fields.into_iter().map(|(k, v)| (k.clone(), v.clone())).collect()
+        let mut agreement = Agreement::default();
+        metas.into_iter().for_each(|meta| agreement.add(meta));
+        agreement.into_meta()
     }
 
     pub fn to_value(&self) -> Value {
         Value::Object(self.iter().map(|(k, v)| (k.clone(), v.clone())).collect())
+    }
+}
+
+/// [`Meta::agreed`], for metas that come one at a time.
+#[derive(Default)]
+pub struct Agreement {
+    first: Meta,
+    /// Filled once a second meta differs. A disputed field has no value.
+    fields: BTreeMap<String, Option<Value>>,
+}
+
+impl Agreement {
+    pub fn add(&mut self, meta: &Meta) {
+        if self.first.is_empty() {
+            self.first = meta.clone();
+        }
+        if meta.is_empty() || *meta == self.first {
+            return;
+        }
+        let unheard = self.fields.is_empty().then_some(&self.first);
+        for (name, value) in unheard.into_iter().chain([meta]).flat_map(Meta::iter) {
+            match self.fields.get_mut(name) {
+                Some(known) => _ = known.take_if(|known| known != value),
+                None => _ = self.fields.insert(name.clone(), Some(value.clone())),
+            }
+        }
+    }
+
+    pub fn into_meta(self) -> Meta {
+        match self.fields.is_empty() {
+            true => self.first,
+            false => self.fields.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
+        }
     }
 }
 

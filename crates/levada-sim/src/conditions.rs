@@ -3,6 +3,7 @@
 use crate::Bug;
 use crate::workflow::Workflow;
 use levada_core::{Machines, Setup};
+use levada_model::packing::Room;
 use levada_model::record::RunId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +38,9 @@ impl Conditions {
             second_inputs.for_each(|sight| sight.content = false);
         }
         let usual = Setup::new(run, workflow.plan.clone(), identities, machines);
-        Setup { dry_run, fail_fast, ..usual }
+        // Workflows here are small, so most runs pack early, and all must agree with those that do not.
+        let (loose, page_bytes) =
+            [(0, 1), (1, 200), (2, 1), (8192, 1)][(run.0 as usize + workflow.plan.steps.len()) % 4];
+        Setup { dry_run, fail_fast, room: Room { loose, page_bytes, ..Room::default() }, ..usual }
     }
 }

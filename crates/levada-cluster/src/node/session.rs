@@ -240,8 +240,8 @@ impl Unpacker<'_> {
 
 /// A user's file is read where it lies if this machine sees the very same one.
 fn localise(arg: &mut Arg, needs: &mut FxHashSet<Digest>) {
-    let files = || arg.documents().iter().flat_map(|document| document.content.files());
-    if files().all(|file| matches!(file.place, Place::Inline(_))) {
+    let is_inline = |file: &Content| matches!(file.place, Place::Inline(_));
+    if arg.documents().all(|document| document.content.files().all(is_inline)) {
         return;
     }
     let Ok(local) = wire::map_files(arg, &mut |file: &Content| {

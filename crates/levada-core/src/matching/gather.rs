@@ -4,13 +4,23 @@ use super::{Holding, Offer, Port, no_field};
 use crate::fingerprint;
 use crate::ledger::Ledger;
 use crate::token::{Culprits, Gap, Token, add_culprits};
-use levada_model::{Arg, Document, GroupBy, Key, Meta, value_text};
-use std::collections::BTreeMap;
+use levada_model::packing::{Ordered, Packable, Packer, Pile, Room, Sorter, Unpacker};
+use levada_model::{Agreement, Arg, Document, GroupBy, Key, Meta, value_text};
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-#[derive(Default)]
+/// Where there are many documents in all, a group keeps no more than these as they are.
+const LOOSE_IN_A_GROUP: usize = 16;
+
 pub struct Gather {
-    members: Vec<Arc<Document>>,
+    members: Sorter<Arc<Document>>,
+    lacking: Lacking,
+}
+
+#[derive(Default)]
+pub struct Only {
+    document: Option<Arc<Document>>,
+    count: u64,
     lacking: Lacking,
 }
 
@@ -52,6 +62,10 @@ impl Lacking {
 }
 
 impl Gather {
+    pub fn new(room: Room) -> Self {
+        Self { members: Sorter::new(room), lacking: Lacking::default() }
+    }
+
     pub fn receive(&mut self, token: Token) {
         match token {
             Token::Document(document) => self.members.push(document),
@@ -59,27 +73,35 @@ impl Gather {
         }
     }
 
-    pub fn into_collection(mut self, port: &Port, ledger: &Ledger) -> Holding {
-        if let Some(gap) = self.lacking.obstacle(ledger) {
-            return Holding::Gap(gap);
-        }
-        // They arrive in sorted runs, which the stable sort makes use of.
-        self.members.sort_by(|a, b| a.key.cmp(&b.key));
-        match self.members.windows(2).find(|pair| pair[0].key == pair[1].key) {
-            Some(pair) => port.repeated_key(&pair[0].key),
-            None => Holding::Arg(fingerprint::collection(self.members, port.sight)),
+    pub fn close(self, port: &Port, ledger: &Ledger) -> Holding {
+        let whole = || collection(self.members.into_pile(), port);
+        self.lacking.obstacle(ledger).map_or_else(whole, Holding::Gap)
+    }
+}
+
+fn collection(members: Pile<Arc<Document>>, port: &Port) -> Holding {
+    fingerprint::collection(members.into(), port.sight)
+        .map_or_else(|key| port.repeated_key(&key), Holding::Arg)
+}
+
+impl Only {
+    pub fn receive(&mut self, token: Token) {
+        match token {
+            Token::Document(document) => {
+                (self.document, self.count) = (Some(document), self.count + 1)
+            }
+            Token::Hole(hole) => self.lacking.add(&hole.gap),
         }
     }
 
-    pub fn into_only(self, port: &Port, ledger: &Ledger) -> Holding {
-        match (self.lacking.obstacle(ledger), &self.members[..], self.lacking.gap()) {
-            (Some(gap), ..) | (_, [], Some(gap)) => Holding::Gap(gap),
-            (_, [only], _) => Holding::Arg(Arg::Document(only.clone())),
-            (_, [], None) if port.optional => Holding::Arg(Arg::Missing),
-            (_, members, _) => Holding::Fault(format!(
+    pub fn close(self, port: &Port, ledger: &Ledger) -> Holding {
+        match (self.lacking.obstacle(ledger), self.document, self.lacking.gap()) {
+            (Some(gap), ..) | (_, None, Some(gap)) => Holding::Gap(gap),
+            (_, Some(only), _) if self.count == 1 => Holding::Arg(Arg::Document(only)),
+            (_, None, None) if port.optional => Holding::Arg(Arg::Missing),
+            _ => Holding::Fault(format!(
                 "`with` needs exactly one document, but `{}` has {}; `all` takes any number",
-                port.name,
-                members.len()
+                port.name, self.count
             )),
         }
     }
@@ -87,25 +109,28 @@ impl Gather {
 
 pub struct Groups {
     by: GroupBy,
-    /// Each with the meta of its holes.
-    groups: BTreeMap<Key, (Gather, Vec<Meta>)>,
+    placed: Sorter<Placed>,
     /// Holes that lack the field, since it would have been added by the step that left them.
     unplaced: Lacking,
-    faults: Vec<Offer>,
+    faults: Pile<Offer>,
+    for_members: Room,
+}
+
+#[derive(Clone)]
+struct Placed {
+    group: Key,
+    token: Token,
 }
 
 impl Groups {
-    pub fn new(by: GroupBy) -> Self {
-        Self { by, groups: BTreeMap::new(), unplaced: Lacking::default(), faults: Vec::new() }
+    pub fn new(by: GroupBy, room: &Room, for_members: Room) -> Self {
+        let (placed, faults) = (Sorter::new(room.clone()), Pile::new(room.clone()));
+        Self { by, placed, unplaced: Lacking::default(), faults, for_members }
     }
 
     pub fn receive(&mut self, token: Token) {
         match (group_key(&self.by, token.meta()), token.gap()) {
-            (Ok(key), _) => {
-                let (group, of_holes) = self.groups.entry(key).or_default();
-                of_holes.extend(token.gap().map(|_| token.meta().clone()));
-                group.receive(token);
-            }
+            (Ok(group), _) => self.placed.push(Placed { group, token }),
             (Err(_), Some(gap)) => self.unplaced.add(gap),
             (Err(why), None) => {
                 self.faults.push(Offer { holding: Holding::Fault(why), ..token.into() })
@@ -113,34 +138,72 @@ impl Groups {
         }
     }
 
-    pub fn close(&mut self, port: &Port, base: &Key, ledger: &Ledger) -> Vec<Offer> {
+    pub fn close(self, port: &Port, base: &Key, ledger: &Ledger, mut offer: impl FnMut(Offer)) {
         // A document that cannot be placed might belong to any group, so none is known to be whole.
         if !self.faults.is_empty() {
-            return std::mem::take(&mut self.faults);
+            return self.faults.into_iter().for_each(offer);
         }
-        let offer = |(key, (mut group, of_holes)): (Key, (Gather, Vec<Meta>))| {
-            group.lacking.share(&self.unplaced);
-            let (meta, holding) = match group.lacking.gap() {
-                Some(gap) if group.members.is_empty() => {
-                    (Meta::agreed(&of_holes), Holding::Gap(gap))
-                }
-                _ => (
-                    Meta::agreed(group.members.iter().map(|m| &m.meta)),
-                    group.into_collection(port, ledger),
-                ),
-            };
-            Offer { key: base.join(&key), meta, holding }
-        };
-        let mut offers: Vec<_> = std::mem::take(&mut self.groups).into_iter().map(offer).collect();
-        // They might also have made a group of their own.
-        if let Some(gap) = self.unplaced.obstacle(ledger).filter(|_| offers.is_empty()) {
-            offers.push(Offer {
-                key: base.clone(),
-                meta: Meta::default(),
-                holding: Holding::Gap(gap),
-            });
+        let mut room = self.for_members;
+        if self.placed.is_packed() {
+            room.loose = room.loose.min(LOOSE_IN_A_GROUP);
         }
-        offers
+        let mut placed = self.placed.into_sorted().peekable();
+        // The failures might also have made a group of their own.
+        if let Some(gap) = self.unplaced.obstacle(ledger).filter(|_| placed.peek().is_none()) {
+            offer(Offer { key: base.clone(), meta: Meta::default(), holding: Holding::Gap(gap) });
+        }
+        while let Some(group) = placed.peek().map(|first| first.group.clone()) {
+            let tokens = std::iter::from_fn(|| Some(placed.next_if(|it| it.group == group)?.token));
+            let (meta, holding) = gather_group(tokens, &self.unplaced, &room, port, ledger);
+            offer(Offer { key: base.join(&group), meta, holding });
+        }
+    }
+}
+
+/// `tokens` come in key order.
+fn gather_group(
+    tokens: impl Iterator<Item = Token>,
+    unplaced: &Lacking,
+    room: &Room,
+    port: &Port,
+    ledger: &Ledger,
+) -> (Meta, Holding) {
+    let (mut members, mut lacking) = (Pile::new(room.clone()), Lacking::default());
+    let (mut of_members, mut of_holes) = (Agreement::default(), Agreement::default());
+    for token in tokens {
+        match token {
+            Token::Document(document) => {
+                of_members.add(&document.meta);
+                members.push(document);
+            }
+            Token::Hole(hole) => {
+                of_holes.add(&hole.meta);
+                lacking.add(&hole.gap);
+            }
+        }
+    }
+    lacking.share(unplaced);
+    match (lacking.gap(), lacking.obstacle(ledger)) {
+        (Some(gap), _) if members.is_empty() => (of_holes.into_meta(), Holding::Gap(gap)),
+        (_, Some(gap)) => (of_members.into_meta(), Holding::Gap(gap)),
+        (_, None) => (of_members.into_meta(), collection(members, port)),
+    }
+}
+
+impl Ordered for Placed {
+    fn order(&self, other: &Self) -> Ordering {
+        (&self.group, self.token.key()).cmp(&(&other.group, other.token.key()))
+    }
+}
+
+impl Packable for Placed {
+    fn pack(&self, packer: &mut Packer) {
+        self.group.pack(packer);
+        self.token.pack(packer);
+    }
+
+    fn unpack(unpacker: &mut Unpacker) -> Self {
+        Self { group: unpacker.item(), token: unpacker.item() }
     }
 }
 

@@ -8,7 +8,10 @@ mod first;
 mod gather;
 mod instances;
 mod join;
+mod lookup;
 mod merge;
+mod packing;
+mod yielded;
 
 pub use first::{First, Standing};
 
@@ -16,17 +19,15 @@ use crate::ledger::Ledger;
 use crate::queue::Job;
 use crate::token::{Gap, Signal, Token, widen};
 use cross::Cross;
-use gather::{Gather, Groups};
+use gather::{Gather, Groups, Only};
 use instances::Instances;
 use join::Join;
-use levada_model::plan::{Mode, Step};
-use levada_model::{
-    Activation, Arg, Digest, Document, Fingerprint, Identity, Key, Meta, Sight, StreamId,
-    value_text,
-};
+use levada_model::packing::{Queue, Room};
+use levada_model::plan::{Action, Mode, Step};
+use levada_model::{Activation, Arg, Document, Identity, Key, Meta, Sight};
+use lookup::Lookup;
 use merge::Merge;
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::VecDeque;
+use yielded::YieldedKeys;
 
 pub enum Firing {
     Call(Activation),
@@ -87,13 +88,10 @@ enum Side {
     First(First),
     Group(Groups),
     All(Gather),
-    With(Gather),
+    With(Only),
     /// `all` or `with`, once complete.
     Given(Holding),
-    Lookup {
-        field: String,
-        tokens: FxHashMap<Key, Token>,
-    },
+    Lookup(Lookup),
 }
 
 enum Combiner {
@@ -110,15 +108,24 @@ pub struct Node {
     sides: Vec<Side>,
     combiner: Combiner,
     /// Firings that lack only the bindings that do not fire.
-    backlog: VecDeque<Firing>,
+    backlog: Queue<Firing>,
+    /// Comes before those. What it looks up may still come.
+    held: Option<Activation>,
     pub instances: Option<Instances>,
     /// Activations that are queued or running, and inner workflows that are not over.
     pub unfinished: usize,
-    yielded_keys: FxHashSet<(StreamId, Fingerprint)>,
+    yielded_keys: YieldedKeys,
 }
 
 impl Node {
-    pub fn new(step: &Step, identity: &Identity, round: u32, key: &Key, meta: &Meta) -> Self {
+    pub fn new(
+        step: &Step,
+        identity: &Identity,
+        round: u32,
+        (key, meta): (&Key, &Meta),
+        room: &Room,
+    ) -> Self {
+        let passes_on = matches!(step.action, Action::Workflow { .. } | Action::Question(_));
         let (mut ports, mut sides) = (Vec::new(), Vec::new());
         for (at, binding) in step.bindings.iter().enumerate() {
             let streams =
@@ -130,16 +137,20 @@ impl Node {
                 sight: identity.bindings.get(at).copied().unwrap_or_default(),
                 open_streams: streams,
             });
+            let for_members =
+                || Room { drops_meta: !(passes_on || ports[at].sight.meta), ..room.clone() };
             sides.push(match &binding.mode {
                 Mode::Each | Mode::Cross if streams == 1 => Side::Plain,
                 Mode::Each | Mode::Cross => Side::Merge(Merge::default()),
                 Mode::First => Side::First(First::new(streams)),
-                Mode::Group => Side::Group(Groups::new(step.by.clone().unwrap_or_default())),
-                Mode::All => Side::All(Gather::default()),
-                Mode::With => Side::With(Gather::default()),
-                Mode::Lookup { field } => {
-                    Side::Lookup { field: field.clone(), tokens: FxHashMap::default() }
-                }
+                Mode::Group => Side::Group(Groups::new(
+                    step.by.clone().unwrap_or_default(),
+                    room,
+                    for_members(),
+                )),
+                Mode::All => Side::All(Gather::new(for_members())),
+                Mode::With => Side::With(Only::default()),
+                Mode::Lookup { field } => Side::Lookup(Lookup::new(field.clone(), room.clone())),
             });
         }
         let firing_ports = ports.iter().filter(|port| port.fires).count();
@@ -148,22 +159,19 @@ impl Node {
                 Combiner::Cross(Cross::new(&ports))
             }
             0 | 1 => Combiner::Single,
-            _ => Combiner::Join(Join::new(step.skip_unmatched)),
+            _ => Combiner::Join(Join::new(step.skip_unmatched, room)),
         };
-        let once =
-            (firing_ports == 0).then(|| Firing::Call(blank(&ports, key.clone(), meta.clone())));
-        let instances = identity.stateful.then(|| Instances::new(step.by.clone()));
-        let (key, meta, backlog) = (key.clone(), meta.clone(), once.into_iter().collect());
         Self {
-            key,
-            meta,
+            key: key.clone(),
+            meta: meta.clone(),
+            held: (firing_ports == 0).then(|| blank(&ports, key.clone(), meta.clone())),
+            yielded_keys: YieldedKeys::new(room, matches!(combiner, Combiner::Cross(_))),
             ports,
             sides,
             combiner,
-            backlog,
-            instances,
+            backlog: Queue::new(room.clone()),
+            instances: identity.stateful.then(|| Instances::new(step.by.clone())),
             unfinished: 0,
-            yielded_keys: FxHashSet::default(),
         }
     }
 
@@ -184,14 +192,10 @@ impl Node {
                 }
             }
             Side::Group(groups) => groups.receive(token),
-            Side::All(gather) | Side::With(gather) => gather.receive(token),
-            // Of merged streams, one may have skipped the key that another has.
-            Side::Lookup { tokens, .. }
-                if token.gap().is_none() || !tokens.contains_key(token.key()) =>
-            {
-                tokens.insert(token.key().clone(), token);
-            }
-            Side::Lookup { .. } | Side::First(_) | Side::Given(_) => {}
+            Side::All(gather) => gather.receive(token),
+            Side::With(only) => only.receive(token),
+            Side::Lookup(lookup) => lookup.receive(token),
+            Side::First(_) | Side::Given(_) => {}
         }
     }
 
@@ -215,21 +219,14 @@ impl Node {
     }
 
     fn close(&mut self, binding: usize, ledger: &Ledger) {
-        let port = &self.ports[binding];
-        let side = &mut self.sides[binding];
-        let mut offers = Vec::new();
-        match side {
-            Side::Merge(merge) => offers = std::mem::take(merge).close(),
-            Side::Group(groups) => offers = groups.close(port, &self.key, ledger),
-            Side::All(gather) => {
-                *side = Side::Given(std::mem::take(gather).into_collection(port, ledger))
-            }
-            Side::With(gather) => {
-                *side = Side::Given(std::mem::take(gather).into_only(port, ledger))
-            }
-            _ => {}
+        let (port, key) = (self.ports[binding].clone(), self.key.clone());
+        match std::mem::replace(&mut self.sides[binding], Side::Plain) {
+            Side::Merge(merge) => merge.close().into_iter().for_each(|it| self.offer(binding, it)),
+            Side::Group(groups) => groups.close(&port, &key, ledger, |it| self.offer(binding, it)),
+            Side::All(gather) => self.sides[binding] = Side::Given(gather.close(&port, ledger)),
+            Side::With(only) => self.sides[binding] = Side::Given(only.close(&port, ledger)),
+            other => self.sides[binding] = other,
         }
-        offers.into_iter().for_each(|offer| self.offer(binding, offer));
         self.close_combiner();
     }
 
@@ -237,7 +234,7 @@ impl Node {
         if let Combiner::Join(join) = &mut self.combiner
             && self.ports.iter().all(|port| !port.fires || port.open_streams == 0)
         {
-            self.backlog.extend(join.close(&self.ports));
+            join.close(&self.ports, |firing| self.backlog.push(firing));
         }
     }
 
@@ -245,9 +242,13 @@ impl Node {
         match &mut self.combiner {
             Combiner::Single => {
                 let call = blank(&self.ports, offer.key, offer.meta);
-                self.backlog.push_back(fill(call, &self.ports, [(binding, offer.holding)]));
+                self.backlog.push(fill(call, &self.ports, [(binding, offer.holding)]));
             }
-            Combiner::Join(join) => self.backlog.extend(join.receive(binding, offer, &self.ports)),
+            Combiner::Join(join) => {
+                if let Some(firing) = join.receive(binding, offer, &self.ports) {
+                    self.backlog.push(firing);
+                }
+            }
             Combiner::Cross(cross) => cross.receive(binding, offer),
         }
     }
@@ -256,13 +257,15 @@ impl Node {
         if self.sides.iter().any(|side| matches!(side, Side::All(_) | Side::With(_))) {
             return None;
         }
-        if let (true, Combiner::Cross(cross)) = (self.backlog.is_empty(), &mut self.combiner) {
-            self.backlog.extend(cross.next_firing(&self.ports, &self.key));
-        }
-        let Some(firing) = self.backlog.pop_front() else { return self.next_instance(ledger) };
+        let waiting = self.held.take().map(Firing::Call).or_else(|| self.backlog.pop());
+        let firing = waiting.or_else(|| match &mut self.combiner {
+            Combiner::Cross(cross) => cross.next_firing(&self.ports, &self.key),
+            _ => None,
+        });
+        let Some(firing) = firing else { return self.next_instance(ledger) };
         Some(match firing {
             Firing::Call(call) if self.awaits_lookup(&call) => {
-                self.backlog.push_front(Firing::Call(call));
+                self.held = Some(call);
                 return None;
             }
             Firing::Call(call) => self.complete(call, true),
@@ -290,12 +293,9 @@ impl Node {
         let meta = call.meta.clone();
         let holdings = self.sides.iter().enumerate().filter_map(|(binding, side)| match side {
             Side::Given(holding) => Some((binding, holding.clone())),
-            Side::Lookup { field, tokens } if with_lookups => {
-                let found = self.look_up(field, tokens, &meta);
-                Some((
-                    binding,
-                    found.unwrap_or_else(|key| self.ports[binding].unknown_key(field, &key)),
-                ))
+            Side::Lookup(lookup) if with_lookups => {
+                let unknown = |key| self.ports[binding].unknown_key(&lookup.field, &key);
+                Some((binding, lookup.find(&self.key, &meta).unwrap_or_else(unknown)))
             }
             _ => None,
         });
@@ -304,34 +304,12 @@ impl Node {
 
     fn awaits_lookup(&self, call: &Activation) -> bool {
         self.sides.iter().zip(&self.ports).any(|(side, port)| match side {
-            Side::Lookup { field, tokens } if port.open_streams > 0 => !matches!(
-                self.look_up(field, tokens, &call.meta),
+            Side::Lookup(lookup) if port.open_streams > 0 => !matches!(
+                lookup.find(&self.key, &call.meta),
                 Ok(Holding::Arg(_) | Holding::Fault(_))
             ),
             _ => false,
         })
-    }
-
-    /// The error is the key that was not found.
-    fn look_up(
-        &self,
-        field: &str,
-        tokens: &FxHashMap<Key, Token>,
-        meta: &Meta,
-    ) -> Result<Holding, Key> {
-        let Some(value) = meta.get(field) else {
-            return Ok(Holding::Fault(no_field("lookup", field, meta)));
-        };
-        let key = Key::new(value_text(value));
-        if key.is_empty() {
-            return Ok(Holding::Gap(Gap::Skipped));
-        }
-        let inner = self.key.join(&key);
-        let hole_above = || {
-            inner.prefixes().find_map(|prefix| tokens.get(&prefix).filter(|t| t.gap().is_some()))
-        };
-        let token = tokens.get(&inner).or_else(|| tokens.get(&key)).or_else(hole_above);
-        token.map(|token| token.clone().into()).ok_or(key)
     }
 
     fn is_fed(&self) -> bool {
@@ -343,12 +321,9 @@ impl Node {
         self.unfinished == 0 && self.is_fed()
     }
 
-    /// Says whether no other output has had this key. Firings' keys differ, so one that is simply
-    /// inherited can only meet one that was extended, which has several parts.
+    /// Says whether no other output has had this key.
     pub fn claim_key(&mut self, output: &Document, inherited: bool) -> bool {
-        let key = output.key.as_str();
-        inherited && !key.contains('/')
-            || self.yielded_keys.insert((output.stream, Digest::of(key.as_bytes()).into()))
+        self.yielded_keys.claim(output, inherited)
     }
 }
 

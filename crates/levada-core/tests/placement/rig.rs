@@ -142,6 +142,7 @@ impl Rig {
             force: Vec::new(),
             dry_run: false,
             fail_fast: false,
+            room: Default::default(),
         }
     }
 }

@@ -73,13 +73,6 @@ impl<'a> Holdings<'a> {
         self.neighbours.contains(&(file.path.as_str(), file.digest))
     }
 
-    /// For a file that has just been put in place.
-    pub fn stamped(&self, file: &ResultFile) -> ResultFile {
-        let found = std::fs::symlink_metadata(self.folder.join(&file.path));
-        let stamp = found.ok().and_then(|found| if_settled(Stamp::from(&found)));
-        ResultFile { stamp, ..file.clone() }
-    }
-
     /// Also removes the folders that this leaves empty.
     pub fn remove(&self, path: &str) -> Result<()> {
         fs_err::remove_file(self.folder.join(path))?;
@@ -136,7 +129,7 @@ pub fn folders_above(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.match_indices('/').map(|(at, _)| &path[..at])
 }
 
-fn if_settled(stamp: Stamp) -> Option<Stamp> {
+pub fn if_settled(stamp: Stamp) -> Option<Stamp> {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).ok()?;
     is_settled(&stamp, now).then_some(stamp)
 }

@@ -12,6 +12,7 @@ use crate::{Home, ResultChanges};
 use anyhow::{Context, Result, bail};
 use holdings::{Found, Holdings};
 use levada_journal::{Journal, ResultFile};
+use levada_model::packing::{Pile, Room};
 use levada_model::plan::Deliverable;
 use levada_model::{Content, Document, Place, Plan, StreamId};
 use levada_store::Store;
@@ -22,6 +23,13 @@ use std::sync::Arc;
 
 pub fn folder(plan: &Plan) -> PathBuf {
     plan.dir().join("results")
+}
+
+/// The documents of one of the plan's outputs, in any order.
+pub type Delivered = Pile<Arc<Document>>;
+
+pub fn nothing_delivered(plan: &Plan, room: &Room) -> Vec<Delivered> {
+    plan.outputs.iter().map(|_| Pile::new(room.without_meta())).collect()
 }
 
 pub struct Delivery<'a> {
@@ -44,7 +52,7 @@ impl Delivery<'_> {
     /// `delivered` has the documents of each of the plan's outputs.
     pub fn write(
         &self,
-        delivered: Vec<Vec<Arc<Document>>>,
+        delivered: Vec<Delivered>,
         is_whole: impl Fn(StreamId) -> bool,
         changes: &mut ResultChanges,
     ) -> Result<()> {
@@ -99,11 +107,10 @@ impl Delivery<'_> {
             let (parent, _) = file.path.rsplit_once('/').unwrap_or_default();
             holdings.make_folders(parent, &mut ready, changes)?;
             holdings.make_way(&file.path, changes)?;
-            staging.publish(&file.path)?;
+            after.push(ResultFile { stamp: staging.publish(&file.path)?, ..file.clone() });
         }
         staging.finish(ready.iter().copied())?;
 
-        after.extend(incoming.iter().map(|file| holdings.stamped(file)));
         after.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         if after != before || !incoming.is_empty() {
             self.journal.set_result_files(&workflow, &after)?;
@@ -144,20 +151,20 @@ impl Delivery<'_> {
     /// Tables are staged on the way, since only that gives their digests.
     fn list(
         &self,
-        delivered: Vec<Vec<Arc<Document>>>,
+        delivered: Vec<Delivered>,
         is_whole: impl Fn(StreamId) -> bool,
         staging: &mut Staging,
     ) -> Result<Vec<Wanted>> {
         let mut wanted = Vec::new();
-        for (output, mut documents) in self.plan.outputs.iter().zip(delivered) {
+        for (output, documents) in self.plan.outputs.iter().zip(delivered) {
             match output.table {
-                None => documents.iter().for_each(|it| add_document(&mut wanted, output, it)),
+                None => documents.into_iter().for_each(|it| add_document(&mut wanted, output, &it)),
                 Some(format) if is_whole(output.stream) => {
-                    documents.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+                    let documents = table::in_key_order(documents, self.store);
                     let (path, staged) = (output.name.clone(), staging.place_for(&output.name)?);
                     table::write(
                         format,
-                        |visit| documents.iter().try_for_each(|it| visit(it)),
+                        |visit| documents.iter().try_for_each(|it| visit(&it)),
                         self.store,
                         &staged,
                     )

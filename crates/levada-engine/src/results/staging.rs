@@ -1,7 +1,9 @@
 //! Where results are written and synced before they get their names.
 
+use super::holdings::if_settled;
 use anyhow::Result;
 use fs_err::File;
+use levada_model::Stamp;
 use std::path::{Path, PathBuf};
 
 /// With more than this, one sync of the file system is quicker than one for each.
@@ -57,9 +59,17 @@ impl<'a> Staging<'a> {
         sync_all(self.results, staged.collect())
     }
 
-    pub fn publish(&mut self, path: &str) -> Result<()> {
+    /// Returns the file's stamp, if any later write would change that.
+    pub fn publish(&mut self, path: &str) -> Result<Option<Stamp>> {
         self.has_published = true;
-        Ok(fs_err::rename(self.place_for(path)?, self.results.join(path))?)
+        let (staged, target) = (self.place_for(path)?, self.results.join(path));
+        let before = if_settled(Stamp::from(&fs_err::symlink_metadata(&staged)?));
+        fs_err::rename(staged, &target)?;
+        // Renaming renews the time of change. The time of modification is old enough to show a write.
+        let is_untouched = |now: &Stamp| {
+            before.is_some_and(|it| Stamp { changed_ns: now.changed_ns, ..it } == *now)
+        };
+        Ok(std::fs::symlink_metadata(target).ok().map(|it| Stamp::from(&it)).filter(is_untouched))
     }
 
     /// Makes the new names durable. `folders` are those within the results that got any.

@@ -1,19 +1,41 @@
 //! A stream of JSON documents as one table.
 
+use super::Delivered;
 use anyhow::{Context, Result};
 use indexmap::{IndexMap, IndexSet};
-use levada_model::Document;
+use levada_model::packing::Sorter;
 use levada_model::plan::TableFormat;
+use levada_model::{Document, Place};
 use levada_store::Store;
 use serde_json::value::{RawValue, to_raw_value};
 use std::borrow::Cow;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 /// Values stay as they were written, so that numbers keep their digits.
 type Row<'a> = IndexMap<String, Cow<'a, RawValue>, rustc_hash::FxBuildHasher>;
 
 type Visit<'a> = &'a mut dyn FnMut(&Document) -> Result<()>;
+
+/// Up to this size, a document's bytes cost less to sort than to seek.
+const SORTED_WITH_THE_KEY: u64 = 4096;
+
+/// The store has the bytes in the order in which they were made, so that is when they are read.
+pub fn in_key_order(documents: Delivered, store: &Store) -> Delivered {
+    let (mut sorter, mut reader) = (Sorter::new(documents.room().clone()), store.reader());
+    for mut document in documents {
+        // What cannot be read is reported when it is read again.
+        if document.content.size <= SORTED_WITH_THE_KEY
+            && let Ok(bytes) = reader.read(&document.content)
+        {
+            let place = Place::Inline(bytes.into());
+            Arc::make_mut(&mut document).content.place = place;
+        }
+        sorter.push(document);
+    }
+    sorter.into_pile()
+}
 
 /// `documents` goes through them in key order, and is called twice.
 pub fn write(

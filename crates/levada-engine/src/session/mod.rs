@@ -60,6 +60,7 @@ pub fn run(
     warnings(plan, &worker, memory).iter().for_each(|warning| observer.warn(warning));
     let resumes = resumed_run(plan, home, past.as_ref().filter(|_| options.tenure.is_none()));
     let identities = worker.identities().to_vec();
+    let room = crate::spill::room(scratch.path());
     let mut core = Core::new(Setup {
         run,
         plan: plan.clone(),
@@ -71,6 +72,7 @@ pub fn run(
         force: options.force.clone(),
         dry_run: options.dry_run,
         fail_fast: options.fail_fast,
+        room: room.clone(),
     });
     foresight.advise(&mut core, &identities, machines);
     let assessment = wariness::look_ahead(
@@ -131,7 +133,10 @@ pub fn run(
         hand_over: &options.hand_over,
         progress,
         foresight: &mut foresight,
-        harvest: Harvest { delivered: vec![Vec::new(); plan.outputs.len()], ..Harvest::default() },
+        harvest: Harvest {
+            delivered: results::nothing_delivered(plan, &room),
+            ..Harvest::default()
+        },
         unsent: Unsent::new(taken_over.is_some()),
     };
     session.drive_passes(&mut driver, &outbox);

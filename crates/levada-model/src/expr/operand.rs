@@ -121,10 +121,7 @@ impl<'a> Operand<'a> {
             },
             Self::Meta(meta) => Ok(meta.get(name()?).is_some()),
             Self::Params(params) => Ok(params.contains_key(name()?)),
-            Self::Collection(collection) => {
-                let key = Key::new(name()?);
-                Ok(collection.members.binary_search_by(|member| member.key.cmp(&key)).is_ok())
-            }
+            Self::Collection(collection) => Ok(collection.members.has_key(&Key::new(name()?))),
             Self::Document(_) => {
                 Err("a condition cannot look into a document; use its `meta`".into())
             }

@@ -16,8 +16,11 @@ fn holds(text: &str) -> Result<bool, String> {
         stream: StreamId(0),
         round: 0,
     });
-    let collection =
-        Collection { members: vec![document.clone()], digest: Digest::default(), size: 4 };
+    let collection = Collection {
+        members: [document.clone()].into_iter().collect(),
+        digest: Digest::default(),
+        size: 4,
+    };
     let args = [
         ("verdict", Arg::Document(document)),
         ("xs", Arg::Collection(Arc::new(collection))),

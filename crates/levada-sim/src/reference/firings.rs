@@ -139,12 +139,14 @@ impl Interpreter<'_> {
             let items: Vec<_> = branches(binding, frame).flat_map(|(_, s)| s.values()).collect();
             let why = culprits(items.iter().copied());
             let held = match self.collect(&items, why.clone()) {
-                Held::Arg(all) if binding.mode == Mode::With => match all.documents() {
-                    [only] => Held::Arg(Arg::Document(only.clone())),
-                    [] if !items.is_empty() => Held::Absent(why),
-                    [] if binding.optional => Held::Arg(Arg::Missing),
-                    _ => Held::Fault,
-                },
+                Held::Arg(all) if binding.mode == Mode::With => {
+                    match &Vec::from_iter(all.documents())[..] {
+                        [only] => Held::Arg(Arg::Document(only.clone())),
+                        [] if !items.is_empty() => Held::Absent(why),
+                        [] if binding.optional => Held::Arg(Arg::Missing),
+                        _ => Held::Fault,
+                    }
+                }
                 held => held,
             };
             (at, held)

@@ -116,8 +116,8 @@ impl Stager<'_, '_> {
         };
         self.folder(Path::new(&folder)).map_err(|error| blame(&folder, error.into()))?;
         let mut list = String::new();
-        for member in &collection.members {
-            list.extend([&self.document(binding, member)?, "\n"]);
+        for member in collection.members.iter() {
+            list.extend([&self.document(binding, &member)?, "\n"]);
         }
         // Collections that share a folder each need a name for it, to have a list each.
         if self.paths.contains(&self.root.join(format!("{folder}.list"))) {

@@ -11,6 +11,7 @@ use levada_model::{Activation, Arg, Collection, Content, Digest, Document, Key, 
 use levada_store::Reader;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ pub struct Stager<'a> {
     requests: usize,
     collections: BTreeMap<usize, Offered<'a>>,
     copies: HashSet<(PathBuf, usize)>,
-    originals: Vec<&'a Content>,
+    originals: Vec<Content>,
     /// The bytes of the frame that is being made.
     table: Vec<u64>,
     payload: Vec<u8>,
@@ -190,7 +191,8 @@ impl<'a> Stager<'a> {
         static OFFERED: AtomicUsize = AtomicUsize::new(0);
         let id = OFFERED.fetch_add(1, Ordering::Relaxed);
         let (length, sizes) = (offered.collection.members.len(), self.table.len());
-        let members = self.by_hand.then(|| self.column_of_members(&offered, 0, length));
+        let all = || Vec::from_iter(offered.collection.members.iter());
+        let members = self.by_hand.then(|| self.column_of_members(&offered, 0, &all()));
         self.table.truncate(sizes);
         self.collections.insert(id, offered);
         Ok(CollectionHead { id, length, members: members.transpose()?.map(Box::new) })
@@ -201,20 +203,19 @@ impl<'a> Stager<'a> {
         let Some(offered) = self.collections.get(&id).cloned() else {
             return Ok(Frame::new(Request::Members { column: None }));
         };
-        let rest = offered.collection.members.get(start..).unwrap_or_default();
         let mut total = 0;
-        let count = (rest.iter())
+        let members: Vec<_> = (offered.collection.members.iter_from(start))
             .take_while(|member| {
                 let has_room = total < FRAME_BYTES;
                 let as_file = FILE_BYTES.saturating_add(member.content.size as usize / 16);
                 total += self.weight(offered.input.needed, member).unwrap_or(as_file);
                 has_room
             })
-            .count();
-        if count == 0 {
+            .collect();
+        if members.is_empty() {
             return Err(Stop::breach("it asked for members past a collection's end"));
         }
-        let column = Some(self.column_of_members(&offered, start, count)?);
+        let column = Some(self.column_of_members(&offered, start, &members)?);
         Ok(self.frame(Request::Members { column }))
     }
 
@@ -222,9 +223,8 @@ impl<'a> Stager<'a> {
         &mut self,
         offered: &Offered<'a>,
         start: usize,
-        count: usize,
+        members: &[Arc<Document>],
     ) -> Result<Column, Stop> {
-        let members = &offered.collection.members[start..start + count];
         let documents = Vec::from_iter(members.iter().map(|member| Some(&**member)));
         let mut column = new_column(offered.input.needed, &documents);
         for (at, member) in members.iter().enumerate() {
@@ -239,7 +239,7 @@ impl<'a> Stager<'a> {
         column: &mut Column,
         at: usize,
         input: &Input,
-        document: &'a Document,
+        document: &Document,
         member: Option<usize>,
     ) -> Result<(), Stop> {
         let (content, extension) = (&document.content, document.extension.as_str());
@@ -261,7 +261,7 @@ impl<'a> Stager<'a> {
         match may_share.then(|| self.job.context.store.file_of(content)).flatten() {
             Some(original) => {
                 detail.original = Some(path_text(&std::path::absolute(original)?)?);
-                self.originals.push(content);
+                self.originals.push(content.clone());
             }
             None => detail.copy = Some(path_text(&self.copy(input, document, member)?)?),
         }
@@ -300,7 +300,7 @@ impl<'a> Stager<'a> {
         if !std::mem::take(&mut self.copies).is_empty() {
             copies::remove(&self.inbox)?;
         }
-        self.originals.drain(..).try_for_each(|content| self.job.context.store.confirm(content))
+        self.originals.drain(..).try_for_each(|content| self.job.context.store.confirm(&content))
     }
 }
 

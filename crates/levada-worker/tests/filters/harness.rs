@@ -202,7 +202,7 @@ pub fn calls_after(attempts: &[Attempt]) -> Vec<Activation> {
 
 /// The documents of these calls, as a collection.
 pub fn collection(calls: &[Activation]) -> Arg {
-    let members = calls.iter().map(|call| call.args[0].documents()[0].clone()).collect();
+    let members = calls.iter().flat_map(|call| call.args[0].documents()).collect();
     Arg::Collection(Arc::new(Collection { members, digest: Default::default(), size: 0 }))
 }
 

@@ -109,7 +109,7 @@ fn recall_failure(view: &View, step: StepId, entry: &Entry, no_run: bool) -> Res
 fn refuse_dropped(view: &View, step: StepId, entry: &Entry, activation: &Activation) -> Result<()> {
     let store = view.home.store();
     if let Some(document) = activation.documents().find(|document| !store.has(&document.content))
-        && let Some((_, dropped)) = view.dropped(document)?
+        && let Some((_, dropped)) = view.dropped(&document)?
     {
         // Inputs are rebuilt only for what is executed.
         let force = entry.fate.success().is_some() || view.progress().forced.contains(&step);
@@ -182,5 +182,5 @@ fn collection(mut members: Vec<Arc<Document>>) -> Arg {
     members.sort_by(|a, b| a.key.cmp(&b.key));
     let digest = Digest::of_parts(members.iter().map(|member| member.content.digest));
     let size = members.iter().map(|member| member.content.size).sum();
-    Arg::Collection(Arc::new(Collection { members, digest, size }))
+    Arg::Collection(Arc::new(Collection { members: members.into_iter().collect(), digest, size }))
 }
