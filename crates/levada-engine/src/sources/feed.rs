@@ -168,8 +168,7 @@ impl Feed {
 
     fn read_rows(&mut self, sheet: &SampleSheet, stream: StreamId) -> Result<()> {
         let mut files = Vec::new();
-        for row in sheet.rows()? {
-            let row = row?;
+        sheet.each_row(|row| {
             for (stream, found) in sheet.files_of(&row, &self.hasher.remotes)? {
                 match found {
                     Some(found) => files.push(FileItem { stream, found }),
@@ -191,7 +190,8 @@ impl Feed {
             if files.len() >= BATCH_ITEMS {
                 self.read_files(files.drain(..))?;
             }
-        }
+            Ok(())
+        })?;
         self.read_files(files.into_iter())
     }
 

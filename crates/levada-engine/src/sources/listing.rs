@@ -84,11 +84,12 @@ fn list_one(plan: &Plan, input: &Input, home: &Home, ours: &[PathBuf]) -> Result
         Source::Rows { path, sheet, files } => {
             let copy =
                 in_s3.map(|file| downloads.borrow(&file).map(|loan| (file, loan))).transpose()?;
-            let sheet = SampleSheet {
+            let mut sheet = SampleSheet {
                 path: path.clone(),
                 sheet: sheet.clone(),
                 columns: files.clone(),
                 copy,
+                checked: None,
             };
             let (count, remotes) = sheet.check(home.s3())?;
             let listing = Listing::Rows { sheet: Box::new(sheet), count, remotes };

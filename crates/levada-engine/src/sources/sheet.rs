@@ -2,13 +2,16 @@
 
 use super::downloads::{Downloads, Loan};
 use super::remote::{self, Remote, RemoteFile, Remotes, as_url};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use levada_inputs::{Match, Row, Rows};
 use levada_model::plan::Sheet;
-use levada_model::{StreamId, split_extension, value_text};
+use levada_model::{Stamp, StreamId, split_extension, value_text};
 use levada_s3::{AT_ONCE, S3, SCHEME, in_parallel};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
+
+/// With more rows, looking for repeated keys a second time would take much of a run's memory.
+const CHECKED_TWICE: u64 = 1_000_000;
 
 pub struct SampleSheet {
     /// Or its URL.
@@ -18,13 +21,37 @@ pub struct SampleSheet {
     pub columns: Vec<(String, StreamId)>,
     /// If it lies in S3.
     pub copy: Option<(RemoteFile, Loan)>,
+    /// Of a long sheet, as it was when its keys were found to differ.
+    pub checked: Option<Stamp>,
 }
 
 impl SampleSheet {
+    fn file(&self) -> &Path {
+        self.copy.as_ref().map_or(&self.path, |(_, loan)| &loan.path)
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        std::fs::metadata(self.file()).ok().map(|file| Stamp::from(&file))
+    }
+
     pub fn rows(&self) -> Result<Rows> {
         let names: Vec<_> = self.columns.iter().map(|(name, _)| name.clone()).collect();
-        let file = self.copy.as_ref().map_or(&self.path, |(_, loan)| &loan.path);
-        levada_inputs::read_rows_as(file, &self.path, &self.sheet, &names)
+        levada_inputs::read_rows_as(self.file(), &self.path, &self.sheet, &names)
+    }
+
+    pub fn each_row(&self, mut each: impl FnMut(Row) -> Result<()>) -> Result<()> {
+        let is_as_checked = || self.checked.is_some() && self.checked == self.stamp();
+        let (mut rows, is_trusted) = (self.rows()?, is_as_checked());
+        if is_trusted {
+            rows = rows.with_unique_keys();
+        }
+        rows.try_for_each(|row| each(row?))?;
+        ensure!(
+            !is_trusted || is_as_checked(),
+            "{} changed while it was read; run again once it is complete",
+            self.path.display()
+        );
+        Ok(())
     }
 
     pub fn keep_copy(&self, downloads: &Downloads) -> Result<()> {
@@ -32,7 +59,17 @@ impl SampleSheet {
     }
 
     /// Checks every row. Returns their number, and what their cells name in S3.
-    pub fn check(&self, s3: &S3) -> Result<(u64, Remotes)> {
+    pub fn check(&mut self, s3: &S3) -> Result<(u64, Remotes)> {
+        let stamp = self.stamp();
+        let (count, remotes) = match self.columns.is_empty() {
+            true => (self.rows()?.check()?, Remotes::default()),
+            false => self.check_with_files(s3)?,
+        };
+        self.checked = stamp.filter(|_| count > CHECKED_TWICE && !self.sheet.key.is_empty());
+        Ok((count, remotes))
+    }
+
+    fn check_with_files(&self, s3: &S3) -> Result<(u64, Remotes)> {
         let (mut count, mut urls) = (0, FxHashMap::default());
         for row in self.rows()? {
             let row = row?;

@@ -43,7 +43,7 @@ pub struct Rows {
     key_columns: Vec<String>,
     types: Vec<(String, ColumnType)>,
     count: u64,
-    seen: SeenKeys,
+    seen: Option<SeenKeys>,
 }
 
 /// Opens a CSV, TSV, xlsx or JSON Lines file. It must have the columns that `sheet` names, and
@@ -68,7 +68,7 @@ pub fn read_rows_as(
         key_columns: wanted[..sheet.key.len()].into(),
         types: sheet.types.iter().map(|(name, &to)| (column_name(name), to)).collect(),
         count: 0,
-        seen: SeenKeys::new(),
+        seen: Some(SeenKeys::new()),
     })
 }
 
@@ -130,11 +130,32 @@ impl Iterator for Rows {
 }
 
 impl Rows {
+    /// For a sheet that was read before: saves the memory that finding repeated keys takes.
+    pub fn with_unique_keys(self) -> Self {
+        Self { seen: None, ..self }
+    }
+
+    /// Finds the errors that reading all rows would, and says how many rows there are.
+    pub fn check(mut self) -> Result<u64> {
+        while let Some(fields) = self.source.next() {
+            let key = fields.and_then(|(line, mut fields)| self.admit(line, &mut fields));
+            key.map_err(|error| in_file(&self.path, error))?;
+        }
+        Ok(self.count)
+    }
+
     fn row(&mut self, (line, mut fields): Fields) -> Result<Row> {
+        let key = self.admit(line, &mut fields)?;
+        let json = serde_json::to_vec(&fields)?;
+        Ok(Row { key, json, meta: fields.into_iter().collect(), line })
+    }
+
+    /// Converts a row's fields, and returns its key.
+    fn admit(&mut self, line: u64, fields: &mut Map<String, Value>) -> Result<Key> {
         self.count += 1;
         let key = match self.key_columns.is_empty() {
             true => Key::number(self.count),
-            false => self.key(line, &fields)?,
+            false => self.key(line, fields)?,
         };
         for (column, to) in &self.types {
             let value = fields.entry(column).or_insert(Value::Null);
@@ -142,12 +163,7 @@ impl Rows {
                 anyhow!("line {line}, column `{column}`: {} {problem}", quoted(&value_text(value)))
             })?;
         }
-        Ok(Row {
-            key,
-            json: serde_json::to_vec(&fields)?,
-            meta: fields.into_iter().collect(),
-            line,
-        })
+        Ok(key)
     }
 
     /// Made of the cells as they are written, whatever their types.
@@ -171,7 +187,7 @@ impl Rows {
             self.count <= MAX_KEYED_ROWS,
             "line {line}: the limit for a sheet with `key:` is {MAX_KEYED_ROWS} rows; split it"
         );
-        if let Some(first) = self.seen.insert(&key, line) {
+        if let Some(first) = self.seen.as_mut().and_then(|seen| seen.insert(&key, line)) {
             bail!(
                 "lines {first} and {line} both have the key {}; \
                  correct one, or add to `key:` a column in which they differ",

@@ -3,7 +3,7 @@
 use super::header::{self, HEAD_RECORDS};
 use super::{Fields, quoted};
 use anyhow::{Result, anyhow, bail, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// As in Excel.
 pub const MAX_COLUMNS: usize = 16_384;
@@ -113,8 +113,9 @@ impl Table {
             self.totals_line = record.looks_like_totals().then_some(record.line);
             let cells = record.cells.into_iter().chain(std::iter::repeat(String::new()));
             let named = self.columns.iter().zip(cells).filter(|(name, _)| !name.is_empty());
-            let fields = named.map(|(name, cell)| (name.clone(), Value::String(cell)));
-            return Ok(Some((record.line, fields.collect())));
+            let mut fields = Map::with_capacity(self.columns.len());
+            fields.extend(named.map(|(name, cell)| (name.clone(), Value::String(cell))));
+            return Ok(Some((record.line, fields)));
         }
         self.totals_line.take().map_or(Ok(None), |line| {
             Err(anyhow!(
