@@ -136,7 +136,7 @@ impl Placement {
     fn nearest(&self, job: &Job, can_take: impl Fn(WorkerId) -> bool) -> Option<(WorkerId, u64)> {
         let mut held = BTreeMap::<_, u64>::new();
         for document in self.large(job.ticket.at.step, &job.activation) {
-            if let Some(worker) = self.holder(document) {
+            if let Some(worker) = self.holder(&document) {
                 *held.entry(worker).or_default() += document.content.size;
             }
         }

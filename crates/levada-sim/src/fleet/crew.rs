@@ -150,7 +150,7 @@ impl Crew {
         let (task, machine) = (&self.stays[&worker].tasks[&id], &world.machines[at]);
         let now = world.agenda.now;
         let inputs = task.activations.iter().flat_map(Activation::documents);
-        let abroad: Vec<_> = inputs.map(|it| &it.content).filter(|it| is_abroad(it)).collect();
+        let abroad: Vec<_> = inputs.map(|it| it.content.clone()).filter(is_abroad).collect();
         if task.errand == Errand::Collect {
             if let Some(done) = machine.collect(task) {
                 let kind = if done.is_empty() { "claim missed" } else { "claim collected" };

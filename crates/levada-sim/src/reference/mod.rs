@@ -269,7 +269,7 @@ impl Interpreter<'_> {
                     _ if document.key.after(&call.key).is_some() => document.key.clone(),
                     _ => call.key.join(&document.key),
                 };
-                inner.put(Document { key, stream, ..(**document).clone() });
+                inner.put(Document { key, stream, ..(*document).clone() });
             }
         }
         self.run_steps(Some(caller), &mut inner);
