@@ -18,8 +18,8 @@ mod results;
 mod scribe;
 mod session;
 mod sources;
-pub mod spill;
-mod supervisor;
+mod spill;
+pub mod supervisor;
 mod upkeep;
 mod wariness;
 

@@ -77,9 +77,7 @@ impl SampleSheet {
                 let Some(path) = self.path_in(&row, column)? else { continue };
                 match as_url(&path) {
                     Some(url) => _ = urls.entry(url.to_owned()).or_insert((row.line, column)),
-                    None => {
-                        _ = fs_err::metadata(&path).with_context(|| self.place(row.line, column))?
-                    }
+                    None => _ = find_local(&path).with_context(|| self.place(row.line, column))?,
                 }
             }
             count += 1;
@@ -105,7 +103,7 @@ impl SampleSheet {
                     let remote = remotes.get(url).context("the sheet changed while it was read");
                     matches!(remote.with_context(place)?, Remote::Directory(_))
                 }
-                None => fs_err::metadata(&path).with_context(place)?.is_dir(),
+                None => find_local(&path).with_context(place)?.is_dir(),
             };
             let name = path.to_string_lossy();
             let extension = if is_directory { "" } else { split_extension(&name).1 }.into();
@@ -130,4 +128,8 @@ impl SampleSheet {
     fn place(&self, line: u64, column: &str) -> String {
         format!("{}, line {line}, column `{column}`", self.path.display())
     }
+}
+
+fn find_local(path: &Path) -> Result<std::fs::Metadata> {
+    std::fs::metadata(path).with_context(|| format!("cannot find {}", path.display()))
 }
