@@ -5,10 +5,12 @@ use std::ops::ControlFlow;
 /// The lines are those of a plain split, and lie where they are said to.
 pub fn check(bytes: &[u8]) -> bool {
     let mut found = Vec::new();
-    let result = levada_inputs::for_each_line(&mut &*bytes, |number, offset, line| {
-        let there = &bytes[offset as usize..][..line.len()];
-        assert_eq!(there, line);
-        found.push((number, there));
+    let result = levada_inputs::with_lines(&mut &*bytes, |lines| {
+        for line in lines {
+            let there = &bytes[line.offset as usize..][..line.bytes.len()];
+            assert_eq!(there, line.bytes);
+            found.push((line.number, there));
+        }
         ControlFlow::Continue(())
     });
     let pieces =
