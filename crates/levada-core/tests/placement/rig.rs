@@ -97,7 +97,7 @@ impl Rig {
     }
 
     fn item(&self, number: u64) -> Item {
-        let group = ("group".into(), (number % self.groups.unwrap_or(1)).into());
+        let group = ("group".to_owned(), (number % self.groups.unwrap_or(1)).into());
         Item::Document(Document {
             key: Key::number(number),
             meta: [group].into_iter().collect(),
@@ -114,7 +114,7 @@ impl Rig {
 
     fn setup(&self) -> Setup {
         let step = |at: u32| {
-            let by = self.groups.filter(|_| at + 1 == self.steps).map(|_| "group".to_owned());
+            let by = self.groups.filter(|_| at + 1 == self.steps).map(|_| "group".into());
             let mode = if by.is_some() { Mode::Group } else { Mode::Each };
             let (name, streams) = (String::new(), vec![StreamId(at)]);
             let binding =
