@@ -42,11 +42,12 @@ def validate(points: Array, degree: int, penalty: float, fold: int, folds: int) 
 
 
 def score(errors: list[float], meta: dict[str, Any]) -> Score:
+    """The sample of `levada predict` may have only one fold."""
     return {
         "degree": meta["degree"],
         "penalty": meta["penalty"],
         "error": statistics.mean(errors),
-        "standard_error": statistics.stdev(errors) / len(errors) ** 0.5,
+        "standard_error": statistics.pstdev(errors) / max(len(errors) - 1, 1) ** 0.5,
     }
 
 
