@@ -17,14 +17,21 @@ class Workload:
     # Further fields of a measurement that are worth printing.
     details: tuple[str, ...] = ()
     scales: bool = True
+    # The peers run the text of our steps.
+    shares_steps: bool = False
 
 
 WORKLOADS = {
     "startup": Workload(1, {"levada": "startup.yaml"}, {"hyperqueue": 10}, scales=False),
     "commands": Workload(
-        2_000,
-        {"levada": "commands.yaml", "levada-bash": "commands-bash.yaml"},
-        {"ninja": 1, "hyperqueue": 2, "parsl": 2},
+        2_000, {"levada": "commands.yaml"}, {"ninja": 1.5, "hyperqueue": 3, "parsl": 3}
+    ),
+    "commands-many": Workload(20_000, {"levada": "commands.yaml"}, {"ninja": 1.5}),
+    "commands-pipe": Workload(
+        2_000, {"levada": "commands-pipe.yaml"}, {"ninja": 1, "hyperqueue": 2}, shares_steps=True
+    ),
+    "commands-script": Workload(
+        2_000, {"levada": "commands-script.yaml"}, {"ninja": 1, "hyperqueue": 2}, shares_steps=True
     ),
     "cwl-startup": Workload(1, {"levada": HARNESS_CWL}, {"cwltool": 10}, scales=False),
     "cwl-commands": Workload(2_000, {"levada": HARNESS_CWL}, {"cwltool": 10}),

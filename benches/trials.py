@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import same_steps
 from goals import HARNESS_CWL, WORKLOADS
 
 # The harness's fields: `seconds`, `cpu_seconds`, `peak_rss_mib`, `result_ok` and more.
@@ -56,7 +57,8 @@ class Trials:
         return measurement
 
     def _common(self, workload: str, engine: str, n: int, directory: Path) -> Measurement:
-        case = self.harness.Case(engine, workload.removeprefix("cwl-"), n, directory)
+        kind = workload.removeprefix("cwl-").partition("-")[0]
+        case = self.harness.Case(engine, kind, n, directory)
         expected = self.harness.lay_out(case, self.scratch / "inputs", SEED)
         if engine == "levada-rust":
             _, expected = expected.split()  # Its last step gives the sum, and no count.
@@ -65,6 +67,9 @@ class Trials:
             command = [str(self.levada), "cwl", "-j", "2", "--quiet", "--no-container", *words]
         elif engine in WORKLOADS[workload].ours:
             command = self._set_up_levada(workload, engine, directory)
+        elif WORKLOADS[workload].shares_steps:
+            workflow = WORKFLOWS / WORKLOADS[workload].ours["levada"]
+            command = same_steps.prepare(self.harness, case, workflow)
         else:
             command = self.harness.PEERS[engine].prepare(case)
         os.sync()
