@@ -3,10 +3,11 @@
 use super::memory::{Memory, Meter};
 use super::reaper::Entry;
 use super::spawn::{self, Launch, Placement};
-use super::{check, retry, strays};
-use std::ffi::CString;
+use super::strays::{self, Outset};
+use super::{check, retry};
+use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 /// Killed processes may finish the system call that they are in. They are awaited only so long,
@@ -20,8 +21,8 @@ pub struct Child {
     pidfd: OwnedFd,
     group: Group,
     mark: CString,
-    /// Held by a group's leader, with the time of its start.
-    entry: Option<(Entry, Instant)>,
+    /// Held by a group's leader.
+    entry: Option<(Entry, Outset)>,
     meter: Meter,
 }
 
@@ -49,14 +50,29 @@ impl Child {
     pub fn spawn(launch: &Launch) -> io::Result<Child> {
         let (entry, began) = (Entry::new()?, Instant::now());
         let (pid, pidfd) = spawn::start(launch, Placement::NewGroup(&entry))?;
-        Ok(Child {
-            pid,
-            pidfd,
-            group: Group(pid),
-            mark: entry.mark.clone(),
-            entry: Some((entry, began)),
-            meter: Meter::default(),
-        })
+        Ok(Self::leader(pid, pidfd, entry, Outset { began, latest_id: pid }))
+    }
+
+    /// The same for a child of ours that has yet to run anything.
+    pub(super) fn adopt(pid: libc::pid_t) -> io::Result<Child> {
+        let entry = Entry::new()?;
+        // SAFETY: takes no pointer, and the descriptor is new, so it is ours to close.
+        let pidfd = unsafe {
+            OwnedFd::from_raw_fd(check(libc::syscall(libc::SYS_pidfd_open, pid, 0))? as RawFd)
+        };
+        entry.set(pid);
+        let child = Self::leader(pid, pidfd, entry, Outset::now());
+        // SAFETY: takes no pointer.
+        check(unsafe { libc::setpgid(pid, pid) }).map(|_| child)
+    }
+
+    fn leader(pid: libc::pid_t, pidfd: OwnedFd, entry: Entry, outset: Outset) -> Child {
+        let (group, mark, meter) = (Group(pid), entry.mark.clone(), Meter::default());
+        Child { pid, pidfd, group, mark, entry: Some((entry, outset)), meter }
+    }
+
+    pub(super) fn mark(&self) -> &CStr {
+        &self.mark
     }
 
     /// Starts a program in this one's group, which works even after this one has ended.
@@ -121,9 +137,12 @@ impl AsFd for Child {
 impl Drop for Child {
     fn drop(&mut self) {
         kill(self.pid);
-        let Some((entry, began)) = self.entry.take() else { return reap(self.pid) };
+        let Some((entry, outset)) = self.entry.take() else {
+            reap(self.pid);
+            return;
+        };
         self.group.kill();
-        strays::end(self.pid, began, &self.mark);
+        strays::end(outset, &self.mark);
         drop(entry);
         reap(self.pid);
         for _ in (0..STRAGGLER_MILLISECONDS).take_while(|_| self.group.has_members()) {
@@ -148,9 +167,10 @@ pub(super) fn kill(target: libc::pid_t) {
     unsafe { libc::kill(target, libc::SIGKILL) };
 }
 
-pub(super) fn reap(pid: libc::pid_t) {
+/// Says whether there was such a child.
+pub(super) fn reap(target: libc::pid_t) -> bool {
     // SAFETY: a null status is allowed.
-    let _ = retry(|| check(unsafe { libc::waitpid(pid, std::ptr::null_mut(), 0) }));
+    retry(|| check(unsafe { libc::waitpid(target, std::ptr::null_mut(), 0) })).is_ok()
 }
 
 /// Such as "signal 9 (SIGKILL)".

@@ -15,6 +15,12 @@ pub fn forget_pages(file: &File) {
     unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
 }
 
+/// Makes an empty file a reflink of another, and says whether the file system can.
+pub fn share_blocks(source: &File, target: &File) -> bool {
+    // SAFETY: both descriptors are open, and the call touches no memory.
+    unsafe { libc::ioctl(target.as_raw_fd(), libc::FICLONE, source.as_raw_fd()) == 0 }
+}
+
 /// Makes all that was written to the file system that holds `file` durable.
 pub fn sync_file_system(file: &File) -> std::io::Result<()> {
     // SAFETY: the descriptor is open, and the call touches no memory.
@@ -37,10 +43,15 @@ pub fn free_space(path: &std::path::Path) -> std::io::Result<u64> {
 
 /// Whether any process has the file open or mapped for writing, or the system cannot tell.
 pub fn may_be_open_for_writing(path: &std::path::Path) -> bool {
-    try_read_lease(path).is_err()
+    try_lease(path, libc::F_RDLCK).is_err()
 }
 
-/// The same, but false where the system cannot tell, as for the files of other users.
+/// Whether any process has the file open or mapped at all, or the system cannot tell.
+pub fn may_be_open(path: &std::path::Path) -> bool {
+    try_lease(path, libc::F_WRLCK).is_err()
+}
+
+/// Whether it is open for writing, but false where the system cannot tell, as for the files of other users.
 pub fn is_being_written(path: &std::path::Path) -> bool {
     // NFS gives the same refusal for a file that nobody writes.
     let is_nfs = |file: File| {
@@ -50,19 +61,19 @@ pub fn is_being_written(path: &std::path::Path) -> bool {
             libc::fstatfs(file.as_raw_fd(), &mut disk) == 0 && disk.f_type == libc::NFS_SUPER_MAGIC
         }
     };
-    try_read_lease(path).is_err_and(|error| error.raw_os_error() == Some(libc::EAGAIN))
+    try_lease(path, libc::F_RDLCK).is_err_and(|error| error.raw_os_error() == Some(libc::EAGAIN))
         && !File::open(path).is_ok_and(is_nfs)
 }
 
-fn try_read_lease(path: &std::path::Path) -> std::io::Result<()> {
+fn try_lease(path: &std::path::Path, kind: i32) -> std::io::Result<()> {
     const F_SETSIG: i32 = 10;
     let file = File::open(path)?;
     // SAFETY: the descriptor is open, and these calls touch no memory.
     let control = |command, value: i32| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
-    // A read lease is refused while there is a writer. One who came just now would send us a
-    // signal, so we ask for one that is ignored.
+    // A read lease is refused while there is a writer, and a write lease while there is anyone else.
+    // One who came just now would send us a signal, so we ask for one that is ignored.
     let has_failed = control(F_SETSIG, libc::SIGURG) != 0
-        || control(libc::F_SETLEASE, libc::F_RDLCK) != 0
+        || control(libc::F_SETLEASE, kind) != 0
         || control(libc::F_SETLEASE, libc::F_UNLCK) != 0;
     if has_failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -6,10 +6,12 @@ mod machine;
 mod memory;
 mod named_pipe;
 mod poll;
+mod preload;
 mod reaper;
 mod socket;
 mod spawn;
 mod strays;
+mod warm;
 
 pub use asking::ask_to_save;
 pub use child::{Child, Exit, Group, Status, describe_signal};
@@ -21,6 +23,7 @@ pub use named_pipe::named_pipe;
 pub use poll::{Interest, poll, set_nonblocking};
 pub use socket::socket_pair;
 pub use spawn::Launch;
+pub use warm::WarmStarts;
 
 use std::io;
 

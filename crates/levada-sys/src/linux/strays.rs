@@ -12,12 +12,26 @@ const BRIEF: Duration = Duration::from_millis(500);
 /// How many milliseconds a process is given to die, or to load its program.
 const PATIENCE: u32 = 200;
 
-/// Kills whatever has the `mark` of the group that `leader` began, and waits until it is gone.
+/// The moment from which a group could start processes.
+#[derive(Clone, Copy)]
+pub(super) struct Outset {
+    pub began: Instant,
+    /// The last process id that was given out by then.
+    pub latest_id: libc::pid_t,
+}
+
+impl Outset {
+    pub fn now() -> Self {
+        Self { began: Instant::now(), latest_id: latest_id().unwrap_or(libc::pid_t::MAX) }
+    }
+}
+
+/// Kills whatever has the `mark` of a group, and waits until it is gone.
 /// After a brief command this costs one read, and one call for each id given out meanwhile.
-pub(super) fn end(leader: libc::pid_t, began: Instant, mark: &CStr) {
+pub(super) fn end(outset: Outset, mark: &CStr) {
     for _ in 0..PATIENCE {
         let mut found = false;
-        for pid in started_since(leader, began) {
+        for pid in started_since(outset) {
             // SAFETY: takes no pointer.
             let group = unsafe { libc::getpgid(pid) };
             if group > 0 && !super::reaper::has(group) && has_mark(pid, mark) {
@@ -33,9 +47,9 @@ pub(super) fn end(leader: libc::pid_t, began: Instant, mark: &CStr) {
 }
 
 /// May have others too.
-fn started_since(leader: libc::pid_t, began: Instant) -> Vec<libc::pid_t> {
-    match latest_id().filter(|&latest| latest >= leader && began.elapsed() < BRIEF) {
-        Some(latest) => (leader + 1..=latest).collect(),
+fn started_since(Outset { began, latest_id: before }: Outset) -> Vec<libc::pid_t> {
+    match latest_id().filter(|&latest| latest >= before && began.elapsed() < BRIEF) {
+        Some(latest) => (before + 1..=latest).collect(),
         None => (std::fs::read_dir("/proc").into_iter().flatten().flatten())
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
             .collect(),
