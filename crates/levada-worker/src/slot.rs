@@ -1,7 +1,8 @@
 //! One place where activations run, one after another, and the switch that stops them.
 
+use crate::command::Copies;
 use levada_model::TaskId;
-use levada_sys::Group;
+use levada_sys::{Group, WarmStarts};
 use parking_lot::Mutex;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,9 @@ pub struct Slot {
     /// Private to this slot, on the store's file system. It exists while a task runs. Commands use
     /// `work` and `stdout` in it.
     pub folder: PathBuf,
+    /// Keeps bash loaded for its commands.
+    pub shells: Mutex<WarmStarts>,
+    pub copies: Mutex<Copies>,
     switch: Mutex<Switch>,
 }
 
@@ -27,7 +31,9 @@ pub struct Watch<'s>(&'s Slot);
 
 impl Slot {
     pub fn new(index: usize, scratch: &Path) -> Self {
-        Self { index, folder: scratch.join(format!("slot-{index}")), switch: Mutex::default() }
+        let folder = scratch.join(format!("slot-{index}"));
+        let copies = Copies::new(&folder).into();
+        Self { index, folder, copies, shells: Mutex::default(), switch: Mutex::default() }
     }
 
     pub fn begin(&self, task: TaskId) {

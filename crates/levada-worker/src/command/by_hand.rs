@@ -2,7 +2,7 @@
 
 use super::execute::BASH_OPTIONS;
 use super::stage::INPUTS;
-use super::{Check, Command, Stop, identity};
+use super::{Check, Command, Copies, Stop, identity};
 use crate::Context;
 use crate::by_hand::{Script, isolated, quote, write_script};
 use crate::environment::Variables;
@@ -54,10 +54,16 @@ impl Command {
         let (gpus, bins) = (Vec::from_iter(0..settings.gpus), Vec::from_iter(bins));
         let mut variables =
             self.environment.variables_without_secrets(context, settings.cpus, &gpus, &bins)?;
-        self.set_memory(settings.memory, &mut variables)?;
+        self.add_defaults(settings.memory, &mut variables)?;
         self.set_up_desk(&work, &mut variables)?;
         let deliveries = identity::as_files(&self.deliveries);
-        self.stage(activation, &deliveries, &mut reader, &work, &mut variables)?;
+        self.stage(
+            activation,
+            &deliveries,
+            (&mut reader, &mut Copies::new(folder)),
+            &work,
+            &mut variables,
+        )?;
         Ok(variables)
     }
 

@@ -166,7 +166,7 @@ impl Execution<'_, '_> {
         self.variables.set("_", program.as_bytes())?;
         self.variables.set("SHLVL", "0")?;
         let args: Vec<&CStr> = args.iter().map(CString::as_c_str).collect();
-        Ok(self.start(program, &args, streams).is_ok())
+        Ok(self.start(program, &args, streams, false).is_ok())
     }
 
     /// Only an ordinary file: opening a pipe could block, and `/dev/stdout` would be our own.
@@ -218,11 +218,13 @@ impl Execution<'_, '_> {
         // From this level, every program sees 0, whether bash forks for it or becomes it.
         self.variables.set("SHLVL", "-1")?;
         self.variables.unset("_");
+        // Only through `/proc` can a script tell, or change what its shell shares with the next.
+        let may_be_warm = !text.contains("/proc");
         let text = CString::new(text)
             .map_err(|_| Stop::invalid("`run:` holds a NUL character; take it out".into()))?;
         let args = [&[c"bash"], &BASH_OPTIONS[..], &[c"-c", c"--", &text]].concat();
-        let bash = self.command.located.get("bash").map_or(c"/bin/bash", CString::as_c_str);
-        self.start(bash, &args, streams).map_err(|error| match error.kind() {
+        let bash = &self.command.bash;
+        self.start(bash, &args, streams, may_be_warm).map_err(|error| match error.kind() {
             ErrorKind::ArgumentListTooLong => Stop::invalid(
                 "the command and its variables are too long for the system; \
                  move the text to a script in bin/, or pass long values as documents"
@@ -232,11 +234,18 @@ impl Execution<'_, '_> {
         })
     }
 
-    fn start(&mut self, program: &CStr, args: &[&CStr], streams: Streams) -> io::Result<()> {
+    fn start(
+        &mut self,
+        program: &CStr,
+        args: &[&CStr],
+        streams: Streams,
+        may_be_warm: bool,
+    ) -> io::Result<()> {
         let (env, dir) = (&self.variables.entries(), &self.folder.c_path);
         let launch = Launch { program, args, env, dir, descriptors: &streams };
         let child = match self.family.children.first() {
             Some(leader) => leader.spawn_beside(&launch)?,
+            None if may_be_warm => self.slot.shells.lock().spawn(&launch)?,
             None => Child::spawn(&launch)?,
         };
         self.adopt(child);

@@ -64,8 +64,10 @@ impl Command {
             true => NamedFiles::new(text, &environment, &step.dir),
             false => NamedFiles::default(),
         };
+        let bash = programs.find("bash", &environment.path).unwrap_or("/bin/bash".into());
         Ok(Self {
             id,
+            bash: c_path(&bash)?,
             named_files,
             image: None,
             step,
@@ -152,8 +154,6 @@ impl Command {
                 self.located.insert(name.to_owned(), c_path(&found)?);
             }
         }
-        let bash = programs.find("bash", &self.environment.path).unwrap_or("/bin/bash".into());
-        self.located.entry("bash".into()).or_insert(c_path(&bash)?);
         Ok(())
     }
 

@@ -4,6 +4,7 @@ mod by_hand;
 mod check;
 mod collect;
 mod contained;
+mod copies;
 mod execute;
 mod folder;
 mod identity;
@@ -18,6 +19,7 @@ mod stage;
 mod withheld;
 
 pub use check::Check;
+pub use copies::Copies;
 pub use folder::WorkFolder;
 pub use mentions::leading_name;
 pub use monitor::{Monitor, READ_BYTES};
@@ -46,6 +48,8 @@ use std::ffi::CString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+const SHELL: &str = "SHELL";
+
 /// A step that is ready to run.
 pub struct Command {
     id: StepId,
@@ -54,7 +58,8 @@ pub struct Command {
     out: Vec<Collect>,
     /// Present if it can run without a shell.
     script: Option<plain::Script>,
-    /// Where `bash` and the script's programs are.
+    bash: CString,
+    /// Where the script's programs are.
     located: BTreeMap<String, CString>,
     /// One for each binding.
     deliveries: Vec<Delivery>,
@@ -136,7 +141,7 @@ impl Command {
             reader: context.store.reader(),
             folder: WorkFolder::new(slot.folder.join("work"))?,
             variables: variables.and_then(|mut variables| {
-                self.set_memory(task.memory, &mut variables).map(|()| variables)
+                self.add_defaults(task.memory, &mut variables).map(|()| variables)
             }),
             gpus: context.gpu_ids(&task.gpus),
             null: File::open("/dev/null")?,
@@ -144,14 +149,18 @@ impl Command {
         })
     }
 
-    /// Unless the workflow has its own use for the name.
-    fn set_memory(
+    /// Sets `SHELL` and `memory`, unless the workflow has its own use for the name.
+    fn add_defaults(
         &self,
-        bytes: Option<u64>,
+        memory: Option<u64>,
         variables: &mut Variables,
     ) -> Result<(), Box<Failure>> {
+        // Without it, bash looks the user up at each start, which may mean asking a server.
+        if self.step.settings.container.is_none() && variables.get(SHELL).is_none() {
+            variables.set(SHELL, self.bash.as_bytes())?;
+        }
         let is_taken = self.step.params.contains_key(MEMORY) || variables.get(MEMORY).is_some();
-        match bytes.filter(|_| !is_taken) {
+        match memory.filter(|_| !is_taken) {
             Some(bytes) => variables.set(MEMORY, (bytes >> 20).max(1).to_string()),
             None => Ok(()),
         }
@@ -166,6 +175,7 @@ impl Command {
         peak_memory: &mut u64,
     ) -> Result<Outputs, Stop> {
         let mut outcome = self.stage_and_run(bench, activation, log, peak_memory);
+        bench.slot.copies.lock().take_back(&bench.folder.path);
         if let Err(Stop::Failed(failure)) = &mut outcome {
             let printed = log.text();
             explain_full_disk(failure, &bench.context.scratch, &printed);
@@ -189,7 +199,13 @@ impl Command {
         }
         let variables = variables.as_mut().map_err(|failure| failure.clone())?;
         self.set_up_desk(&folder.path, variables)?;
-        let staged = self.stage(activation, &self.deliveries, reader, &folder.path, variables)?;
+        let staged = self.stage(
+            activation,
+            &self.deliveries,
+            (reader, &mut slot.copies.lock()),
+            &folder.path,
+            variables,
+        )?;
         let keeps_stdout = self.out.iter().any(|part| part.what == Collected::Stdout);
         let spill = keeps_stdout.then(|| slot.folder.join("stdout"));
         let monitor = Monitor::new(log, buffer, spill, self.step.settings.timeout, peak_memory)?;

@@ -1,6 +1,6 @@
 //! Puts an activation's inputs in its directory and its variables.
 
-use super::{Command, Delivery, Stop};
+use super::{Command, Copies, Delivery, Stop};
 use crate::environment::Variables;
 use crate::staging::{fault_of_workflow, place_of};
 use levada_model::plan::Binding;
@@ -25,6 +25,7 @@ pub struct Staged<'a> {
 
 struct Stager<'a, 'r> {
     reader: &'a mut Reader<'r>,
+    copies: &'a mut Copies,
     root: &'a Path,
     paths: FxHashSet<PathBuf>,
     /// Those made so far, relative to the root.
@@ -47,7 +48,7 @@ impl Command {
         &'a self,
         activation: &'a Activation,
         deliveries: &[Delivery],
-        reader: &mut Reader,
+        (reader, copies): (&mut Reader, &mut Copies),
         root: &Path,
         variables: &mut Variables,
     ) -> Result<Staged<'a>, Stop> {
@@ -57,7 +58,7 @@ impl Command {
         }
         self.files.place(reader, root)?;
         let paths = self.files.paths().map(|path| root.join(path)).collect();
-        let mut stager = Stager { reader, root, paths, folders: FxHashSet::default() };
+        let mut stager = Stager { reader, copies, root, paths, folders: FxHashSet::default() };
         let (mut fed, mut stdin) = (Vec::new(), None);
         for ((binding, arg), delivery) in
             self.step.bindings.iter().zip(&activation.args).zip(deliveries)
@@ -132,7 +133,7 @@ impl Stager<'_, '_> {
     fn file(&mut self, path: &str, content: &Content) -> Result<(), Stop> {
         let target = self.root.join(path);
         (self.folder(Path::new(path).parent().unwrap_or(Path::new(""))).map_err(Into::into))
-            .and_then(|()| self.reader.materialise(content, &target))
+            .and_then(|()| self.copies.make(self.reader, content, &target))
             .map_err(|error| blame(path, error))?;
         self.paths.insert(target);
         Ok(())

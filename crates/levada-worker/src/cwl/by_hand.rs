@@ -5,6 +5,7 @@ use super::workplace::{Workplace, furnish};
 use super::{CwlStep, StoreShelf};
 use crate::Context;
 use crate::by_hand::{Script, isolated, quote};
+use crate::command::Copies;
 use crate::stop::Stop;
 use anyhow::{Result, bail};
 use levada_cwl::Progress;
@@ -29,7 +30,8 @@ impl CwlStep {
         };
         let folders = Workplace::new(folder)?.folders(tool, self.image.is_some());
         let call = tool.invoke(inputs, &held, &folders, files)?;
-        furnish(&call, &folders, &context.store).map_err(Stop::into_error)?;
+        furnish(&call, &folders, &context.store, &mut Copies::new(folder))
+            .map_err(Stop::into_error)?;
         let (gpus, secrets) =
             (Vec::from_iter(0..self.step.settings.gpus), &self.step.settings.secrets);
         let variables = self.variables(context, &gpus, &call, false).map_err(Stop::into_error)?;

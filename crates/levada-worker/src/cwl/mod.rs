@@ -102,7 +102,7 @@ impl CwlStep {
             let bench = Bench { context, slot, task, workplace, log, peak_memory };
             let mut outcome =
                 self.attempt(bench, &task.activations[at], &mut Files::new(&mut shelf));
-            let emptied = workplace.as_mut().map_or(Ok(()), Workplace::empty);
+            let emptied = workplace.as_mut().map_or(Ok(()), |it| it.empty(&mut slot.copies.lock()));
             if let Err(Stop::Failed(failure)) = &mut outcome {
                 explain_full_disk(failure, &context.scratch, &log.text());
                 let clean = redact_text(&failure.message, secrets);
@@ -133,7 +133,12 @@ impl CwlStep {
         };
         let folders = bench.workplace.insert(workplace).folders(tool, self.image.is_some());
         let invocation = tool.invoke(inputs, &held, &folders, files).map_err(refusal)?;
-        workplace::furnish(&invocation, &folders, &bench.context.store)?;
+        workplace::furnish(
+            &invocation,
+            &folders,
+            &bench.context.store,
+            &mut bench.slot.copies.lock(),
+        )?;
         let status = self.execute(&mut bench, &invocation, &folders, &tool.success_codes)?;
         if !tool.success_codes.contains(&status) {
             return Err(crate::command::failure_of(status).into());

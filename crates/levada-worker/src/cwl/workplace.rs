@@ -1,6 +1,6 @@
 //! The folders in which a slot's CWL tools run, one after another.
 
-use crate::command::WorkFolder;
+use crate::command::{Copies, WorkFolder};
 use crate::stop::Stop;
 use anyhow::Result;
 use levada_cwl::Tool;
@@ -36,7 +36,8 @@ impl Workplace {
         }
     }
 
-    pub fn empty(&mut self) -> Result<()> {
+    pub fn empty(&mut self, copies: &mut Copies) -> Result<()> {
+        copies.take_back(&self.inputs.path);
         self.output.empty(&[])?;
         self.temporary.empty(&[])?;
         // Nearly every tool needs the first folder of inputs.
@@ -45,7 +46,12 @@ impl Workplace {
 }
 
 /// Makes a copy of all that the tool is to find. Directories of the same name merge.
-pub fn furnish(invocation: &Invocation, folders: &Folders, store: &Store) -> Result<(), Stop> {
+pub fn furnish(
+    invocation: &Invocation,
+    folders: &Folders,
+    store: &Store,
+    copies: &mut Copies,
+) -> Result<(), Stop> {
     let mut reader = store.reader();
     let mut made = HashSet::from([folders.output.clone()]);
     let mut written: HashMap<PathBuf, Digest> = HashMap::new();
@@ -60,7 +66,7 @@ pub fn furnish(invocation: &Invocation, folders: &Folders, store: &Store) -> Res
             if let Some(file) = file
                 && written.insert(path.clone(), file.digest) != Some(file.digest)
             {
-                reader.materialise(&file, &path).map_err(|error| blame(error, &path))?;
+                copies.make(&mut reader, &file, &path).map_err(|error| blame(error, &path))?;
             }
         }
     }

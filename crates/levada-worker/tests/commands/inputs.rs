@@ -1,6 +1,6 @@
 use crate::project::*;
 use levada_model::plan::Mode;
-use levada_model::{Arg, Content, Document};
+use levada_model::{Activation, Arg, Content, Document, Key};
 
 #[test]
 fn inputs_arrive_as_paths_and_variables() {
@@ -110,4 +110,48 @@ fn a_script_repeats_an_activation_without_its_secrets() {
     assert!(!std::fs::read_to_string(&script).unwrap().contains("=levada-worker"));
     let output = std::process::Command::new("sh").arg(script).env("CARGO_PKG_NAME", "s").output();
     assert_eq!(output.unwrap().stdout, b"it's s\nTEXT");
+}
+
+#[test]
+fn an_input_is_new_whatever_became_of_the_last() {
+    let deeds = r#":
+echo more >> "$x"
+chmod 400 "$x"
+ln "$x" "$away/$key"; echo "$away/$key" >&2
+mv in "$away/$key"; ln -s "$away/$key" in; echo "$away/$key/x/$key.txt" >&2
+mkfifo p; env -u LEVADA_GROUP setsid sh -c 'echo > p; while [ -d "$0" ]; do sleep 0.1; done' "$away" 3< "$x" &> /dev/null & read < p; echo /proc/$!/fd/3 >&2"#;
+    let texts = ["a long first text\n", "short\n", "longer again\n"];
+    for deed in deeds.lines() {
+        let look = r#"[ $(stat -c %a "$x") = $(touch new; stat -c %a new) ]; cat "$x"; ls in/x"#;
+        let mut project = Project::new(&format!("{look}\n{deed}")).bind("x", Mode::Each, None);
+        let away = project.dir.path().display().to_string();
+        project.step().params.insert("away".into(), away.into());
+        let keyed =
+            |(key, text)| Activation { key: Key::new(key), ..activation(&[one(key, text)]) };
+        let inputs = || ["a", "b", "c"].into_iter().zip(texts);
+        for (attempt, (key, text)) in
+            project.attempts(inputs().map(keyed).collect()).iter().zip(inputs())
+        {
+            let seen = project.text(&attempt.result.as_ref().unwrap()[0].content);
+            assert_eq!(seen, format!("{text}{key}.txt\n"), "{deed}");
+            for kept in project.log(attempt).lines() {
+                assert_eq!(std::fs::read_to_string(kept).unwrap(), text, "{deed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_shared_large_input_is_passed_on_until_it_is_changed() {
+    let text = r#"cksum < "$x"; stat -c %w "$x" >&2; sleep 0.02
+        [ $key != writer ] || printf y | dd of="$x" conv=notrunc status=none"#;
+    let project = Project::new(text).bind("x", Mode::Each, None);
+    let content = project.store.put(vec![b'x'; 2 << 20]).unwrap();
+    let args = [Arg::Document(document("reference", content).into())];
+    let keyed = |key| Activation { key: Key::new(key), ..activation(&args) };
+    let attempts = project.attempts(["a", "b", "c", "writer", "d"].map(keyed).into());
+    let sum = |at: usize| project.text(&attempts[at].result.as_ref().unwrap()[0].content);
+    assert!((1..5).all(|at| sum(at) == sum(0)));
+    let birth = |at: usize| project.log(&attempts[at]);
+    assert!(birth(1) == birth(2) && birth(2) == birth(3));
 }

@@ -1,8 +1,13 @@
-//! Each text runs as it is, and again after a line that makes it need the real bash.
+//! Each text runs as it is, and again after a line that makes it need a newly loaded bash.
 
 use crate::project::*;
 use levada_model::plan::{Collected, Mode};
-use levada_model::record::Cause;
+use levada_model::record::{Attempt, Cause};
+use levada_model::{Activation, Key};
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+
+const FORCES_NEW_BASH: &str = ": /proc";
 
 const TEXTS: &str = r#"tr a-z A-Z < "$x"
 wc -c <$x; cat < "${x}" | rev
@@ -39,11 +44,45 @@ grep -e SigBlk -e SigIgn /proc/self/status
 ls /proc/self/fd
 head -c 5 /proc/self/cmdline"#;
 
-fn outcome(
+/// Each shows a part of the shell's state, and most then change it. `\n` ends a line.
+const SCRIPTS: &str = r#"if [[ -s $x ]]; then for f in in/*/*; do echo "$f $(wc -c < "$f")"; done; fi
+echo "$0 $# $- $? $_ $SHLVL $BASH_SUBSHELL $LINENO $BASH $SHELL $PPID $BASH_EXECUTION_STRING"
+[ $$ = $BASHPID ] && sh -c "[ \$PPID = $$ ]" && kill -0 -- -$$ && echo leads its group
+echo "${left-unset}"; left=1; export left; readonly left
+declare -F; alias; hash; f() { :; }; alias a=b; ls > /dev/null
+trap; trap -l > /dev/null; trap 'echo bye' EXIT; trap '' INT PIPE; trap 'echo error' ERR; false
+set +o; shopt; set +eu -f; shopt -s extglob nullglob; set -o posix
+umask; ulimit -n; nice; umask 077; ulimit -n 50; renice -n 19 $$ > /dev/null
+enable -n; enable -n echo; echo "${OLDPWD-none}"; [ "$PWD" = "$(pwd -P)" ]; ls; cd /
+ls /dev/fd/; exec 3> a 7> b; ls /dev/fd/; exec >&- 2>&-
+compgen -v; env | cut -d= -f1
+grep -e SigBlk -e SigIgn /dev/fd/../status; :
+read -r line || echo no input; cat; cat <<< "$spaced"; cat <(echo substituted)
+:\n\nmissing\necho unreached
+:\necho "$unset"
+echo before\nif then
+echo $((1 / 0))\necho after
+f() { caller; exit 7; }\nf
+:; exec sh -c 'exit 3'
+:; exec missing
+kill -TERM $$
+kill -KILL 0
+trap 'echo caught' USR1; kill -USR1 $$; echo on
+sleep 100 & kill $!; wait $! 2> /dev/null || echo $?; jobs
+yes | head -1 || echo "${PIPESTATUS[@]}"
+w=é; echo ${#w}; LC_ALL=C.UTF-8; echo ${#w}; LC_ALL=C; echo ${#w}
+printf -v big %3000000s; a=({1..20000}); echo ${#big} ${#a[@]}
+f() { (($1 == 0)) || f $(($1 - 1)); }; f 500; echo ~root deep
+printf '%(%H)T\n' 0; export TZ=UTC-5; printf '%(%H)T\n' 0; printf unfinished
+no-shebang one; :"#;
+
+/// Of so many activations in one slot.
+fn outcomes(
     first_line: &str,
     text: &str,
     out: Option<Collected>,
-) -> impl PartialEq + std::fmt::Debug + use<> {
+    count: usize,
+) -> Vec<impl PartialEq + Debug + use<>> {
     let mut project = Project::new(&format!("{first_line}\n{text}"));
     let mut args = Vec::new();
     if text.contains("$x") || text.contains("{x}") {
@@ -57,11 +96,13 @@ fn outcome(
     for (name, value) in [("word", "w"), ("spaced", "a  b"), ("empty", ""), ("star", "/bi*")] {
         project.step().params.insert(name.into(), value.into());
     }
-    let attempt = project.attempt(&args);
-    let log = project.log(&attempt);
-    let result = attempt.result.map(|outputs| outputs[0].content.digest).map_err(|f| f.cause);
-    // A shell also says in the log that its child was killed.
-    (if matches!(result, Err(Cause::Signal(_))) { String::new() } else { log }, result)
+    let outcome = |attempt: Attempt| {
+        let log = project.log(&attempt);
+        let result = attempt.result.map(|outputs| outputs[0].content.digest).map_err(|f| f.cause);
+        // A shell also says in the log that its child was killed.
+        (if matches!(result, Err(Cause::Signal(_))) { String::new() } else { log }, result)
+    };
+    project.attempts(vec![activation(&args); count]).into_iter().map(outcome).collect()
 }
 
 #[test]
@@ -70,9 +111,58 @@ fn plain_commands_cannot_be_told_from_bash() {
         // The second kind compares the files that it wrote, and shows its output in the log.
         for out in [None, Some(Collected::Path(".".into()))] {
             if out.is_none() || !text.contains("mkfifo") {
-                assert_eq!(outcome("", text, out.clone()), outcome(":", text, out), "{text}");
+                let expected = outcomes(FORCES_NEW_BASH, text, out.clone(), 1);
+                assert_eq!(outcomes("", text, out, 3)[2], expected[0], "{text}");
             }
         }
+    }
+}
+
+/// A slot's first bash is newly loaded, and the later ones start warm.
+#[test]
+fn a_warm_bash_cannot_be_told_from_a_new_one() {
+    for text in SCRIPTS.lines() {
+        let all = outcomes(":", &text.replace("\\n", "\n"), None, 4);
+        assert!(all.iter().all(|outcome| *outcome == all[0]), "{text}: {all:#?}");
+    }
+}
+
+#[test]
+fn warm_starts_outlast_what_a_script_does() {
+    let is_warm = "grep -c memfd:levada /dev/fd/../../$$/maps >&2 || :";
+    let ordeals = "printf -v big %3000000s\nLC_ALL=C.UTF-8; echo ~root\nkill -KILL 0\nexec true\n\
+        f() { (($1 == 0)) || f $(($1 - 1)); }; f 500";
+    for ordeal in ordeals.lines() {
+        let project = Project::new(&format!("{is_warm}; {ordeal}"));
+        let attempts = project.attempts(vec![activation(&[]); 4]);
+        let were_warm = Vec::from_iter(attempts.iter().map(|it| project.log(it) != "0\n"));
+        let can = cfg!(all(target_arch = "x86_64", target_env = "gnu"));
+        assert_eq!(were_warm, [false, can, can, can], "{ordeal}");
+    }
+}
+
+#[test]
+fn a_warm_bash_has_its_own_variables_seed_and_peak() {
+    let text = "echo $key $RANDOM$RANDOM; [[ $key != hungry ]] || printf -v big %90000000s";
+    let (project, keys) = (Project::new(text), ["first", "a long key", "hungry", "k"]);
+    let with_key = |key| Activation { key: Key::new(key), ..activation(&[]) };
+    let attempts = project.attempts(keys.map(with_key).into());
+    let mut numbers = BTreeSet::new();
+    for (attempt, key) in attempts.iter().zip(keys) {
+        let line = project.text(&attempt.result.as_ref().unwrap()[0].content);
+        assert!(numbers.insert(line.strip_prefix(key).unwrap().trim().parse::<u64>().unwrap()));
+        assert_eq!(attempt.peak_memory > 80 << 20, key == "hungry", "{key}");
+    }
+}
+
+#[test]
+fn a_wrapper_of_bash_runs_each_time() {
+    let mut project = Project::new("echo $((1 + 1))");
+    let wrapper = project.write("tools/bash", "#!/bin/sh\necho wrapped\nexec /bin/bash \"$@\"\n");
+    let path = wrapper.parent().unwrap().display().to_string();
+    project.step().settings.env.insert("PATH".into(), Some(path));
+    for attempt in project.attempts(vec![activation(&[]); 3]) {
+        assert_eq!(project.text(&attempt.result.unwrap()[0].content), "wrapped\n2\n");
     }
 }
 

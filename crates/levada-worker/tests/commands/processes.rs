@@ -1,6 +1,6 @@
 use crate::project::*;
 use levada_model::record::Cause;
-use levada_model::{Key, StepId, TaskId};
+use levada_model::{Activation, Key, StepId, TaskId};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::time::Duration;
@@ -26,17 +26,23 @@ fn await_line(path: &Path) -> String {
 
 #[test]
 fn what_a_command_leaves_running_is_killed() {
-    await_end(&Project::new("sleep 100 & echo $!").stdout(&[]));
+    for text in ["sleep 100 & echo $!", "set -m; { sleep 100; :; } & echo $!"] {
+        let project = Project::new(text);
+        for attempt in project.attempts(vec![activation(&[]); 3]) {
+            await_end(&project.text(&attempt.result.unwrap()[0].content));
+        }
+    }
 }
 
 #[test]
 fn a_timeout_kills_the_group_and_names_the_limit() {
     let mut project = Project::new("sleep 100 & echo $! >&2; wait");
     project.step().settings.timeout = Some(Duration::from_millis(700));
-    let attempt = project.attempt(&[]);
-    await_end(&project.log(&attempt));
-    let failure = attempt.result.unwrap_err();
-    assert!(failure.cause == Cause::Timeout && failure.message.contains("700ms"));
+    for attempt in project.attempts(vec![activation(&[]); 2]) {
+        await_end(&project.log(&attempt));
+        let failure = attempt.result.unwrap_err();
+        assert!(failure.cause == Cause::Timeout && failure.message.contains("700ms"));
+    }
 }
 
 #[test]
@@ -76,7 +82,9 @@ fn peak_memory_is_the_commands_own() {
 fn no_step_outlives_a_killed_worker() {
     const PID_FILE: &str = "LEVADA_TEST_PID_FILE";
     if std::env::var_os(PID_FILE).is_some() {
-        Project::new(&format!("sleep 100 & echo $! > \"${PID_FILE}\"; wait")).attempt(&[]);
+        let text = format!("[ $key = k ] || {{ sleep 100 & echo $! $$ > \"${PID_FILE}\"; wait; }}");
+        let last = Activation { key: Key::new("last"), ..activation(&[]) };
+        Project::new(&text).attempts(vec![activation(&[]), last]);
         return;
     }
     let folder = tempfile::tempdir().unwrap();
@@ -88,5 +96,5 @@ fn no_step_outlives_a_killed_worker() {
     let kill = format!("kill -s KILL -- -{}", worker.id());
     std::process::Command::new("sh").args(["-c", &kill]).status().unwrap();
     worker.wait().unwrap();
-    await_end(&pid);
+    pid.split_whitespace().for_each(await_end);
 }

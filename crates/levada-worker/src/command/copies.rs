@@ -1,0 +1,164 @@
+//! Makes a slot's copies of inputs, and uses again those that a command left as they were.
+//!
+//! A small file takes the bytes of the next input, since making and removing a file can cost a third
+//! of a short command. A large file waits for the next activation that needs the same document.
+
+use anyhow::Result;
+use levada_model::{Content, Digest, Place, Stamp};
+use levada_store::{PACKED_BYTES, Reader};
+use std::collections::VecDeque;
+use std::fs::{self, File, Metadata};
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+const MAX_BLANKS: usize = 8;
+/// Of large documents that are remembered, and of activations that a copy of one waits for.
+const MEMORY: usize = 64;
+/// A slot's large copies take at most this part of the disk's free space.
+const DISK_SHARE: u64 = 16;
+/// A large copy is dated back by the coarsest step of time stamps, so that any write shows.
+const BACKDATING: Duration = Duration::from_secs(2);
+
+/// What makes two large copies alike: the digest, and whether they are executable.
+type Likeness = (Digest, bool);
+
+pub struct Copies {
+    /// Where they wait.
+    folder: PathBuf,
+    /// How many have been taken back, and how many activations have ended.
+    serial: usize,
+    round: usize,
+    lent: Vec<Lent>,
+    blanks: Vec<PathBuf>,
+    shelved: Vec<Shelved>,
+    /// Most documents are needed once, so a copy is kept only from the second time on.
+    seen: VecDeque<Likeness>,
+}
+
+struct Lent {
+    path: PathBuf,
+    as_given: Metadata,
+    /// Of a large one.
+    likeness: Option<Likeness>,
+}
+
+struct Shelved {
+    path: PathBuf,
+    likeness: Likeness,
+    size: u64,
+    round: usize,
+}
+
+impl Copies {
+    pub fn new(folder: &Path) -> Self {
+        let (lent, blanks, shelved, seen) = Default::default();
+        Self { folder: folder.to_owned(), serial: 0, round: 0, lent, blanks, shelved, seen }
+    }
+
+    /// Like [`Reader::materialise`].
+    pub fn make(&mut self, reader: &mut Reader, content: &Content, target: &Path) -> Result<()> {
+        if let Place::Tree(entries) = &content.place {
+            fs_err::create_dir(target)?;
+            return entries.iter().try_for_each(|entry| {
+                let path = target.join(&entry.path);
+                let Some(file) = &entry.file else { return Ok(fs_err::create_dir_all(path)?) };
+                fs_err::create_dir_all(path.parent().unwrap_or(target))?;
+                self.make(reader, file, &path)
+            });
+        }
+        let likeness =
+            (content.size > PACKED_BYTES).then_some((content.digest, content.executable));
+        let is_wanted_back = match likeness {
+            Some(likeness) => self.note(likeness),
+            None => content.size > 0 && !content.executable && self.lent.len() < MAX_BLANKS,
+        };
+        // A rename would hide that two inputs need one path.
+        let may_reuse = is_wanted_back && fs::symlink_metadata(target).is_err();
+        let spare = match likeness {
+            _ if !may_reuse => None,
+            Some(likeness) => self.take_shelved(likeness),
+            None => self.fill_blank(reader, content)?,
+        };
+        if spare.is_none_or(|spare| fs::rename(spare, target).is_err()) {
+            reader.materialise(content, target)?;
+        }
+        if is_wanted_back {
+            self.lent.extend(Lent::new(target, likeness));
+        }
+        Ok(())
+    }
+
+    /// Call when a command has ended. It looks only under `root`.
+    pub fn take_back(&mut self, root: &Path) {
+        for lent in std::mem::take(&mut self.lent) {
+            let size = lent.as_given.len();
+            if !lent.is_untouched(root) || (lent.likeness.is_some() && !self.has_room_for(size)) {
+                continue;
+            }
+            self.serial += 1;
+            let (path, round) = (self.folder.join(format!("copy-{}", self.serial)), self.round);
+            match (fs::rename(lent.path, &path), lent.likeness) {
+                (Ok(()), Some(likeness)) => {
+                    self.shelved.push(Shelved { path, likeness, size, round })
+                }
+                (Ok(()), None) => self.blanks.push(path),
+                (Err(_), _) => {}
+            }
+        }
+        self.round += 1;
+        for stale in self.shelved.extract_if(.., |it| it.round + MEMORY < self.round) {
+            let _ = fs::remove_file(stale.path);
+        }
+    }
+
+    /// Says whether it was needed not long ago.
+    fn note(&mut self, likeness: Likeness) -> bool {
+        let place = self.seen.iter().position(|seen| *seen == likeness);
+        place.and_then(|at| self.seen.remove(at));
+        self.seen.truncate(MEMORY - 1);
+        self.seen.push_front(likeness);
+        place.is_some()
+    }
+
+    fn take_shelved(&mut self, likeness: Likeness) -> Option<PathBuf> {
+        let at = self.shelved.iter().position(|it| it.likeness == likeness)?;
+        Some(self.shelved.swap_remove(at).path)
+    }
+
+    fn fill_blank(&mut self, reader: &mut Reader, content: &Content) -> Result<Option<PathBuf>> {
+        let Some(blank) = self.blanks.pop() else { return Ok(None) };
+        let bytes = reader.read(content)?;
+        let filled = File::options().write(true).open(&blank).and_then(|mut file| {
+            file.write_all(bytes)?;
+            if file.metadata()?.len() > content.size { file.set_len(content.size) } else { Ok(()) }
+        });
+        Ok(filled.ok().map(|()| blank))
+    }
+
+    fn has_room_for(&self, size: u64) -> bool {
+        let total = size + self.shelved.iter().map(|it| it.size).sum::<u64>();
+        levada_sys::free_space(&self.folder).is_ok_and(|free| total <= free / DISK_SHARE)
+    }
+}
+
+impl Lent {
+    fn new(path: &Path, likeness: Option<Likeness>) -> Option<Self> {
+        if likeness.is_some() {
+            File::open(path).ok()?.set_modified(SystemTime::now() - BACKDATING).ok()?;
+        }
+        Some(Self { path: path.to_owned(), as_given: fs::symlink_metadata(path).ok()?, likeness })
+    }
+
+    /// The command may have moved its folder away, or left a server that is still reading it.
+    fn is_untouched(&self, root: &Path) -> bool {
+        let state = |it: &Metadata| (Stamp::from(it), it.mode(), it.uid(), it.gid(), it.nlink());
+        let mut folders = self.path.ancestors().skip(1).take_while(|it| it.starts_with(root));
+        self.path.starts_with(root)
+            && folders.all(|folder| !folder.is_symlink())
+            && fs::symlink_metadata(&self.path)
+                .is_ok_and(|now| state(&now) == state(&self.as_given))
+            && !levada_sys::may_be_open(&self.path)
+    }
+}
