@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -46,12 +47,12 @@ def chain(project):
     return project
 
 
-def trace(name, sizes, per_byte=0.01, steps=("double", "total")):
+def trace(name, sizes, per_byte=0.01, steps=("double", "total"), genome=0, memory=lambda _: 10**8):
     """A WfFormat run: one task for each size, taking 2 s and `per_byte`, and then one of 5 s."""
-    (each, gather), tasks, times, files = steps, [], [], {"all": 1}
+    (each, gather), tasks, times, files = steps, [], [], {"all": 1, "genome": genome}
     for number, size in enumerate(sizes):
         files |= {f"in{number}": size, f"out{number}": 2 * size}
-        tasks.append((f"t{number}", each, [], [f"in{number}"], [f"out{number}"]))
+        tasks.append((f"t{number}", each, [], [f"in{number}", "genome"], [f"out{number}"]))
         times.append(2 + per_byte * size)
     made = [f"out{number}" for number in range(len(sizes))]
     tasks.append(("last", gather, [task[0] for task in tasks], made, ["all"]))
@@ -64,7 +65,7 @@ def trace(name, sizes, per_byte=0.01, steps=("double", "total")):
         },
         "execution": {
             "tasks": [
-                {"id": task[0], "runtimeInSeconds": took, "memoryInBytes": 10**8}
+                {"id": task[0], "runtimeInSeconds": took, "memoryInBytes": int(memory(took))}
                 for task, took in executed
             ]
         },
@@ -325,6 +326,27 @@ def test_a_trace_is_predicted_from_smaller_runs_and_never_from_its_own_times(tau
     wide = predict(taught, "wrong.json.gz", "--slots", 64)
     assert wide["seconds"] == pytest.approx(22 + gather, rel=1e-3)
     assert wide["bottleneck"]["limit"] == "critical_path"
+
+
+def test_reference_data_does_not_change_the_prediction_of_a_trace(project):
+    def busy(genome):
+        home = ["--home", f"home-{genome}"]
+        project.write("small.json", trace("small", [100, 120], genome=genome))
+        project.write("large.json", trace("large", [2000] * 8, genome=genome))
+        project.levada("import", "small.json", *home)
+        return predict(project, "large.json", *home)["steps"]["double"]["busy_seconds"]
+
+    assert busy(3 * 10**9) == pytest.approx(busy(0), rel=1e-3)
+
+
+def test_small_inputs_do_not_wait_for_the_memory_that_a_large_one_needs(project):
+    everything = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    sizes = [100, 200, 400, 100_000]
+    project.write("small.json", trace("small", sizes, memory=lambda took: took / 1002 * everything))
+    project.levada("import", "small.json")
+    project.write("large.json", trace("large", [100_000] + [100] * 2000))
+    said = predict(project, "large.json", "--slots", 2)
+    assert said["seconds"] < 0.75 * said["steps"]["double"]["busy_seconds"]
 
 
 def test_a_step_of_the_same_name_in_an_unlike_workflow_is_not_mixed_in(taught):

@@ -3,7 +3,7 @@
 //! `cargo run -p levada-forecast --example lotaru -- FOLDER`
 //!
 //! Each task's full-size runs, on every machine, are predicted from one series of its runs on reduced
-//! inputs on the machine `local`. The width of the ranges and the machines' usual speed come from the
+//! inputs on the machine `local`. The width of the ranges and the machines' speeds come from the
 //! other four pipelines.
 
 use anyhow::{Context, Result};
@@ -48,9 +48,8 @@ fn main() -> Result<()> {
         let runs = read_runs(&folder.join(machine))?;
         let slowness = |pipeline: &str| {
             let reduced = runs.iter().filter(|(it, _)| it.0 != pipeline && it.2 != FULL_SIZE);
-            let largest = reduced.filter_map(|(key, own)| {
-                Some(((key.0.to_owned(), key.1.clone()), own.last()?.1, home.get(key)?.last()?.1))
-            });
+            let largest = reduced
+                .filter_map(|(key, own)| Some((&*key.1, own.last()?.1, home.get(key)?.last()?.1)));
             Slowness::learn(largest)
         };
         elsewhere.extend(predict(&home, &runs, slowness));
@@ -62,16 +61,15 @@ fn main() -> Result<()> {
 fn predict(
     home: &Runs,
     target: &Runs,
-    slowness: impl Fn(&str) -> Option<Slowness<(String, String)>>,
+    slowness: impl Fn(&str) -> Option<Slowness>,
 ) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     for ((pipeline, task, _), series) in home.iter().filter(|(key, _)| key.2 != FULL_SIZE) {
         let runs: Vec<Series> = series.iter().map(|&point| vec![point]).collect();
         let fits = Trend::fit(&runs, TIME_GROWTH).zip(Line::fit(series));
         let Some((trend, line)) = fits else { continue };
-        let (factor, carried) = slowness(pipeline).map_or((1.0, 0.0), |slowness| {
-            (slowness.factor(&((*pipeline).to_owned(), task.clone())), slowness.deviation())
-        });
+        let (factor, carried) = slowness(pipeline)
+            .map_or((1.0, 0.0), |slowness| (slowness.factor(task), slowness.deviation()));
         let full_size = target.get(&(*pipeline, task.clone(), FULL_SIZE.to_owned()));
         for &(size, actual) in full_size.into_iter().flatten() {
             let deviation = trend.doubt(size).over(1).hypot(carried);
@@ -124,7 +122,9 @@ fn read_runs(folder: &Path) -> Result<Runs> {
         });
         for row in rows {
             let point = (row.task_input_size_uncompressed, row.realtime / 1e3);
-            runs.entry((pipeline, row.task, row.label)).or_default().push(point);
+            // Nextflow puts the names of the workflows around a task before its own.
+            let task = row.task.rsplit(':').next().unwrap_or_default().to_owned();
+            runs.entry((pipeline, task, row.label)).or_default().push(point);
         }
     }
     Ok(runs)

@@ -2,7 +2,7 @@
 
 use crate::db::values;
 use crate::{BatchHead, Journal};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use levada_model::Digest;
 use levada_model::record::{Record, RecordId, RunId};
 use std::sync::Arc;
@@ -21,6 +21,18 @@ pub struct Witness {
 }
 
 impl Journal {
+    /// The latest kinds of step that both a local run and a worker have executed, each with a run of it.
+    pub fn ran_here_and_elsewhere(&self, most: u32) -> Result<Vec<(Digest, RunId)>> {
+        let sql =
+            "SELECT signature, MAX(run) FROM batches WHERE run NOT IN (SELECT run FROM imports)
+            GROUP BY signature HAVING MIN(LENGTH(machine)) = 0 AND MAX(LENGTH(machine)) > 0
+            ORDER BY 2 DESC, 1 LIMIT ?1";
+        self.db.all(sql, &values![most], |row| {
+            let signature = row.bytes(0)?.try_into().context("the journal is damaged")?;
+            Ok((Digest(signature), RunId(row.int(1)?)))
+        })
+    }
+
     /// The newest first, from the runs that are wanted.
     pub fn witnesses(
         &self,

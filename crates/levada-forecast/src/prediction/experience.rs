@@ -164,9 +164,18 @@ fn by_run(witnesses: Vec<Witness>) -> Vec<Vec<Witness>> {
     runs.into_values().skip(surplus).collect()
 }
 
+pub fn seconds(witness: &Witness) -> f64 {
+    witness.record.attempt.nanos as f64 / 1e9
+}
+
 impl Experience {
     fn new(basis: Basis, runs: Vec<Vec<Witness>>) -> Option<Self> {
         (!runs.is_empty()).then_some(Self { basis, runs })
+    }
+
+    /// That of the steps with this signature.
+    pub fn of(journal: &Journal, signature: Digest) -> Result<Option<Self>> {
+        Ok(Self::new(Basis::SameStep, by_run(journal.witnesses(signature, |_| true)?)))
     }
 
     pub fn witnesses(&self) -> impl Iterator<Item = &Witness> {

@@ -1,15 +1,17 @@
 //! The fitted models of a workflow's steps.
 
 use super::baseline::Line;
-use super::experience::{self, Basis, Experience, Subject};
+use super::experience::{self, Basis, Experience, Subject, seconds};
+use super::machines;
 use super::overhead::Overhead;
 use super::ranges::{Caution, Doubt, Trial};
+use super::references::PastReferences;
 use super::speed::Slowness;
 use super::trend::{Series, Trend};
 use anyhow::Result;
 use levada_journal::{Journal, Witness};
 use levada_model::{Plan, StepId};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// Until the observations say otherwise, the share of a step's time that is due to its input's size,
 pub const TIME_GROWTH: f64 = 0.6;
@@ -20,8 +22,6 @@ const OTHER_VERSION: f64 = 0.15;
 /// So many of each step's latest runs are predicted from those before, to see how far off that is.
 const RUNS_TRIED: usize = 4;
 const TELLING_SHARE: f64 = 0.05;
-/// The name in the journal of the machine of a local run.
-const HERE: &str = "";
 
 pub struct StepModel {
     pub basis: Basis,
@@ -43,6 +43,8 @@ pub struct Models {
     pub steps: Vec<Option<StepModel>>,
     pub caution: Caution,
     pub overhead: Overhead,
+    /// Whether times are fitted against the inputs less their [references](super::references).
+    pub omits_references: bool,
     pub(super) experiences: Vec<Option<Experience>>,
 }
 
@@ -63,15 +65,25 @@ impl Models {
 
     pub fn fit(journal: Option<&Journal>, plan: &Plan, subject: Subject) -> Result<Self> {
         let Self { experiences, .. } = Self::unfitted(journal, plan, subject)?;
-        let overhead = match (journal, subject) {
-            (Some(journal), Subject::Workflow(_)) => Overhead::learn(journal, plan, &experiences)?,
-            _ => Overhead::default(),
-        };
-        let (machines, mut trials) = (compare_machines(&experiences), Vec::new());
+        let (mut overhead, mut machines) = (Overhead::default(), BTreeMap::new());
+        let mut references = PastReferences::default();
+        match (journal, subject) {
+            (Some(journal), Subject::Workflow(identities)) => {
+                overhead = Overhead::learn(journal, plan, &experiences)?;
+                machines = machines::compare(journal, (plan, identities), &experiences)?;
+            }
+            (Some(journal), Subject::Trace(_)) => {
+                references = PastReferences::find(journal, &experiences)?;
+            }
+            (None, _) => {}
+        }
+        let (is_trace, mut trials) = (matches!(subject, Subject::Trace(_)), Vec::new());
         let mut fit = |step: usize, experience: &Experience| {
+            let name = &plan.steps[step].name;
             let slowness = |it: &Witness| machines.get(&*it.machine);
-            let factor = |it: &Witness| slowness(it).map_or(1.0, |it| it.factor(&step));
-            let times = experience.series(|it| Some(seconds(it) * factor(it)));
+            let factor = |it: &Witness| slowness(it).map_or(1.0, |it| it.factor(name));
+            let time = |it: &Witness| seconds(it) * factor(it);
+            let times = experience.points(|it| Some((references.measure(it) as f64, time(it))));
             trials.extend(try_out(&times));
             let carried = experience.witnesses().filter_map(slowness).map(Slowness::deviation);
             let observations = experience.witnesses().count();
@@ -79,15 +91,14 @@ impl Models {
                 .hypot(if experience.basis == Basis::EarlierVersion { OTHER_VERSION } else { 0.0 });
             let peak = |it: &Witness| Some(it.record.attempt.peak_memory as f64);
             let peaks = experience.series(|it| peak(it).filter(|&bytes| bytes > 0.0));
-            let by_output = matches!(subject, Subject::Trace(_))
-                .then(|| experience.points(|it| Some((written(it), seconds(it) * factor(it)))));
+            let by_output = is_trace.then(|| experience.points(|it| Some((written(it), time(it)))));
             Some(StepModel {
                 basis: experience.basis,
                 observations,
                 seconds: Trend::fit(&times, TIME_GROWTH)?,
                 seconds_by_output: by_output.and_then(|runs| Trend::fit(&runs, TIME_GROWTH)),
                 memory: Trend::fit(&peaks, MEMORY_GROWTH),
-                plain_seconds: Line::fit(&times.concat())?,
+                plain_seconds: Line::fit(&experience.series(|it| Some(time(it))).concat())?,
                 deviation,
             })
         };
@@ -95,7 +106,8 @@ impl Models {
         // How far off the shortest steps were says little of a makespan.
         let longest = trials.iter().map(|trial| trial.actual).fold(0.0, f64::max);
         trials.retain(|trial| trial.actual.max(trial.predicted) >= TELLING_SHARE * longest);
-        Ok(Self { steps, caution: Caution::learn(&trials), overhead, experiences })
+        let caution = Caution::learn(&trials);
+        Ok(Self { steps, caution, overhead, omits_references: is_trace, experiences })
     }
 }
 
@@ -117,32 +129,8 @@ impl StepModel {
     }
 }
 
-fn seconds(witness: &Witness) -> f64 {
-    witness.record.attempt.nanos as f64 / 1e9
-}
-
 fn written(witness: &Witness) -> f64 {
     witness.record.attempt.result.iter().flatten().map(|output| output.content.size as f64).sum()
-}
-
-/// For each other machine that has run a step which this one has too, how this one compares.
-fn compare_machines(experiences: &[Option<Experience>]) -> BTreeMap<String, Slowness<usize>> {
-    let mut pairs = BTreeMap::<&str, Vec<_>>::new();
-    for (step, experience) in experiences.iter().enumerate() {
-        let Some(experience) = experience else { continue };
-        let machines = BTreeSet::from_iter(experience.witnesses().map(|it| &*it.machine));
-        if machines.len() < 2 {
-            continue;
-        }
-        let own = experience.series(|it| (&*it.machine == HERE).then(|| seconds(it)));
-        let Some(here) = Trend::fit(&own, TIME_GROWTH) else { continue };
-        for other in experience.witnesses().filter(|it| &*it.machine != HERE) {
-            let pair = (step, here.at(other.record.input_size as f64), seconds(other));
-            pairs.entry(&other.machine).or_default().push(pair);
-        }
-    }
-    let learn = |(machine, pairs): (&str, _)| Some((machine.to_owned(), Slowness::learn(pairs)?));
-    pairs.into_iter().filter_map(learn).collect()
 }
 
 fn try_out(runs: &[Series]) -> impl Iterator<Item = Trial> {

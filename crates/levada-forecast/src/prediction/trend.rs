@@ -15,7 +15,7 @@ const CELLS_TO_CONVINCE: f64 = 4.0;
 const TIGHT: f64 = 0.98;
 /// The move fades out over this share of the size.
 const RETURN_TO_LINE: f64 = 0.1;
-const PRIOR_DEVIATION: f64 = 0.4;
+const PRIOR_DEVIATION: f64 = 0.7;
 /// Short of convincing evidence, nothing grows much faster than its input.
 const MOST_GROWTH: f64 = 1.2;
 /// No measurement is trusted further than this.
@@ -23,7 +23,7 @@ const LEAST_NOISE: f64 = 0.03;
 /// A cell's weight falls by a factor of e over this much of the logarithm of size,
 const SIZE_REACH: f64 = 0.4;
 /// and of the logarithm of its run's activations: wide runs contend as wide runs did.
-const WIDTH_REACH: f64 = 0.5;
+const WIDTH_REACH: f64 = 1.0;
 /// Scatter is judged from further afield than the level is.
 const SCATTER_REACH: f64 = 1.0;
 /// The scatter that is assumed until the observations say otherwise.

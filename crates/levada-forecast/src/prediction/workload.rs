@@ -6,7 +6,10 @@ use super::graph::Graph;
 use super::models::{Models, StepModel};
 use super::overhead::Overhead;
 use super::ranges::{Caution, Doubt};
+use super::references;
+use super::trend::Trend;
 use crate::calibration::{Calibration, Clients, Io};
+use levada_model::advice::MemoryNeed;
 use levada_model::plan::{Action, Keep, Step};
 use levada_model::{Plan, StepId};
 
@@ -60,6 +63,8 @@ pub struct StepLoad {
     pub written_bytes: u64,
     /// The upper end of the range, for the activation with the largest input.
     pub peak_memory: Option<u64>,
+    /// What a run would set aside for each input, if the step states nothing.
+    pub memory_need: Option<MemoryNeed>,
     pub is_kept: bool,
 }
 
@@ -86,6 +91,10 @@ impl Workload {
         let mut jobs = vec![Vec::new(); plan.steps.len()];
         graph.jobs.iter().enumerate().for_each(|(at, job)| jobs[job.step.index()].push(at));
         let costs = vec![Cost::default(); graph.jobs.len()];
+        let measures: Vec<_> = match models.omits_references {
+            true => graph.jobs.iter().map(references::measurer(&graph)).collect(),
+            false => graph.jobs.iter().map(|job| graph.bytes(job.reads.iter().copied())).collect(),
+        };
         let (caution, overhead) = (models.caution, models.overhead.clone());
         let name = plan.name.clone();
         let mut workload =
@@ -99,7 +108,7 @@ impl Workload {
             let model = model.as_ref().filter(|_| outlook.obstacle.is_none());
             let mut load = StepLoad::new(step, outlook, jobs.len());
             if let Some(model) = model {
-                workload.price(&mut load, step, model, &jobs, observed_on);
+                workload.price(&mut load, step, model, (&jobs, &measures), observed_on);
             }
             workload.steps.push(load);
         }
@@ -111,17 +120,17 @@ impl Workload {
         load: &mut StepLoad,
         step: &Step,
         model: &StepModel,
-        jobs: &[usize],
+        (jobs, measures): (&[usize], &[u64]),
         observed_on: &Calibration,
     ) {
         (load.basis, load.observations) = (Some(model.basis), model.observations);
         let (timer, graph) = (model.timer(jobs.len()), &self.graph);
-        let (mut doubt, mut largest) = (Doubt::default(), 0);
+        let (mut doubt, mut smallest, mut largest) = (Doubt::default(), u64::MAX, 0);
         for &at in jobs {
             let job = &graph.jobs[at];
             let (read, written) =
                 (graph.bytes(job.reads.iter().copied()), graph.bytes(job.writes.clone()));
-            let (seconds, own) = timer(read, written);
+            let (seconds, own) = timer(measures[at], written);
             let files = job.reads.iter().map(|&file| graph.files[file].members.len().max(1));
             // A filter gets its documents through a pipe.
             let files = match step.action {
@@ -145,15 +154,15 @@ impl Workload {
             load.read_bytes = load.read_bytes.saturating_add(read);
             load.written_bytes = load.written_bytes.saturating_add(written);
             (doubt.shared, doubt.own) = (doubt.shared + own.shared * seconds, own.own);
-            largest = largest.max(read);
+            (smallest, largest) = (smallest.min(read), largest.max(read));
         }
         let shared = doubt.shared / load.seconds.max(f64::MIN_POSITIVE);
         let shared = shared.hypot(model.deviation).hypot(load.outlook.count_deviation);
         load.doubt = Doubt { shared, ..doubt };
-        load.peak_memory = model.memory.as_ref().filter(|_| !jobs.is_empty()).map(|memory| {
-            let size = largest as f64;
-            Caution::default().around(memory.at(size), memory.doubt(size).over(1)).high as u64
-        });
+        if let Some(memory) = model.memory.as_ref().filter(|_| !jobs.is_empty()) {
+            let need = memory_need(memory, smallest as f64, largest as f64);
+            (load.peak_memory, load.memory_need) = (Some(need.most as u64), Some(need));
+        }
     }
 
     /// The steps that are left out of a forecast, each with the reason.
@@ -172,6 +181,14 @@ impl Workload {
         let steps = (0..).map(StepId).zip(&self.steps).filter(|(_, step)| step.activations > 0);
         steps.map(|(id, step)| (id, phase(step))).collect()
     }
+}
+
+/// The line between the upper ends of the ranges for these sizes of input.
+fn memory_need(memory: &Trend, smallest: f64, largest: f64) -> MemoryNeed {
+    let high = |size| Caution::default().around(memory.at(size), memory.doubt(size).over(1)).high;
+    let most = high(largest);
+    let per_byte = (most - high(smallest)).max(0.0) / (largest - smallest).max(1.0);
+    MemoryNeed { base: most - per_byte * largest, per_byte, most }
 }
 
 pub const NO_HISTORY: &str = "no run in the journal has executed it";

@@ -134,15 +134,20 @@ impl<'a> Replay<'a> {
             let offer = Offer { machine: node.to_string(), capacity, ..Offer::default() };
             replay.core.handle(Event::Joined(WorkerId(node), offer));
         }
-        replay.prioritise();
+        replay.advise();
         replay.release(ready);
         while replay.proceed() {}
         replay.conclude()
     }
 
     /// As a run does that has the same history.
-    fn prioritise(&mut self) {
+    fn advise(&mut self) {
         let Workload { plan, steps, .. } = self.workload;
+        for (step, load) in plan.step_ids().zip(steps) {
+            if let Some(need) = load.memory_need {
+                self.core.handle(Event::Learned(step, need));
+            }
+        }
         // Where time does not grow with size, the order of sizes makes no difference.
         let times = steps.iter().map(|it| (it.seconds / it.activations.max(1) as f64, true));
         let priorities = longest_path_first(plan, &Vec::from_iter(times));

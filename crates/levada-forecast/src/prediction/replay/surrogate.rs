@@ -23,7 +23,7 @@ pub fn setup(workload: &Workload, machines: Machines) -> Setup {
             placed_as: None,
             optional: false,
         };
-        let memory = load.stated_memory.or(load.peak_memory);
+        let memory = load.stated_memory;
         let settings = Settings { cpus: load.cpus, memory, cache: false, ..Settings::default() };
         plan.steps.push(Step { name, bindings: vec![binding], settings, ..Step::default() });
     }
