@@ -164,3 +164,20 @@ def test_repeated_keys_are_found_without_holding_the_keys(project):
         run.says(f"lines 2 and {count + 2} both have the key")
         peaks.append(peak)
     assert peaks[1] - peaks[0] < 20
+
+
+@pytest.mark.parametrize(
+    ("step", "is_pointed_out"),
+    [
+        ("run: seq 3 | tac > n.txt", True),
+        ("run: seq 3 >n.txt", True),
+        ("run: seq 3 > n.txt, out: n.txt", False),
+        ("run: seq 3 2> n.txt", False),
+        ("run: seq 3; id > n.txt", False),
+        ("run: seq 3 > /dev/null", False),
+        ("run: echo 'a > n.txt'", False),
+    ],
+)
+def test_a_file_that_no_out_collects_is_pointed_out(project, step, is_pointed_out):
+    project.workflow("{steps: {s: {<step>}}, outputs: {s: s}}", step=step)
+    assert ("add `out: n.txt`" in project.levada("check").stderr) == is_pointed_out

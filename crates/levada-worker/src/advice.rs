@@ -3,7 +3,7 @@
 use crate::command::{Command, leading_name};
 use crate::filter::Filters;
 use levada_model::expr::{Expr, Mention};
-use levada_model::plan::{Action, Mode, Source, Step};
+use levada_model::plan::{Action, Collected, Mode, Source, Step};
 use levada_model::record::Failure;
 use levada_model::{Identity, Plan};
 use std::collections::BTreeSet;
@@ -27,6 +27,7 @@ pub fn warnings<'a>(
             used.insert(name);
         }
     }
+    warnings.extend(plan.steps.iter().filter_map(|step| forgotten_out(plan, step)));
     let declared = plan.steps.iter().flat_map(|step| step.params.keys()).chain(plan.params.keys());
     for name in BTreeSet::from_iter(declared.filter(|name| !used.contains(*name))) {
         let meant = plan.step_ids().find_map(|id| {
@@ -37,6 +38,26 @@ pub fn warnings<'a>(
         warnings.push(format!("nothing uses the param `{name}`{}", meant.unwrap_or_default()));
     }
     warnings
+}
+
+/// For a command whose document is its standard output, but which ends by sending that to a file.
+fn forgotten_out(plan: &Plan, step: &Step) -> Option<String> {
+    let Action::Command { text, out } = &step.action else { return None };
+    let ([only], &[stream]) = (&out[..], &step.streams[..]) else { return None };
+    let (before, file) = text.trim().rsplit_once(" >")?;
+    let file = file.trim_start();
+    let is_name = file.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+    let is_one_pipeline = !before.contains(['\n', ';', '&', '#']) && !before.contains("||");
+    let is_used = || {
+        plan.outputs.iter().any(|output| output.stream == stream)
+            || plan.steps.iter().flat_map(|it| &it.bindings).any(|it| it.reads(stream))
+    };
+    (only.what == Collected::Stdout && is_name && is_one_pipeline && is_used()).then(|| {
+        format!(
+            "step `{}` yields what it prints, but prints to {file}; add `out: {file}` to the step",
+            step.name
+        )
+    })
 }
 
 /// By name alone, since an inner workflow takes the outer one's params of the same names.
