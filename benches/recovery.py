@@ -19,13 +19,14 @@ ROOT = Path(__file__).resolve().parent.parent
 TISSUE = ROOT / "examples/tissue"
 # When the first, second and third fault come, as shares of an undisturbed run's time.
 MOMENTS = {"early": (0.1, 0.15, 0.2), "midway": (0.45, 0.5, 0.55), "late": (0.8, 0.85, 0.9)}
-# The pool gets the settings that Levada gives its filters, so that only the engines differ.
+# The pools get the settings that Levada gives its filters, so that only the engines differ. One row
+# shows what those for the allocator are worth.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "268435456"}
 ENVIRONMENT = {
     "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    "MALLOC_MMAP_THRESHOLD_": "33554432",
-    "MALLOC_TRIM_THRESHOLD_": "268435456",
+    **ALLOCATOR,
     "PYTHONDONTWRITEBYTECODE": "1",
 }
 # Added to the `small` workflow: its first function says when a process first calls it.
@@ -56,7 +57,7 @@ def timed(command: list[str], folder: Path, kill_after: float | None = None) -> 
     began = time.perf_counter()
     # `timeout` ends the process with SIGKILL.
     with suppress(subprocess.TimeoutExpired):
-        used = environment if command[0] == sys.executable else ENVIRONMENT
+        used = environment if sys.executable in command else ENVIRONMENT
         subprocess.run(command, cwd=folder, env=used, check=True, timeout=kill_after)
     return time.perf_counter() - began
 
@@ -92,6 +93,7 @@ def overhead(tissue: Tissue, rounds: int) -> float:
         ("levada", tissue.levada),
         ("pool that stores", [*tissue.pool, "--store"]),
         ("pool", tissue.pool),
+        ("pool with malloc's defaults", ["env", *(f"-u{it}" for it in ALLOCATOR), *tissue.pool]),
     ]
     times: dict[str, list[float]] = {name: [] for name, _ in turns}
     for _ in range(rounds):
