@@ -1,4 +1,4 @@
-"""NumPy's `.npy` format, read with no copy."""
+"""NumPy's `.npy` format, read and written with no copy."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import functools
 import importlib
 import io
 import sys
+from types import SimpleNamespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, BinaryIO
 
 
@@ -40,9 +42,33 @@ def decode(data: bytes | memoryview) -> Any:
     return _numpy().ndarray(shape, dtype, data, start, order="F" if by_columns else "C")
 
 
-def write(array: Any, file: BinaryIO) -> None:
+@functools.lru_cache(maxsize=256)
+def _header(shape: tuple[int, ...], by_columns: bool, dtype: str) -> bytes:
+    stream, fields = io.BytesIO(), {"descr": dtype, "fortran_order": by_columns, "shape": shape}
+    _numpy("numpy.lib.format").write_array_header_1_0(stream, fields)
+    return stream.getvalue()
+
+
+def _write_with(array: Any, put: Callable[[Any], object]) -> None:
     if hasattr(array, "mask"):
         raise TypeError("a masked array would lose its mask; return `array.filled(...)`")
-    if not (array.flags.c_contiguous or array.flags.f_contiguous):
+    by_columns, dtype = array.flags.fnc, array.dtype
+    if not by_columns and not array.flags.c_contiguous:
         array = array.copy()  # NumPy would write it one element at a time.
-    _numpy("numpy.lib.format").write_array(file, array, allow_pickle=False)
+    if dtype.kind in "biufc" and dtype.isbuiltin != 2 and dtype.names is None:
+        # NumPy's own way would copy it, or have the file system allocate blocks for it at once.
+        put(_header(array.shape, by_columns, dtype.str))
+        put(array.T if by_columns else array)
+    else:
+        stream = SimpleNamespace(write=put)
+        _numpy("numpy.lib.format").write_array(stream, array, allow_pickle=False)
+
+
+def write(array: Any, file: BinaryIO) -> None:
+    _write_with(array, file.write)
+
+
+def encode(array: Any) -> bytes:
+    pieces: list[Any] = []
+    _write_with(array, pieces.append)
+    return b"".join(pieces)

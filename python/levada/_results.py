@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 from _collections_abc import Iterator
@@ -195,9 +194,7 @@ class Results:
 
         if array.nbytes > INLINE_BYTES:
             return self._workdir.write_output(lambda file: _arrays.write(array, file))
-        buffer = io.BytesIO()
-        _arrays.write(array, buffer)
-        return buffer.getvalue()
+        return _arrays.encode(array)
 
     def send(self, last: bool) -> None:
         times, pieces = self.times, self.outputs.pieces
