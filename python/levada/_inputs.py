@@ -66,6 +66,13 @@ def _mapped(descriptor: int) -> memoryview:
     return memoryview(mmap.mmap(descriptor, size, mmap.MAP_SHARED | populate, mmap.PROT_READ))
 
 
+def _stretch(descriptor: int, offset: int, size: int) -> bytes:
+    data = os.pread(descriptor, size, offset)
+    if len(data) < size:
+        raise OSError("a pack of the store is cut short; run `levada verify`")
+    return data
+
+
 def fresh(value: Any) -> Any:
     """A JSON value that one call may change without the next seeing it."""
     if isinstance(value, dict):
@@ -128,7 +135,7 @@ class Column:
             return Document(
                 self.head["keys"][at], meta, extension, lambda form: self.value(at, form)
             )
-        path = other.get("copy") or other.get("original")
+        path = other.get("original") or other.get("copy")
         if "copy" in other and os.path.isdir(other["copy"]):
             if form not in ("auto", "path"):
                 raise IsADirectoryError(f"`{self.head['name']}` is a directory; take it as `Path`")
@@ -140,8 +147,12 @@ class Column:
             return self._json(at)
         if path is None:
             return _DECODERS[form](self.piece(at))
-        with self.workdir.unobserved, open(path, "rb") as file:
-            data = _mapped(file.fileno()) if form in ("array", "memoryview") else file.read()
+        data: bytes | memoryview
+        with self.workdir.unobserved, open(path, "rb", buffering=0) as file:
+            if "stretch" in other:
+                data = _stretch(file.fileno(), *other["stretch"])
+            else:
+                data = _mapped(file.fileno()) if form in ("array", "memoryview") else file.read()
         return _DECODERS[form](data)
 
     def _json(self, at: int) -> Any:

@@ -166,8 +166,15 @@ class Workdir:
     def write_output(self, write: Callable[[BinaryIO], object]) -> str:
         """Makes a file in the outbox, and returns its name."""
         path = self._new_path()
-        with self.unobserved, open(path, "wb") as file:
-            write(file)
+        with self.unobserved:
+            try:  # To write over the pages of a file that the worker has done with is quicker.
+                os.rename(os.path.join(self._outbox, "spare"), path)
+                is_spare = True
+            except FileNotFoundError:
+                is_spare = False
+            with open(path, "r+b") if is_spare else open(path, "wb") as file:
+                write(file)
+                file.truncate()
         return os.path.basename(path)
 
     def hand_over(self, path: str) -> str:

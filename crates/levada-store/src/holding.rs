@@ -2,7 +2,7 @@
 
 use crate::pack::{self, Stretches};
 use crate::passing::Passing;
-use crate::{Store, source};
+use crate::{Store, hashing, source};
 use anyhow::Result;
 use levada_model::{Content, Digest, PackId, Place};
 use std::io::ErrorKind;
@@ -59,6 +59,15 @@ impl Store {
         }
     }
 
+    /// The pack and offset at which a document that this run made can be read, once it is written.
+    /// The file is the store's, as with [`Store::file_of`].
+    pub fn stretch_of(&self, content: &Content) -> Option<(PathBuf, u64)> {
+        let &Place::Packed { pack, offset } = &content.place else { return None };
+        let is_written = self.tier.as_ref()?.batch_at((pack, offset)).is_none();
+        (is_written && self.is_own(pack) && self.mirror.is_none())
+            .then(|| (self.layout.pack(pack), offset))
+    }
+
     pub(crate) fn is_own(&self, pack: PackId) -> bool {
         let first = self.tier.as_ref().map(|tier| tier.first_pack);
         first.is_some_and(|first| pack >= first && pack.0 >> 32 == first.0 >> 32)
@@ -85,7 +94,7 @@ impl Store {
     }
 
     pub(crate) fn is_intact(&self, object: Digest) -> bool {
-        let hash = || source::hash_stream(&mut std::fs::File::open(self.layout.object(object))?);
+        let hash = || hashing::hash(&std::fs::File::open(self.layout.object(object))?);
         let known = self.intact.lock().contains(&object);
         let is_intact = known || hash().is_ok_and(|(found, _)| found == object);
         if is_intact {

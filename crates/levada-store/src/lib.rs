@@ -3,16 +3,20 @@
 
 mod backing;
 mod copying;
+mod hashing;
 mod holding;
 #[doc(hidden)]
 pub mod layout;
 mod mirror;
+mod output;
 mod owner;
 #[doc(hidden)]
 pub mod pack;
 mod passing;
 mod reader;
 mod source;
+mod spares;
+mod sparse;
 mod sweep;
 mod tier;
 mod transit;
@@ -38,6 +42,7 @@ use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 use tier::Tier;
 
 /// Starts the name of a file in the store's folder that is no part of the store yet.
@@ -57,6 +62,7 @@ pub struct Store {
     packs: PackTables,
     /// The large files that this process has hashed.
     intact: Arc<Mutex<HashSet<Digest>>>,
+    opened: SystemTime,
     /// Set in a view that keeps nothing.
     passage: Option<Passage>,
 }
@@ -74,6 +80,7 @@ impl Store {
             tier: None,
             packs: Mutex::default(),
             intact: Arc::default(),
+            opened: SystemTime::now(),
             passage: None,
         }
     }
@@ -117,6 +124,7 @@ impl Store {
             mirror: self.mirror.clone(),
             packs: Mutex::default(),
             intact: self.intact.clone(),
+            opened: self.opened,
             passage,
         }
     }
@@ -201,7 +209,7 @@ impl Store {
             let mut hasher = blake3::Hasher::new();
             (hasher.update_mmap(path)?.finalize().into(), hasher.count())
         } else {
-            source::hash_stream(&mut fs_err::File::open(path)?)?
+            hashing::hash(fs_err::File::open(path)?.file())?
         };
         if let Some(passage) = &self.passage {
             let place = Place::Passing { hold: passage.take_file(path, size)?, offset: 0 };
@@ -244,6 +252,12 @@ impl Store {
         let copy = folder.path().join("copy");
         reflink_copy::reflink_or_copy(path, &copy)?;
         self.adopt(&copy)
+    }
+
+    /// In a passing view, may move a file whose document has passed to this path, if that is free.
+    /// To write an output over it is quicker than to make a new file.
+    pub fn lend_spare(&self, target: &Path) {
+        self.passage.iter().for_each(|passage| passage.spares.lend(target));
     }
 
     /// Says that this run will not read a document again, so that it need not stay in memory.

@@ -1,5 +1,6 @@
 //! Documents that are not kept: their bytes last as long as something refers to them.
 
+use crate::spares::Spares;
 use anyhow::Result;
 use levada_model::Hold;
 use std::io::Write;
@@ -13,6 +14,7 @@ pub struct Passage {
     folder: PathBuf,
     limit: u64,
     in_memory: Arc<AtomicU64>,
+    pub spares: Arc<Spares>,
 }
 
 pub enum Passing {
@@ -20,16 +22,18 @@ pub enum Passing {
         bytes: Arc<Vec<u8>>,
         in_memory: Arc<AtomicU64>,
     },
-    /// Never synced, and removed when dropped.
+    /// Never synced. When it is dropped, the file is removed or becomes a spare.
     File {
-        path: TempPath,
+        path: Option<TempPath>,
         size: u64,
+        spares: Arc<Spares>,
     },
 }
 
 impl Passage {
     pub fn new(folder: &Path, limit: u64) -> Self {
-        Self { folder: folder.to_owned(), limit, in_memory: Arc::default() }
+        let spares = Arc::new(Spares::new(limit));
+        Self { folder: folder.to_owned(), limit, in_memory: Arc::default(), spares }
     }
 
     /// Spills rather than wait, since the consumer that would make room may come much later.
@@ -44,10 +48,7 @@ impl Passage {
         }
         let mut file = NamedTempFile::new_in(&self.folder)?;
         file.write_all(&bytes)?;
-        Ok(Hold::new(Arc::new(Passing::File {
-            path: file.into_temp_path(),
-            size: bytes.len() as u64,
-        })))
+        Ok(self.hold_file(file.into_temp_path(), bytes.len() as u64))
     }
 
     pub fn take_file(&self, file: &Path, size: u64) -> Result<Hold> {
@@ -55,7 +56,11 @@ impl Passage {
         let moved = tempfile::Builder::new()
             .rand_bytes(16)
             .make_in(&self.folder, |to| fs_err::rename(file, to))?;
-        Ok(Hold::new(Arc::new(Passing::File { path: moved.into_temp_path(), size })))
+        Ok(self.hold_file(moved.into_temp_path(), size))
+    }
+
+    fn hold_file(&self, path: TempPath, size: u64) -> Hold {
+        Hold::new(Arc::new(Passing::File { path: Some(path), size, spares: self.spares.clone() }))
     }
 }
 
@@ -70,7 +75,7 @@ impl Passing {
     pub fn file(&self) -> Option<PathBuf> {
         match self {
             Self::Memory { .. } => None,
-            Self::File { path, .. } => Some(path.to_path_buf()),
+            Self::File { path, .. } => path.as_deref().map(Path::to_owned),
         }
     }
 
@@ -81,8 +86,13 @@ impl Passing {
 
 impl Drop for Passing {
     fn drop(&mut self) {
-        if let Self::Memory { bytes, in_memory } = self {
-            in_memory.fetch_sub(bytes.capacity() as u64, Ordering::Relaxed);
+        match self {
+            Self::Memory { bytes, in_memory } => {
+                in_memory.fetch_sub(bytes.capacity() as u64, Ordering::Relaxed);
+            }
+            Self::File { path, size, spares } => {
+                path.take().into_iter().for_each(|path| spares.offer(path, *size));
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Getting documents back, as bytes or as files.
+//! Getting documents back as bytes.
 
 use crate::holding::io_kind;
 use crate::passing::Passing;
@@ -6,9 +6,9 @@ use crate::{PACKED_BYTES, Store, source};
 use anyhow::{Context, Result, anyhow, bail};
 use levada_model::{Content, Digest, Hold, PackId, Place, SourceFile, Stamp};
 use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 const READ_AHEAD: u64 = 256 << 10;
@@ -17,7 +17,7 @@ const WINDOWS: usize = 4;
 
 /// Reads neighbouring documents with one system call. Keep one for a batch.
 pub struct Reader<'s> {
-    store: &'s Store,
+    pub(crate) store: &'s Store,
     /// The most recently used comes first.
     windows: Vec<Window>,
 }
@@ -190,51 +190,6 @@ impl<'s> Reader<'s> {
                 source.stamp.size > PACKED_BYTES && Stamp::from(&file.metadata()?) == source.stamp;
         }
         Ok(Window { origin, start, bytes: Arc::new(bytes), trusted })
-    }
-
-    /// Streams a document of any size.
-    pub fn copy_to(&mut self, content: &Content, target: &mut impl Write) -> Result<()> {
-        match self.large_file(content) {
-            Some(path) => {
-                std::io::copy(fs_err::File::open(path)?.file_mut(), target)?;
-                self.store.confirm(content)
-            }
-            None => Ok(target.write_all(self.read(content)?)?),
-        }
-    }
-
-    /// Makes a writable copy of a file or directory at a new path whose parent exists.
-    pub fn materialise(&mut self, content: &Content, target: &Path) -> Result<()> {
-        if let Place::Tree(entries) = &content.place {
-            fs_err::create_dir(target)?;
-            for entry in entries.iter() {
-                let path = target.join(&entry.path);
-                match &entry.file {
-                    Some(file) => {
-                        fs_err::create_dir_all(path.parent().unwrap_or(target))?;
-                        self.materialise(file, &path)?;
-                    }
-                    None => fs_err::create_dir_all(path)?,
-                }
-            }
-            return Ok(());
-        }
-        let large = self.large_file(content);
-        if large.is_some_and(|path| reflink_copy::reflink(path, target).is_ok()) {
-            let mode = if content.executable { 0o755 } else { 0o644 };
-            fs_err::set_permissions(target, std::fs::Permissions::from_mode(mode))?;
-            return self.store.confirm(content);
-        }
-        use fs_err::os::unix::fs::OpenOptionsExt;
-        let mode = if content.executable { 0o777 } else { 0o666 };
-        let mut file =
-            fs_err::OpenOptions::new().write(true).create_new(true).mode(mode).open(target)?;
-        self.copy_to(content, file.file_mut())
-            .with_context(|| format!("cannot write {}", target.display()))
-    }
-
-    fn large_file(&self, content: &Content) -> Option<PathBuf> {
-        (content.size > PACKED_BYTES).then(|| self.store.file_of(content)).flatten()
     }
 }
 

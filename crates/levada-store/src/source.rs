@@ -1,9 +1,9 @@
 //! Hashing the user's files, and noticing that they changed.
 
+use crate::hashing;
 use anyhow::{Context, Result, anyhow, bail};
 use levada_model::{Content, Digest, Place, SourceFile, Stamp, TreeEntry};
 use std::fs::Metadata;
-use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,8 +19,9 @@ pub fn hash_file(path: PathBuf, known: impl FnOnce(&Stamp) -> Option<Digest>) ->
     let digest = match known(&stamp) {
         Some(digest) => digest,
         None => {
-            let mut file = fs_err::File::open(&path)?;
-            let (digest, size) = hash_stream(&mut file)?;
+            let file = fs_err::File::open(&path)?;
+            let (digest, size) = hashing::hash_sized(file.file(), stamp.size)
+                .with_context(|| format!("cannot read {}", path.display()))?;
             if size != stamp.size || Stamp::from(&file.metadata()?) != stamp {
                 return Err(changed(&path));
             }
@@ -59,12 +60,6 @@ pub fn walk_tree(
         entries.push(TreeEntry { path: path.to_owned(), file });
     }
     Ok(Content::tree(entries))
-}
-
-pub fn hash_stream(stream: &mut impl Read) -> io::Result<(Digest, u64)> {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update_reader(stream)?;
-    Ok((hasher.finalize().into(), hasher.count()))
 }
 
 pub fn is_executable(file: &Metadata) -> bool {

@@ -3,7 +3,7 @@
 //! The files are durable before the manifest is replaced, and those of the old one go only after
 //! that. So a crash at any moment leaves one whole checkpoint.
 
-use crate::source::hash_stream;
+use crate::hashing;
 use crate::{BackedFile, Backing};
 use anyhow::{Context, Result, bail, ensure};
 use levada_model::checkpoint::{Manifest, Name};
@@ -54,9 +54,7 @@ fn place(name: Name, file: impl std::fmt::Display) -> String {
 
 fn has_content(file: &mut File, content: &Content) -> Result<bool> {
     file.rewind()?;
-    let found = hash_stream(file)?;
-    file.rewind()?;
-    Ok(found == (content.digest, content.size))
+    Ok(hashing::hash(file)? == (content.digest, content.size))
 }
 
 impl Vault {

@@ -187,6 +187,9 @@ pub struct Detail {
     /// A file that must only be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub original: Option<String>,
+    /// For the Python runtime: the offset and size of the document within `original`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stretch: Option<(u64, u64)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub collection: Option<CollectionHead>,
 }

@@ -4,14 +4,14 @@ mod catalogue;
 mod sweep;
 
 use crate::layout::{FORMAT_PREFIX, Layout, StoredFile};
-use crate::{Backing, Condition, source};
+use crate::{Backing, Condition, hashing};
 use anyhow::Result;
 use catalogue::Catalogue;
 use levada_model::record::WriterId;
 use levada_model::{Digest, PackId};
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::io::{self, ErrorKind, Seek};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use tempfile::NamedTempFile;
@@ -151,11 +151,10 @@ impl Mirror {
 
     /// Hashes the backing's own bytes, and keeps no copy.
     pub fn examine_object(&self, object: Digest) -> Result<Condition> {
-        let Some(mut draft) = self.download(&Layout::object_name(object))? else {
+        let Some(draft) = self.download(&Layout::object_name(object))? else {
             return Ok(Condition::Missing);
         };
-        draft.rewind()?;
-        let is_intact = source::hash_stream(&mut draft)?.0 == object;
+        let is_intact = hashing::hash(draft.as_file())?.0 == object;
         Ok(if is_intact { Condition::Intact } else { Condition::Damaged })
     }
 }

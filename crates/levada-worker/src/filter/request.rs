@@ -1,6 +1,6 @@
 //! Turns activations into requests, and collections into their parts.
 
-use super::host::INBOX;
+use super::host::{INBOX, OUTBOX};
 use super::{Job, Stop, Takes, copies, path_text};
 use anyhow::Result;
 use levada_filter::protocol::{
@@ -19,8 +19,12 @@ use std::time::Duration;
 const DOCUMENT_BYTES: usize = 256;
 /// A file costs so much more than a piece of the payload that few are made ahead.
 const FILE_BYTES: usize = FRAME_BYTES / 32;
+/// A smaller document goes through the socket as quickly as a filter opens a pack.
+const STRETCH_BYTES: u64 = 64 << 10;
 /// Equal documents may be held at several positions, of which so many are tried.
 const HELD_CANDIDATES: usize = 4;
+/// In the outbox: a file that the Python runtime may write its next large output over.
+const SPARE: &str = "spare";
 
 pub type HeldOutputs = BTreeMap<u32, Vec<Option<Digest>>>;
 
@@ -29,6 +33,10 @@ pub struct Stager<'a> {
     job: Job<'a>,
     reader: Reader<'a>,
     inbox: PathBuf,
+    /// Where the filter looks for a file to write over, if it does.
+    spare: Option<PathBuf>,
+    /// It reads documents from packs itself, which saves copying them through the socket.
+    takes_stretches: bool,
     /// Everything goes as a file, since nothing will answer a fetch.
     by_hand: bool,
     /// The instance whose calls these are, if the filter is stateful.
@@ -60,8 +68,11 @@ struct Input<'a> {
 
 impl<'a> Stager<'a> {
     pub fn new(job: Job<'a>, process_folder: &Path, by_hand: bool) -> Self {
+        let is_local_python = job.host.takes_originals && !job.host.python.is_null() && !by_hand;
         Self {
             job,
+            takes_stretches: is_local_python,
+            spare: is_local_python.then(|| process_folder.join(OUTBOX).join(SPARE)),
             reader: job.context.store.reader(),
             inbox: process_folder.join(INBOX),
             by_hand,
@@ -121,6 +132,7 @@ impl<'a> Stager<'a> {
         held: &HeldOutputs,
     ) -> Result<Frame<Request>, Stop> {
         self.requests += 1;
+        self.spare.iter().for_each(|path| self.job.context.store.lend_spare(path));
         let folder = match takes.part {
             Part::Call if self.instance.is_none() => self.inbox.clone(),
             _ => self.inbox.join(self.requests.to_string()),
@@ -248,6 +260,14 @@ impl<'a> Stager<'a> {
         let extension = (extension != column.extension).then(|| extension.to_owned());
         if is_small && !wants_copy {
             if column.held.is_none() {
+                if let Some((pack, offset)) = self.stretch_of(document) {
+                    let original = Some(path_text(&std::path::absolute(pack)?)?);
+                    let stretch = Some((offset, content.size));
+                    let detail = Detail { extension, original, stretch, ..Detail::default() };
+                    self.table.push(0);
+                    column.others.push((at, detail));
+                    return Ok(());
+                }
                 self.table.push(content.size);
                 self.payload.extend_from_slice(self.reader.read(content)?);
             }
@@ -270,6 +290,13 @@ impl<'a> Stager<'a> {
         Ok(())
     }
 
+    fn stretch_of(&self, Document { content, extension, .. }: &Document) -> Option<(PathBuf, u64)> {
+        // The runtime parses JSON that repeats only once, which it sees by its bytes.
+        let pays =
+            self.takes_stretches && content.size >= STRETCH_BYTES && extension.as_str() != ".json";
+        pays.then(|| self.job.context.store.stretch_of(content)).flatten()
+    }
+
     /// The name of a copy shows its key only if the step depends on that.
     fn copy(
         &mut self,
@@ -284,6 +311,9 @@ impl<'a> Stager<'a> {
         let binding = &self.job.step.bindings[input.binding];
         let relative = copies::place_of(binding, &shown, &document.extension);
         let path = input.folder.join(&relative);
+        if self.copies.is_empty() && !self.by_hand {
+            copies::clear(self.job, &self.inbox)?;
+        }
         // A collection may be read more than once.
         if self.copies.insert((input.folder.join(&binding.name), member.unwrap_or(0)))
             || !path.exists()
@@ -298,7 +328,7 @@ impl<'a> Stager<'a> {
         self.collections.clear();
         self.requests = 0;
         if !std::mem::take(&mut self.copies).is_empty() {
-            copies::remove(&self.inbox)?;
+            copies::clear(self.job, &self.inbox)?;
         }
         self.originals.drain(..).try_for_each(|content| self.job.context.store.confirm(&content))
     }
