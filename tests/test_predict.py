@@ -344,8 +344,12 @@ def test_small_inputs_do_not_wait_for_the_memory_that_a_large_one_needs(project)
     sizes = [100, 200, 400, 100_000]
     project.write("small.json", trace("small", sizes, memory=lambda took: took / 1002 * everything))
     project.levada("import", "small.json")
-    project.write("large.json", trace("large", [100_000] + [100] * 2000))
-    said = predict(project, "large.json", "--slots", 2)
+    project.write("lines.txt", "".join(f"{n:100}\n" for n in range(2000)) + "x" * 100_000)
+    project.workflow("""
+        inputs: {texts: {lines: lines.txt}}
+        steps: {double: {each: {text: texts}, run: cat $text $text}}
+    """)
+    said = predict(project, "--slots", 2)
     assert said["seconds"] < 0.75 * said["steps"]["double"]["busy_seconds"]
 
 

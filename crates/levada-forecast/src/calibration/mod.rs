@@ -153,15 +153,6 @@ impl Calibration {
         (1.0 - DIRTY_SHARE * self.cache_bytes as f64 / bytes.max(1.0)).max(0.0)
     }
 
-    pub fn launch_time(&self, on_node: f64) -> f64 {
-        1.0 / self.launch.each(on_node)
-    }
-
-    /// How much longer computing takes with so many cores busy than with one.
-    pub fn slowdown(&self, busy_cores: f64) -> f64 {
-        (self.cpu.each(1.0) / self.cpu.each(busy_cores)).max(1.0)
-    }
-
     /// Above 1 if one core of this machine is faster; 1 unless both were measured.
     pub fn speed_relative_to(&self, other: &Self) -> f64 {
         match self.is_measured() && other.is_measured() {
@@ -212,10 +203,5 @@ mod tests {
     #[test]
     fn only_what_overflows_the_dirty_pages_waits() {
         assert_eq!([0.0, 200.0, 800.0].map(|it| machine().flushed_share(it)), [0.0, 0.0, 0.75]);
-    }
-
-    #[test]
-    fn more_clients_than_cores_slow_each_other() {
-        assert_eq!([1.0, 4.0, 8.0].map(|busy| machine().slowdown(busy)), [1.0, 1.0, 2.0]);
     }
 }
