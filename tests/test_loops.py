@@ -42,6 +42,25 @@ def test_rounds_are_reused(project):
     assert project.lines("after") == ["3 1 1", "40 1 1"]
 
 
+def test_a_rejected_draw_does_not_stand_for_later_rounds(project):
+    project.workflow("""
+        steps:
+          start: {run: echo}
+          draw:
+            each: {last: [start, draw]}
+            run: |
+              note draw
+              [ $(noted draw) -ge 5 ] && good=true || good=false
+              echo "{\\"good\\": $good}" > .meta.json
+            until: meta.good
+            max_rounds: 3
+    """)
+    project.run(code=1).says("max_rounds")
+    project.edit("levada.yaml", "max_rounds: 3", "max_rounds: 9")
+    assert project.run().counts("draw") == (2, 3, 0, 0)
+    assert project.run().counts("draw") == (0, 5, 0, 0)
+
+
 def test_reaching_max_rounds_fails_that_key_alone(project):
     project.workflow(HALVING, values="16, 32", more="max_rounds: 3")
     run = project.run(code=1).says("halve", "32", "max_rounds")
