@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+from io import BytesIO
 from time import perf_counter_ns
 
 from ._alarm import Alarm
 from ._imports import Importer
-from ._inputs import Column, fresh, split
+from ._inputs import Column, fresh
 from ._observe import Observer
-from ._results import INLINE_BYTES, Outputs, Results
+from ._pieces import Pieces
+from ._results import INLINE_BYTES, Results
 from ._workdir import Workdir
 
 TYPE_CHECKING = False
@@ -43,7 +45,9 @@ class Runner:
         self._instance: Any = None
         self._state: str = load["state"]
         self._savers: dict[int, Saver] = {}
-        self._held: dict[int, Outputs] = {}
+        #: By step, the outputs of its latest frame, and whether they are pickles.
+        self._held: dict[int, tuple[Pieces, bool]] = {}
+        self._payload = BytesIO()
         self._has_inputs = False
         self.failed = False
 
@@ -56,18 +60,17 @@ class Runner:
         budget = perf_counter_ns() + request["budget"]
         self._alarm.set(budget, request["count"])
         function = self._function(step, part)
-        calls = self._plan(function, step, request, split(payload, sizes))
+        calls = self._plan(function, step, request, Pieces(payload, sizes))
         # A file that the code names is no source if the first calls turn out to write it.
         news = list if part in ("start", "restore") else self._observer.news
         is_stateful = "start" in step["python"]["parts"]
         # The worker may refuse a pickle, and an instance must learn of its first failure at once.
         may_pickle = request["count"] >= _WORTH_PICKLING and not is_stateful
-        results = Results(self._channel, self._workdir, news, may_pickle)
+        results = Results(self._channel, self._workdir, news, self._payload, may_pickle)
         self._observer.running = step["step"]
         self._call_each(calls, results, budget, is_stateful)
         self._observer.running = None
-        results.send(last=True)
-        self._held[step["step"]] = results.outputs
+        self._held[step["step"]] = results.send(last=True)
 
     def _function(self, step: Head, part: str) -> Callable[..., Any]:
         if step["step"] not in self._entries:
@@ -104,42 +107,42 @@ class Runner:
             return fail
 
     def _plan(
-        self, function: Callable[..., Any], step: Head, request: Head, pieces: list[bytes]
+        self, function: Callable[..., Any], step: Head, request: Head, pieces: Pieces
     ) -> Calls:
         count, columns, start = request["count"], {}, 0
         for head in request["inputs"]:
             kind = Column
             if "held" in head:
-                held, first = self._held[head["held"]["step"]], head["held"]["start"]
-                own = held.pieces[first : first + count]
-                if held.are_pickles:
+                held, are_pickles = self._held[head["held"]["step"]]
+                own = held.part(head["held"]["start"], count)
+                if are_pickles:
                     from ._handover import PickledColumn
 
                     kind = PickledColumn
             else:
-                own, start = pieces[start : start + count], start + count
+                own, start = pieces.part(start, count), start + count
             columns[head["name"]] = kind(head, own, self._channel, self._workdir)
         arguments = step["python"]["parts"].get(request["part"], [])
         simple = self._plan_simply(function, arguments, step["params"], columns)
         if simple:
             return simple
 
-        def value(argument: Head, at: int) -> Any:
+        def getter(argument: Head) -> Callable[[int], Any]:
             source, name = argument["source"], argument["name"]
             if source == "input":
-                return columns[name].argument(at, argument["form"], argument["shape"])
+                return columns[name].getter(argument["form"], argument["shape"])
             if source == "param":
-                return fresh(step["params"][name])
-            return request["keys"][at] if source == "key" else request["metas"][at]
+                return lambda _: fresh(step["params"][name])
+            labels: list[Any] = request["keys" if source == "key" else "metas"]
+            return labels.__getitem__
 
-        positional = [argument for argument in arguments if argument["positional"]]
-        named = [argument for argument in arguments if not argument["positional"]]
+        positional = [getter(argument) for argument in arguments if argument["positional"]]
+        named = [(it["name"], getter(it)) for it in arguments if not it["positional"]]
 
         def call(at: int) -> Any:
-            return function(
-                *[value(argument, at) for argument in positional],
-                **{argument["name"]: value(argument, at) for argument in named},
-            )
+            if not named:
+                return function(*[get(at) for get in positional])
+            return function(*[get(at) for get in positional], **{n: get(at) for n, get in named})
 
         return call, int, range(count)
 
@@ -170,7 +173,7 @@ class Runner:
         """The inner loop. Anything unusual rings the alarm or leaves its first branch."""
         function, decode, items = calls
         alarm, clock = self._alarm, perf_counter_ns
-        add, ended = results.outputs.pieces.append, results.times.append
+        write, add, ended = results.payload.write, results.sizes.append, results.times.append
         usual: type | None = None
         encode: Any = None
         for item in items:
@@ -182,7 +185,7 @@ class Runner:
                     data = encode(value)
                     size = len(data)
                     if size <= INLINE_BYTES:
-                        add(data)
+                        add(write(data))
                         results.room -= size
                     else:
                         results.add_large(data)

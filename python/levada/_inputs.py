@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import marshal
 import os
 from _collections_abc import Sequence
 from itertools import chain
 
 from . import Document, _json_text
+from ._pieces import Pieces
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,14 +80,12 @@ def fresh(value: Any) -> Any:
     return list(map(fresh, value)) if isinstance(value, list) else value
 
 
-def split(payload: bytes, sizes: Sequence[int]) -> list[bytes]:
-    return list(map(io.BytesIO(payload).read, sizes))
-
-
 class Column:
     """One input's documents: one for each call of a request, or part of a collection."""
 
-    def __init__(self, head: Head, pieces: list[bytes], channel: Channel, workdir: Workdir) -> None:
+    def __init__(
+        self, head: Head, pieces: Sequence[bytes], channel: Channel, workdir: Workdir
+    ) -> None:
         self.head = head
         self.pieces = pieces
         self.others: dict[int, Head] = dict(head.get("others", ()))
@@ -114,6 +112,16 @@ class Column:
         if common:
             return map(_DECODERS[common], self.pieces)
         return (self.value(at, form) for at in range(len(self.pieces)))
+
+    def getter(self, form: str, shape: str | None) -> Callable[[int], Any]:
+        """Gives each call's argument, with all that is the same for them decided once."""
+        common = self.common_form(form)
+        if common is None:
+            return lambda at: self.argument(at, form, shape)
+        if common == "json":
+            return self._json
+        decode, pieces = self.decoder(common), list(self.pieces)
+        return lambda at: decode(pieces[at])
 
     def argument(self, at: int, form: str, shape: str | None) -> Any:
         collection = self.others.get(at, {}).get("collection")
@@ -227,4 +235,4 @@ class Collection(Sequence):  # type: ignore[type-arg]
         head, sizes, payload = self._channel.ask(request)
         if head["column"] is None:
             raise RuntimeError("a collection cannot be read once its activation has ended")
-        return Column(head["column"], split(payload, sizes), self._channel, self._workdir)
+        return Column(head["column"], Pieces(payload, sizes), self._channel, self._workdir)

@@ -9,10 +9,12 @@ from _operator import sub
 from time import perf_counter_ns
 
 from . import Document, Emitted, _json_text
+from ._pieces import Pieces
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from io import BytesIO
     from typing import Any
 
     from ._wire import Channel, Head
@@ -42,24 +44,24 @@ def _extension(path: str) -> str:
     return os.path.splitext(rest)[1] + last if is_compression else last
 
 
-class Outputs:
-    """The outputs of one frame. The next step's request may refer to them."""
-
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-        self.are_pickles = False
-
-
 class Results:
     """The next frame of the answer to one request. The loop of calls fills its lists directly."""
 
     def __init__(
-        self, channel: Channel, workdir: Workdir, facts: Callable[[], list[Head]], may_pickle: bool
+        self,
+        channel: Channel,
+        workdir: Workdir,
+        facts: Callable[[], list[Head]],
+        payload: BytesIO,
+        may_pickle: bool,
     ) -> None:
         self._channel = channel
         self._workdir = workdir
         self._facts = facts
-        self.outputs = Outputs()
+        #: Scratch space, which holds the outputs up to its position.
+        self.payload = payload
+        payload.seek(0)
+        self.sizes: list[int] = []
         #: When the last call of the previous frame ended, then each call of this one.
         self.times = [perf_counter_ns()]
         self.room = FRAME_BYTES
@@ -139,10 +141,9 @@ class Results:
         # An output with details is never taken for a pickle.
         if extension != self.extension or (self._may_pickle and data[:1] == _PICKLE_START):
             other["extension"] = extension
-        pieces = self.outputs.pieces
         if other:
-            self._others.append((len(pieces), other))
-        pieces.append(data)
+            self._others.append((len(self.sizes), other))
+        self.sizes.append(self.payload.write(data))
         self._counts[len(self.times) - 1] += 1
         self.room -= len(data) + _OUTPUT_BYTES + len(other.get("key", ""))
         if self.room < 0 and numbers is not None:
@@ -196,13 +197,18 @@ class Results:
             return self._workdir.write_output(lambda file: _arrays.write(array, file))
         return _arrays.encode(array)
 
-    def send(self, last: bool) -> None:
-        times, pieces = self.times, self.outputs.pieces
+    def send(self, last: bool) -> tuple[Pieces, bool]:
+        """Returns the frame's outputs, and whether they are pickles."""
+        times, length = self.times, self.payload.tell()
+        self.payload.seek(0)
+        payload = self.payload.read(length)
+        self.payload.seek(0)
+        pieces = Pieces(payload, self.sizes[:])
         calls = len(times) - 1
         counts = [1] * (calls + 1)
         for call, count in self._counts.items():
             counts[call] = count
-        self.outputs.are_pickles = (
+        are_pickles = (
             self._may_pickle
             and any(self._encoders.get(kind) for kind in (dict, list))
             and any(piece[:1] == _PICKLE_START for piece in pieces)
@@ -214,14 +220,15 @@ class Results:
             "others": self._others,
             "errors": self._errors,
             "observed": self._facts(),
-            "pickles": self.outputs.are_pickles,
+            "pickles": are_pickles,
             "last": last,
         }
-        table = [*map(sub, times[1:], times), *counts[:calls], *map(len, pieces)]
-        self._channel.send(head, table, b"".join(pieces))
+        table = [*map(sub, times[1:], times), *counts[:calls], *self.sizes]
+        self._channel.send(head, table, payload)
         if not last:
             self.calls_sent += calls
             self.room = FRAME_BYTES
             del times[:-1]
-            for part in (pieces, self._others, self._errors, self._counts):
+            for part in (self.sizes, self._others, self._errors, self._counts):
                 part.clear()
+        return pieces, are_pickles
