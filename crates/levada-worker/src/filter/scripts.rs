@@ -31,9 +31,9 @@ pub fn reached_from(script: &Path, dir: &Path) -> BTreeSet<PathBuf> {
 /// None if the file is not a script.
 pub fn text_of(file: &Path) -> Option<String> {
     std::fs::metadata(file).ok().filter(|file| file.len() <= SCRIPT_BYTES)?;
-    let text = String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned();
+    let bytes = std::fs::read(file).ok()?;
     let is_code = file.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known));
-    (is_code || text.starts_with("#!")).then_some(text)
+    (is_code || bytes.starts_with(b"#!")).then(|| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The relative paths that a line may stand for.
