@@ -63,7 +63,7 @@ impl Core {
         let record = self.ledger.record_alone(signature, activation.key.clone(), record);
         self.ledger.effects.push(Effect::Taken(to, record));
         match result {
-            Ok(outputs) => self.succeed(at, activation, Fate::Executed(record), outputs),
+            Ok(outputs) => self.succeed(at, &activation, Fate::Executed(record), &outputs),
             // Nobody need hear of a deadline that passed after the race was lost.
             Err(_) if self.has_lost(at, &activation.key) => {
                 self.leave_out(at, activation, Fate::Withdrawn, Gap::Skipped)

@@ -82,7 +82,7 @@ impl Core {
             self.losses.revive(&mut outputs);
             self.attach_recipe(at, &activation, record, &mut outputs);
             let fate = if record.run == self.ledger.run { Fate::Executed } else { Fate::Reused };
-            return self.succeed(at, activation, fate(record), outputs);
+            return self.succeed(at, &activation, fate(record), &outputs);
         }
         if let Some((failure, last)) = self.setbacks.failure_of(at, &activation) {
             return self.fail(at, activation, failure, Some(last));

@@ -33,19 +33,6 @@ struct Failures {
     told: u32,
 }
 
-/// Where some records that were journalled together lie.
-pub struct Placement {
-    run: RunId,
-    first: u32,
-}
-
-impl Placement {
-    pub fn of(&self, position: usize) -> RecordId {
-        let batch = self.first + (position / Batch::MAX_RECORDS) as u32;
-        RecordId { run: self.run, batch, position: (position % Batch::MAX_RECORDS) as u32 }
-    }
-}
-
 impl Ledger {
     pub fn new(run: RunId, plan: Arc<Plan>) -> Self {
         Self {
@@ -60,24 +47,22 @@ impl Ledger {
         }
     }
 
-    /// Journals records, and says where they will lie.
-    pub fn record(
+    /// Divides records among the next batches, which the caller must journal.
+    pub fn batches_of(
         &mut self,
         signature: Digest,
         observed: &[Fact],
         machine: &str,
-        records: impl Iterator<Item = (Key, Record)>,
-    ) -> Placement {
-        let (run, first) = (self.run, self.next_batch);
-        let mut records = records.peekable();
-        while records.peek().is_some() {
+        mut records: impl ExactSizeIterator<Item = (Key, Record)>,
+    ) -> Vec<Batch> {
+        let mut batches = Vec::new();
+        while records.len() > 0 {
             let records = records.by_ref().take(Batch::MAX_RECORDS).collect();
             let (number, observed, machine) = (self.next_batch, observed.into(), machine.into());
-            let batch = Batch { number, signature, observed, machine, records };
-            self.effects.push(Effect::Record(batch));
+            batches.push(Batch { number, signature, observed, machine, records });
             self.next_batch += 1;
         }
-        Placement { run, first }
+        batches
     }
 
     /// Journals a record that no worker made, in one batch with its neighbours.
@@ -94,7 +79,12 @@ impl Ledger {
                 batch.records.push((key, record));
                 RecordId { run: self.run, batch: batch.number, position }
             }
-            _ => self.record(signature, &[], "", [(key, record)].into_iter()).of(0),
+            _ => {
+                let id = RecordId { run: self.run, batch: self.next_batch, position: 0 };
+                let batches = self.batches_of(signature, &[], "", [(key, record)].into_iter());
+                self.effects.extend(batches.into_iter().map(Effect::Record));
+                id
+            }
         }
     }
 

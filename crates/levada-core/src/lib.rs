@@ -36,7 +36,7 @@ use ledger::Ledger;
 use levada_model::advice::Priority;
 use levada_model::packing::Room;
 use levada_model::plan::Keep;
-use levada_model::{Key, Meta, Plan, StepId};
+use levada_model::{Key, Meta, Plan, StepId, Task};
 use losing::Losses;
 use matching::Node;
 use reading::Reading;
@@ -202,6 +202,12 @@ impl Core {
             self.losses.release();
         }
         changed
+    }
+
+    /// Takes the [`Effect::Start`]s, which may be carried out ahead of the other effects.
+    pub fn starts(&mut self) -> impl Iterator<Item = Task> {
+        let starts = self.ledger.effects.extract_if(.., |it| matches!(it, Effect::Start(_)));
+        starts.filter_map(|effect| if let Effect::Start(task) = effect { Some(task) } else { None })
     }
 
     pub fn effects(&mut self) -> std::vec::Drain<'_, Effect> {

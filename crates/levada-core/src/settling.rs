@@ -4,8 +4,9 @@ use crate::firing::holds;
 use crate::queue::Job;
 use crate::routing::Address;
 use crate::token::{Gap, Hole, Signal, Token};
-use crate::{Core, blaming, retrying};
-use levada_model::record::{Attempt, Cause, Failure, Fate, Outputs, Problem, Record, RecordId};
+use crate::{Core, Effect, blaming, retrying};
+use levada_model::fleet::WorkerId;
+use levada_model::record::{Attempt, Cause, Failure, Fate, Output, Problem, Record, RecordId};
 use levada_model::{Activation, Content, Document, Errand, Key, Meta, Report, StreamId};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -36,29 +37,30 @@ impl Core {
         }
         let Some(tickets) = self.scheduler.finish(&report) else { return };
         let Report { task, attempts, observed } = report;
-        let records = task.activations.iter().zip(&attempts).map(|(activation, attempt)| {
+        let was_refused = attempts.is_empty() && task.errand == Errand::Run;
+        let was_lost = attempts.last().is_some_and(blaming::is_loss);
+        let records = task.activations.iter().zip(attempts).map(|(activation, attempt)| {
             let (fingerprint, input_size) = (activation.fingerprint, activation.input_size());
-            let mut attempt = attempt.clone();
-            for output in attempt.result.iter_mut().flatten().filter(|_| !task.keep) {
-                output.content = output.content.as_recorded();
-            }
             (activation.key.clone(), Record { fingerprint, input_size, attempt })
         });
         let (signature, worker) = (self.wiring.steps[task.step.index()].signature, task.worker);
         let machine = &self.scheduler.roster[worker].machine;
-        let placement = self.ledger.record(signature, &observed, machine, records);
+        let mut batches = self.ledger.batches_of(signature, &observed, machine, records);
+        let (run, before) = (self.ledger.run, self.ledger.effects.len());
         let jobs = task.activations.into_iter().zip(tickets);
         let mut jobs = jobs.map(|(activation, ticket)| Job { activation, ticket });
-        let is_fleet = self.scheduler.is_fleet();
-        let was_refused = attempts.is_empty() && task.errand == Errand::Run;
-        let was_lost = attempts.last().is_some_and(blaming::is_loss);
-        for (position, (attempt, mut job)) in attempts.into_iter().zip(&mut jobs).enumerate() {
-            self.setbacks.pardon(&mut job, &attempt);
-            if let Some(job) = if is_fleet { self.judge(job, worker, &attempt) } else { Some(job) }
-            {
-                self.take_attempt(job, attempt, placement.of(position));
+        for batch in &mut batches {
+            for ((_, Record { attempt, .. }), position) in batch.records.iter_mut().zip(0..) {
+                let Some(job) = jobs.next() else { break };
+                let record = RecordId { run, batch: batch.number, position };
+                self.take_attempt(job, worker, attempt, record);
+                for output in attempt.result.iter_mut().flatten().filter(|_| !task.keep) {
+                    output.content = output.content.as_recorded();
+                }
             }
         }
+        // The records go before the entries that name them.
+        self.ledger.effects.splice(before..before, batches.into_iter().map(Effect::Record));
         for mut unstarted in jobs.rev() {
             unstarted.ticket.was_refused = was_refused;
             if was_lost {
@@ -69,55 +71,68 @@ impl Core {
         self.scheduler.roster.forget_if_gone(worker);
     }
 
-    fn take_attempt(&mut self, mut job: Job, attempt: Attempt, record: RecordId) {
-        let outcome = match attempt.result {
-            Ok(outputs) => Ok(outputs),
-            Err(failure) => {
-                let settings = &self.plan[job.ticket.at.step].settings;
-                let most = self.scheduler.most_memory(job.ticket.at.step);
-                let cause = blaming::cause_to_count(&mut job.ticket, settings, failure.cause);
-                let peak = attempt.peak_memory;
-                let wait = retrying::next_attempt(&mut job.ticket, settings, cause, peak, most);
-                if let Some(wait) = wait {
-                    return self.scheduler.delay(job, wait);
-                }
-                let number = job.ticket.failed_attempts + job.ticket.losses;
-                Err((failure, LastAttempt { record, log: attempt.log, number }))
-            }
-        };
-        if let Some(recipe) = job.ticket.rebuilds.clone() {
-            return self.take_rebuilt(&recipe, job, record, outcome);
+    fn take_attempt(&mut self, mut job: Job, by: WorkerId, attempt: &Attempt, record: RecordId) {
+        self.setbacks.pardon(&mut job, attempt);
+        if self.scheduler.is_fleet() {
+            let Some(judged) = self.judge(job, by, attempt) else { return };
+            job = judged;
         }
         let at = job.ticket.at;
-        match outcome {
-            Ok(outputs) => self.succeed(at, job.activation, Fate::Executed(record), outputs),
-            Err((failure, last)) => {
-                if self.scheduler.is_fleet() {
-                    self.setbacks.note_failure(at, &job.activation, &failure, &last);
-                }
-                self.fail(at, job.activation, failure, Some(last))
+        match (&attempt.result, job.ticket.rebuilds.clone()) {
+            (Ok(outputs), None) => {
+                self.succeed(at, &job.activation, Fate::Executed(record), outputs);
+                self.release(at);
             }
+            (Ok(outputs), Some(recipe)) => {
+                self.take_rebuilt(&recipe, job, record, Ok(outputs.clone()))
+            }
+            (Err(failure), _) => self.retry_or_fail(job, attempt, failure.clone(), record),
         }
+    }
+
+    fn retry_or_fail(
+        &mut self,
+        mut job: Job,
+        attempt: &Attempt,
+        failure: Box<Failure>,
+        record: RecordId,
+    ) {
+        let at = job.ticket.at;
+        let settings = &self.plan[at.step].settings;
+        let (peak, most) = (attempt.peak_memory, self.scheduler.most_memory(at.step));
+        let cause = blaming::cause_to_count(&mut job.ticket, settings, failure.cause);
+        if let Some(wait) = retrying::next_attempt(&mut job.ticket, settings, cause, peak, most) {
+            return self.scheduler.delay(job, wait);
+        }
+        let number = job.ticket.failed_attempts + job.ticket.losses;
+        let last = LastAttempt { record, log: attempt.log.clone(), number };
+        if let Some(recipe) = job.ticket.rebuilds.clone() {
+            return self.take_rebuilt(&recipe, job, record, Err((failure, last)));
+        }
+        if self.scheduler.is_fleet() {
+            self.setbacks.note_failure(at, &job.activation, &failure, &last);
+        }
+        self.fail(at, job.activation, failure, Some(last));
         self.release(at);
     }
 
     pub(crate) fn succeed(
         &mut self,
         at: Address,
-        activation: Activation,
+        activation: &Activation,
         fate: Fate,
-        outputs: Outputs,
+        outputs: &[Output],
     ) {
         let mut documents = SmallVec::<[Arc<Document>; 2]>::new();
         let mut fault = None;
-        let silent = self.silent_calls(at, &activation, &outputs);
+        let silent = self.silent_calls(at, activation, outputs);
         for output in outputs {
             let Some(stream) = self.plan.stream_of(at.step, &output.port) else { continue };
             let heir = output
                 .call
                 .and_then(|call| activation.feed.get(call as usize))
-                .unwrap_or(&activation);
-            let document = output.inherit(&heir.key, &heir.meta, stream, at.round);
+                .unwrap_or(activation);
+            let document = Arc::new(output.inherit(&heir.key, &heir.meta, stream, at.round));
             let inherited = document.key == activation.key && activation.feed.is_empty();
             let repeats =
                 inherited && documents.iter().any(|d| d.stream == stream && d.key == document.key);
@@ -128,20 +143,20 @@ impl Core {
             } else if document.key.as_str().len() > Key::MAX_BYTES {
                 fault = Some(format!("it yields a key of more than {} bytes", Key::MAX_BYTES));
             }
-            documents.push(Arc::new(document));
+            documents.push(document);
         }
-        let goes_on = match fault.map_or_else(|| self.goes_on(at, &activation, &documents), Err) {
+        let goes_on = match fault.map_or_else(|| self.goes_on(at, activation, &documents), Err) {
             Ok(goes_on) => goes_on,
             Err(why) => {
                 let last =
                     fate.success().map(|record| LastAttempt { record, log: None, number: 1 });
-                return self.fail(at, activation, Failure::invalid(why), last);
+                return self.fail(at, activation.clone(), Failure::invalid(why), last);
             }
         };
         if let (Fate::Executed(_), Some(frame)) = (&fate, self.frames.get_mut(&at.frame)) {
             frame.executed = true;
         }
-        self.ledger.enter(at.step, at.round, &activation, fate);
+        self.ledger.enter(at.step, at.round, activation, fate);
         for position in 0..self.plan[at.step].streams.len() {
             let stream = self.plan[at.step].streams[position];
             if !documents.iter().any(|document| document.stream == stream) {
@@ -164,7 +179,7 @@ impl Core {
         &self,
         at: Address,
         instance: &Activation,
-        outputs: &Outputs,
+        outputs: &[Output],
     ) -> Vec<(StreamId, Hole)> {
         let mut holes = Vec::new();
         if instance.feed.is_empty() {

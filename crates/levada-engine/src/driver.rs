@@ -29,6 +29,8 @@ use std::time::{Duration, Instant};
 const TICK: Duration = Duration::from_millis(100);
 /// How soon an interruption is noticed.
 const LONGEST_WAIT: Duration = Duration::from_millis(25);
+/// Enough to get from a report to the start of the batch that follows from it.
+const ADVANCES: usize = 6;
 /// Every commit has the list.
 const RUNNING_LISTED: usize = 1000;
 /// How long an interrupted run waits for its workers' files.
@@ -234,7 +236,8 @@ impl Driver<'_> {
         let desk = self.desk.as_ref();
         let mut recall =
             Recall { journal, run, store, hands, desk, indexes, stale_facts, fault: None };
-        let has_more = self.core.advance(&mut recall);
+        let has_more =
+            (0..ADVANCES).all(|_| self.core.advance(&mut recall) && recall.fault.is_none());
         if let Some(fault) = recall.fault {
             self.abort(Error::Fault(fault));
         }

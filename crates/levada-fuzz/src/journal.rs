@@ -46,7 +46,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let meta = Meta::from_iter([("site".into(), serde_json::json!(["x", 0.5]))]);
     let content = Content::inline(b"hello");
     let output = Output { own_meta: meta.clone(), ..Output::new(".txt", content.clone()) };
-    let document = output.clone().inherit(&key, &meta, StreamId(1), 0);
+    let document = output.inherit(&key, &meta, StreamId(1), 0);
     let result = Ok([output].into());
     let attempt =
         Attempt { started: 1, nanos: 2, peak_memory: 3, log: Some(content.into()), result };

@@ -64,12 +64,12 @@ impl Output {
     }
 
     /// The document that this is, given the key and meta that it inherits.
-    pub fn inherit(self, key: &Key, meta: &Meta, stream: StreamId, round: u32) -> Document {
+    pub fn inherit(&self, key: &Key, meta: &Meta, stream: StreamId, round: u32) -> Document {
         Document {
             key: key.join(&self.own_key),
             meta: meta.with(&self.own_meta),
-            extension: self.extension,
-            content: self.content,
+            extension: self.extension.clone(),
+            content: self.content.clone(),
             is_value: false,
             stream,
             round,

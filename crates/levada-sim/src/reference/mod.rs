@@ -245,7 +245,7 @@ impl Interpreter<'_> {
             }
             for output in outputs.iter().filter(belongs) {
                 let from = output.call.map_or(&call, |at| &call.feed[at as usize]);
-                frame.put(output.clone().inherit(&from.key, &from.meta, stream, frame.round));
+                frame.put(output.inherit(&from.key, &from.meta, stream, frame.round));
             }
         }
     }

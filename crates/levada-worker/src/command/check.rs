@@ -109,7 +109,7 @@ impl Check {
         let Self(command) = self;
         let call = output.call.and_then(|at| activation.feed.get(at as usize));
         let parent = call.unwrap_or(activation);
-        let document = output.clone().inherit(&parent.key, &parent.meta, StreamId(0), 0);
+        let document = output.inherit(&parent.key, &parent.meta, StreamId(0), 0);
         let (key, meta) = (document.key.clone(), document.meta.clone());
         // The key stays out of the path, so that a check which does not name it cannot see it.
         let args = [Arg::Document(Document { key: Key::default(), ..document }.into())].into();
