@@ -101,11 +101,12 @@ impl Command {
             && self.bin.is_empty()
             && !names.contains("key")
             && !names.contains("in");
+        let script = self.script.as_ref().filter(|script| script.is_straight());
         let delivery = |binding: &Binding| {
             let name = binding.name.as_str();
             // A program may be handed the name too, as in `sh -c 'cat "$x"'`.
             let is_only_read = || {
-                let reads = self.script.as_ref().map_or(0, |script| script.reads_of(name));
+                let reads = script.map_or(0, |script| script.reads_of(name));
                 let in_env = texts[1..].iter().flat_map(|text| mentions::names(text));
                 let uses = mentions::uses(texts[0]).into_iter().map(|(used, _)| used).chain(in_env);
                 reads > 0 && reads == uses.filter(|used| *used == name).count()
@@ -143,8 +144,8 @@ impl Command {
             let folder = context.scratch.join(format!("{label}-{}", self.id.0));
             self.bin.place(&mut context.store.reader(), self.bin_folder.insert(folder))?;
         }
-        let called = self.script.iter().flat_map(Script::calls).map(|call| call.program.as_str());
-        for name in called {
+        let called = self.script.iter().flat_map(Script::calls).filter(|it| it.builtin.is_none());
+        for name in called.map(|call| call.program.as_str()) {
             let found = match name.contains('/') {
                 true => Some(name.into()),
                 false => find_program(name, self.bin_folder.iter().chain(&self.python_bin))

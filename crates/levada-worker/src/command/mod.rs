@@ -1,10 +1,12 @@
 //! `run:` steps.
 
+mod builtins;
 mod by_hand;
 mod check;
 mod collect;
 mod contained;
 mod copies;
+mod direct;
 mod execute;
 mod folder;
 mod identity;
@@ -116,30 +118,30 @@ impl Command {
     ) -> Result<Vec<Attempt>> {
         let (mut bench, secrets) =
             (self.bench(context, slot, task)?, &self.environment.secret_values);
-        let attempts = one_by_one(context, slot, task, secrets, |at, log, peak_memory| {
+        one_by_one(context, slot, task, secrets, |at, log, peak_memory| {
             let activation = &task.activations[at];
             let outcome = match checkpoints {
                 Some(terms) => self.attempt_saving(terms, &mut bench, activation, log, peak_memory),
                 None => self.attempt(&mut bench, activation, log, peak_memory),
             };
-            let next = task.activations.get(at + 1);
-            let spared = next.map(|next| self.input_folders(next, &bench.folder.path));
-            and_cleared(outcome, bench.folder.empty(&spared.unwrap_or_default()))
-        })?;
-        if attempts.len() < task.activations.len() {
-            bench.folder.empty(&[])?;
-        }
-        Ok(attempts)
+            let next = task.activations.get(at + 1).unwrap_or(activation);
+            let spared = self.input_folders(next, &bench.folder.path);
+            and_cleared(outcome, bench.folder.empty(&spared))
+        })
     }
 
     fn bench<'a>(&self, context: &'a Context, slot: &'a Slot, task: &Task) -> Result<Bench<'a>> {
         let bins = Vec::from_iter(self.bin_folder.iter().chain(&self.python_bin).cloned());
         let variables = self.environment.variables(context, task.cpus, &task.gpus, &bins);
+        // The slot's last task has left the folders of its inputs, which are often ours too.
+        let mut folder = WorkFolder::new(slot.folder.join("work"))?;
+        let spared = task.activations.first().map(|it| self.input_folders(it, &folder.path));
+        folder.empty(&spared.unwrap_or_default())?;
         Ok(Bench {
             context,
             slot,
             reader: context.store.reader(),
-            folder: WorkFolder::new(slot.folder.join("work"))?,
+            folder,
             variables: variables.and_then(|mut variables| {
                 self.add_defaults(task.memory, &mut variables).map(|()| variables)
             }),

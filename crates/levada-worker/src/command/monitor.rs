@@ -70,6 +70,16 @@ impl<'a, 'l> Monitor<'a, 'l> {
         self.log_pipe.1.as_fd()
     }
 
+    /// Adds to standard output or error, after what the processes have written so far.
+    pub fn print(&mut self, bytes: &[u8], is_stdout: bool) -> Result<()> {
+        self.drain()?;
+        match self.stdout.as_mut().filter(|_| is_stdout) {
+            Some(stdout) => stdout.push(bytes)?,
+            None => self.log.push(bytes),
+        }
+        Ok(())
+    }
+
     /// Waits for all of a pipeline, and returns its status as bash does with `pipefail`.
     pub fn wait(&mut self, pipeline: &[Child], slot: &Slot) -> Result<i32, Stop> {
         let mut status = 0;

@@ -1,12 +1,14 @@
-//! The part of bash that needs no shell: programs with quoted words, variables and redirections,
-//! joined by `|`, `&&`, `;` and newlines. Anything else, and anything in doubt, does not parse.
+//! The part of bash that needs no shell: programs and a few builtins, with quoted words, variables
+//! and redirections, joined by `|`, `&&`, `||`, `;` and newlines. Anything else, and anything in
+//! doubt, does not parse.
 
+use super::builtins::Builtin;
 use super::mentions::{is_shell_variable, leading_name};
 use crate::environment::Variables;
 
 /// Builtins and keywords, then programs that show the order of their environment or act on whether
 /// they lead a process group.
-const NEEDS_BASH: &str = ". : alias bg bind break builtin caller case cd command compgen complete \
+const NEEDS_BASH: &str = ". : ! [ alias bg bind break builtin caller case cd command compgen complete \
     compopt continue coproc declare dirs disown do done echo elif else enable esac eval exec exit \
     export false fc fg fi for function getopts hash help history if in jobs kill let local logout \
     mapfile popd printf pushd pwd read readarray readonly return select set shift shopt source \
@@ -17,13 +19,20 @@ const MAX_CALLS: usize = 32;
 
 #[derive(Debug)]
 pub struct Script(pub Vec<Chain>);
-/// Joined by `&&`.
-pub type Chain = Vec<Pipeline>;
+pub type Chain = Vec<Link>;
 pub type Pipeline = Vec<Call>;
+
+#[derive(Debug)]
+pub struct Link {
+    /// It follows `||`, and not `&&`.
+    pub needs_failure: bool,
+    pub pipeline: Pipeline,
+}
 
 #[derive(Debug)]
 pub struct Call {
     pub program: String,
+    pub builtin: Option<Builtin>,
     pub args: Vec<Word>,
     pub redirections: Vec<Redirection>,
     /// Its own text, after enough empty lines for bash's messages to have the right number.
@@ -51,14 +60,14 @@ impl Script {
         let mut parser = Parser { text, rest: text, calls: 0 };
         let mut chains = Vec::new();
         while parser.skip_empty_lines() {
-            chains.push(parser.joined_by("&&", |parser| parser.joined_by("|", Parser::call))?);
+            chains.push(parser.chain()?);
             (parser.rest.is_empty() || parser.eat("\n") || parser.eat(";")).then_some(())?;
         }
         Some(Script(chains))
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.0.iter().flatten().flatten()
+        self.0.iter().flatten().flat_map(|link| &link.pipeline)
     }
 
     /// Each use of a variable.
@@ -70,6 +79,12 @@ impl Script {
             Part::Variable { name, .. } => Some(name.as_str()),
             Part::Text(_) => None,
         })
+    }
+
+    /// Whether it is programs alone, each of which runs unless one fails.
+    pub fn is_straight(&self) -> bool {
+        self.calls().all(|call| call.builtin.is_none())
+            && self.0.iter().flatten().all(|link| !link.needs_failure)
     }
 
     /// How often it has `< "$name"`.
@@ -89,6 +104,14 @@ impl Redirection {
 }
 
 impl Word {
+    /// `None` if it has a variable.
+    fn text(&self) -> Option<&str> {
+        match &self.0[..] {
+            [Part::Text(text)] => Some(text),
+            _ => None,
+        }
+    }
+
     pub fn sole_variable(&self) -> Option<&str> {
         match &self.0[..] {
             [Part::Variable { name, .. }] => Some(name),
@@ -156,13 +179,25 @@ impl<'t> Parser<'t> {
         !self.rest.is_empty()
     }
 
-    fn joined_by<T>(&mut self, joint: &str, item: fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        let mut items = vec![item(self)?];
-        while self.eat(joint) {
+    fn chain(&mut self) -> Option<Chain> {
+        let mut links = vec![Link { needs_failure: false, pipeline: self.pipeline()? }];
+        while let Some(joint) = ["&&", "||"].into_iter().find(|joint| self.eat(joint)) {
             self.skip_empty_lines();
-            items.push(item(self)?);
+            links.push(Link { needs_failure: joint == "||", pipeline: self.pipeline()? });
         }
-        Some(items)
+        Some(links)
+    }
+
+    /// The only builtin that may be part of a longer one is an `echo` that feeds it.
+    fn pipeline(&mut self) -> Option<Pipeline> {
+        let mut calls = vec![self.call()?];
+        while !self.rest.starts_with("||") && self.eat("|") {
+            self.skip_empty_lines();
+            calls.push(self.call().filter(|call| call.builtin.is_none())?);
+        }
+        let Call { builtin, redirections, .. } = &calls[0];
+        let is_feeder = *builtin == Some(Builtin::Echo) && redirections.is_empty();
+        (calls.len() == 1 || builtin.is_none() || is_feeder).then_some(calls)
     }
 
     fn call(&mut self) -> Option<Call> {
@@ -178,13 +213,20 @@ impl<'t> Parser<'t> {
             }
             self.skip_blanks();
         }
-        let [Part::Text(program)] = &args.first()?.0[..] else { return None };
+        let program = args.first()?.text()?.to_owned();
+        let builtin = Builtin::of(&Vec::from_iter(args.iter().map(Word::text)));
         let is_special = program.is_empty()
             || program.contains(['=', '%'])
             || NEEDS_BASH.split_whitespace().any(|name| name == program);
         let lines_before = "\n".repeat(self.text[..start].matches('\n').count());
         let source = lines_before + &self.text[start..self.text.len() - self.rest.len()];
-        (!is_special).then_some(Call { program: program.clone(), args, redirections, source })
+        (builtin.is_some() || !is_special).then_some(Call {
+            program,
+            builtin,
+            args,
+            redirections,
+            source,
+        })
     }
 
     fn redirection(&mut self) -> Option<Redirection> {
@@ -217,6 +259,9 @@ impl<'t> Parser<'t> {
                 }
                 "\"" => self.double_quoted(&mut word)?,
                 "$" => word.0.push(self.variable(false)?),
+                // As words of their own, these are no pattern. `!` is a keyword only as the first.
+                c @ ("[" | "]" | "!") if word.0.is_empty() && self.at_word_end() => word.push(c),
+                "!" if word.0.is_empty() && self.rest.starts_with('=') => word.push("!"),
                 "\\" => word.push(self.take_character().filter(|&c| c != "\n")?),
                 c if c.starts_with(|c: char| c.is_alphanumeric() || "_-./:,+@%=^#".contains(c)) => {
                     word.push(c);
@@ -266,6 +311,7 @@ mod tests {
             r#"tr a-z A-Z < "$x""#,
             "convert \"$image\" -resize 256x256 \\\n  small.png # why\n",
             "sort -k1,1 ${a} | uniq -c >>out 2>&1 &&\n wc -l out; cat 'o'\"ut\"",
+            "set -euo pipefail\n[ ! -s $a ] || echo \"$a\" | rev; test $a != b && echo -n a >&2",
         ] {
             assert!(Script::parse(text).is_some(), "{text}");
         }
@@ -273,7 +319,7 @@ mod tests {
 
     #[test]
     fn the_rest_goes_to_bash() {
-        let texts = "echo 1\ncat *\na || b\na &\nA=1 b\ncat <<E\ncat $(a)\ncat ~\ncat {a,b}\n\
+        let texts = "echo -e 1\nset -x\na | echo\n[ a -nt b ]\n[[ a ]]\ncat *\na &\nA=1 b\ncat <<E\ncat $(a)\ncat ~\ncat {a,b}\n\
             cat 3>x\ncat $1\ncat $RANDOM\ncat 'x\n> x\n$a b\na;;\n! a\na |& b\na &> b\na >| b";
         for text in texts.lines() {
             assert!(Script::parse(text).is_none(), "{text}");

@@ -42,7 +42,24 @@ mkfifo p; sh -c 'cat p > got; touch done' | /bin/echo a > p
 sh -c 'test "$PWD" = "$(pwd -P)"'
 grep -e SigBlk -e SigIgn /proc/self/status
 ls /proc/self/fd
-head -c 5 /proc/self/cmdline"#;
+head -c 5 /proc/self/cmdline
+set -euo pipefail; set -e; :; true; echo; echo a  "b  c" '' $word; echo -n d; echo -n
+echo $spaced $star $empty; echo "$option" a; echo -n "$option"; echo "$slash"
+echo a >&2; /bin/echo b >&2; echo c >&2; /bin/echo d; echo e 2>&1; echo f 2>g >&2
+echo a > f; echo b >> f; : > g; cat f; echo c > /dev/null; echo d > /dev/stderr; echo e > no/f
+echo a > /dev/full
+seq 30000; echo end; seq 3
+echo a b | rev | cat; echo $spaced | wc -c; echo "$long" | wc -c; echo "$long"
+false; echo a
+false && echo a; false || echo b; true || echo c && echo d; false && echo e || echo f
+false || false; echo a
+true || false; false && true
+ls absent || /bin/false | cat || echo a; missing || echo b; cat < absent || echo c
+[ -s "$x" ] && [ -f $x ] && [ ! -d "$x" ] && test -e in && [ -d in/ ] && echo all
+: > f; [ -s f ] || [ -e "$empty" ] || [ -e f/ ] || [ -e f/g ] || [ -f . ] || echo none
+[ -n "$empty" ] || [ -z "$word" ] || [ $word = v ] || [ "$word" != w ] || echo none
+[ -n $empty ] && echo a; [ $spaced = a ] || echo b; [ ! = ! ] && [ ! "$option" a ]
+test -e f > f && [ -e /dev/fd/2 ] && [ ! -e /dev/fd/9 ] && /bin/echo [ ] ! != a"#;
 
 /// Each shows a part of the shell's state, and most then change it. `\n` ends a line.
 const SCRIPTS: &str = r#"if [[ -s $x ]]; then for f in in/*/*; do echo "$f $(wc -c < "$f")"; done; fi
@@ -93,7 +110,15 @@ fn outcomes(
         project = project.out("", out, false);
     }
     project.write("bin/no-shebang", "echo \"$1\" \"${BASH_VERSION:+bash}\"\n");
-    for (name, value) in [("word", "w"), ("spaced", "a  b"), ("empty", ""), ("star", "/bi*")] {
+    for (name, value) in [
+        ("word", "w"),
+        ("spaced", "a  b"),
+        ("empty", ""),
+        ("star", "/bi*"),
+        ("option", "-e"),
+        ("slash", "a\\n"),
+        ("long", "x".repeat(70_000).as_str()),
+    ] {
         project.step().params.insert(name.into(), value.into());
     }
     let outcome = |attempt: Attempt| {
@@ -122,7 +147,7 @@ fn plain_commands_cannot_be_told_from_bash() {
 #[test]
 fn a_warm_bash_cannot_be_told_from_a_new_one() {
     for text in SCRIPTS.lines() {
-        let all = outcomes(":", &text.replace("\\n", "\n"), None, 4);
+        let all = outcomes("{ :; }", &text.replace("\\n", "\n"), None, 4);
         assert!(all.iter().all(|outcome| *outcome == all[0]), "{text}: {all:#?}");
     }
 }
@@ -170,5 +195,6 @@ fn a_wrapper_of_bash_runs_each_time() {
 fn a_plain_command_has_no_shell_above_it() {
     let parent = |text| Project::new(text).stdout(&[]).trim().parse::<u32>().unwrap();
     assert_eq!(parent("sh -c 'echo $PPID' | cat"), std::process::id());
-    assert_ne!(parent(":; sh -c 'echo $PPID' | cat"), std::process::id());
+    assert_eq!(parent("set -e; [ -d . ] && echo | sh -c 'echo $PPID'; :"), std::process::id());
+    assert_ne!(parent("cd .; sh -c 'echo $PPID' | cat"), std::process::id());
 }
