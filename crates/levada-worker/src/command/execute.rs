@@ -1,4 +1,4 @@
-//! Starts a command's processes: directly where that cannot be told from bash, or else through it.
+//! Starts a command's processes, through bash unless it is plain, and ends them.
 
 use super::folder::WorkFolder;
 use super::monitor::Monitor;

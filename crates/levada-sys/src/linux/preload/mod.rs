@@ -91,6 +91,13 @@ unsafe extern "C" fn __libc_start_main(
     }
 }
 
+/// From 2.41 on, glibc's has a state in memory. Once put back, that would repeat `$SRANDOM`.
+#[cfg_attr(preloaded, unsafe(no_mangle))]
+unsafe extern "C" fn getrandom(buffer: *mut c_void, length: usize, flags: u32) -> isize {
+    // SAFETY: the caller vouches for the buffer.
+    unsafe { syscall(SYS_GETRANDOM, buffer, length, flags) as isize }
+}
+
 /// Leaves at the first doubt, which closes the socket.
 unsafe extern "C" fn serve(_: c_int, args: Strings, env: Strings) -> c_int {
     // SAFETY: there is one thread, the system lays out the strings end to end, and while a process

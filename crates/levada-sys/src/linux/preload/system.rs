@@ -7,6 +7,7 @@ pub const CLONE_PARENT: c_int = 0x8000;
 pub const CLONE_CHILD_CLEARTID: c_int = 0x20_0000;
 pub const SIGCHLD: c_int = 17;
 pub const SYS_FUTEX: c_long = 202;
+pub const SYS_GETRANDOM: c_long = 318;
 pub const FUTEX_WAIT: c_long = 0;
 pub const LC_ALL: c_int = 6;
 pub const O_RDONLY: c_int = 0;
