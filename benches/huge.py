@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -100,6 +101,7 @@ def from_stdout(project: Project) -> Rows:
     yield "`verify`", project.call("verify")
     shutil.rmtree(project.folder / ".levada")
     (project.folder / "results/big.npy").rename(project.folder / "big.npy")
+    time.sleep(0.05)  # A file that changed within a tick of its hashing is hashed once more.
     before, reader = "inputs: {big: big.npy}\nsteps:\n", "a filter, as an array"
     yield f"an input file, to {reader}", project.read_by(reader, before)
     yield "the same, unchanged", project.run()

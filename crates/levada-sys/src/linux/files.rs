@@ -51,7 +51,7 @@ pub fn may_be_open(path: &std::path::Path) -> bool {
     try_lease(path, libc::F_WRLCK).is_err()
 }
 
-/// Whether it is open for writing, but false where the system cannot tell, as for the files of other users.
+/// Whether it is open for writing; false where the system cannot tell, as for other users' files.
 pub fn is_being_written(path: &std::path::Path) -> bool {
     // NFS gives the same refusal for a file that nobody writes.
     let is_nfs = |file: File| {
@@ -70,7 +70,7 @@ fn try_lease(path: &std::path::Path, kind: i32) -> std::io::Result<()> {
     let file = File::open(path)?;
     // SAFETY: the descriptor is open, and these calls touch no memory.
     let control = |command, value: i32| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
-    // A read lease is refused while there is a writer, and a write lease while there is anyone else.
+    // A read lease is refused while there is a writer, and a write lease while there is anyone.
     // One who came just now would send us a signal, so we ask for one that is ignored.
     let has_failed = control(F_SETSIG, libc::SIGURG) != 0
         || control(libc::F_SETLEASE, kind) != 0
