@@ -7,14 +7,26 @@ use levada_model::packing::Sorter;
 use levada_model::plan::TableFormat;
 use levada_model::{Document, Place};
 use levada_store::Store;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 /// Values stay as they were written, so that numbers keep their digits.
-type Row<'a> = IndexMap<String, Cow<'a, RawValue>, rustc_hash::FxBuildHasher>;
+type Row<'a> = IndexMap<Name<'a>, &'a RawValue, rustc_hash::FxBuildHasher>;
+
+/// Borrowed, unless it has escapes.
+#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Borrow<str> for Name<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
 
 type Visit<'a> = &'a mut dyn FnMut(&Document) -> Result<()>;
 
@@ -44,7 +56,8 @@ pub fn write(
     store: &Store,
     path: &Path,
 ) -> Result<()> {
-    let (mut columns, mut has_own_key) = (IndexSet::<String>::new(), false);
+    let (mut columns, mut has_own_key) =
+        (IndexSet::<String, rustc_hash::FxBuildHasher>::default(), false);
     let (mut is_empty, mut has_keys) = (true, false);
     let noting_keys = |visit: Visit| {
         documents(&mut |document| {
@@ -54,7 +67,11 @@ pub fn write(
     };
     each_row(noting_keys, store, |document, row| {
         has_own_key |= row.get("key").is_some_and(|own| text(own) != document.key.as_str());
-        columns.extend(row.into_keys());
+        for Name(name) in row.into_keys() {
+            if !columns.contains(&*name) {
+                columns.insert(name.into_owned());
+            }
+        }
         Ok(())
     })?;
     let has_keys = is_empty || has_keys;
@@ -77,7 +94,8 @@ pub fn write(
     table.write_record(headings.map(|heading| inert(heading.into()).into_owned()))?;
     each_row(documents, store, |document, row| {
         let key = key_column.map(|_| document.key.as_str().into());
-        let cells = columns.iter().map(|column| row.get(column).map_or("".into(), |it| text(it)));
+        let cells =
+            columns.iter().map(|column| row.get(column.as_str()).map_or("".into(), |it| text(it)));
         key.into_iter().chain(cells).try_for_each(|cell| table.write_field(&*inert(cell)))?;
         Ok(table.write_record(None::<&[u8]>)?)
     })?;
@@ -88,10 +106,12 @@ fn write_json_line(
     file: &mut impl Write,
     key_column: Option<&str>,
     document: &Document,
-    mut row: Row,
+    row: Row,
 ) -> Result<()> {
+    let key = to_raw_value(&document.key)?;
+    let mut row: Row = row;
     if let Some(column) = key_column {
-        row.shift_insert(0, column.to_owned(), Cow::Owned(to_raw_value(&document.key)?));
+        row.shift_insert(0, Name(column.into()), &key);
     }
     Ok(writeln!(file, "{}", on_one_line(&serde_json::to_string(&row)?))?)
 }
@@ -103,46 +123,43 @@ fn each_row(
 ) -> Result<()> {
     let mut reader = store.reader();
     documents(&mut |document| {
-        let rows =
-            reader.read(&document.content).and_then(|bytes| rows(bytes, &document.extension));
-        let rows = rows.with_context(|| match document.key.as_str() {
+        let fault = || match document.key.as_str() {
             "" => "its document cannot be a row".to_owned(),
             key => format!("the document `{key}` cannot be a row"),
-        });
-        rows?.into_iter().try_for_each(|row| each(document, row))
+        };
+        let bytes = reader.read(&document.content).with_context(fault)?;
+        let written = std::str::from_utf8(bytes).context("it is not text").with_context(fault)?;
+        if let Some(rows) = objects(written) {
+            return rows.into_iter().try_for_each(|row| each(document, row));
+        }
+        let value = lone_value(written, &document.extension).with_context(fault)?;
+        each(document, Row::from_iter([(Name("value".into()), &*value)]))
     })
 }
 
-fn rows<'a>(bytes: &'a [u8], extension: &str) -> Result<Vec<Row<'a>>> {
-    let written = std::str::from_utf8(bytes).context("it is not text")?;
-    if let Some(rows) = objects(written) {
-        return Ok(rows);
-    }
+fn lone_value<'a>(written: &'a str, extension: &str) -> Result<Cow<'a, RawValue>> {
     let line = written.trim_end_matches(['\n', '\r']);
     // Text is a number only if it reads back the same, which `08` and `1e5` do not.
     let is_number = || line.parse::<serde_json::Number>().is_ok_and(|it| it.to_string() == line);
-    let value = match extension == ".json" || is_number() {
+    Ok(match extension == ".json" || is_number() {
         true => Cow::Borrowed(serde_json::from_str(written).context("it is not valid JSON")?),
         false => Cow::Owned(to_raw_value(line)?),
-    };
-    Ok(vec![Row::from_iter([("value".to_owned(), value)])])
+    })
 }
 
 /// A list of objects, or one or more in a row.
 fn objects(written: &str) -> Option<Vec<Row<'_>>> {
-    type Object<'a> = IndexMap<String, &'a RawValue, rustc_hash::FxBuildHasher>;
-    let objects: Result<Vec<Object>, _> = match written.trim_start().as_bytes().first()? {
-        b'[' => serde_json::from_str(written),
-        b'{' => serde_json::Deserializer::from_str(written).into_iter().collect(),
-        _ => return None,
-    };
-    let borrowed = |(name, value)| (name, Cow::Borrowed(value));
-    Some(objects.ok()?.into_iter().map(|it| it.into_iter().map(borrowed).collect()).collect())
+    match written.trim_start().as_bytes().first()? {
+        b'[' => serde_json::from_str(written).ok(),
+        b'{' => serde_json::Deserializer::from_str(written).into_iter().map(Result::ok).collect(),
+        _ => None,
+    }
 }
 
 fn text(value: &RawValue) -> Cow<'_, str> {
     match value.get() {
         "null" => "".into(),
+        json if json.starts_with('"') && !json.contains('\\') => json[1..json.len() - 1].into(),
         json if json.starts_with('"') => serde_json::from_str(json).unwrap_or(json.into()),
         json => on_one_line(json),
     }
