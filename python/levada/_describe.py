@@ -38,9 +38,9 @@ def describe(request: Head) -> Head:
             steps.append(describer.step(step))
         except Mistake as mistake:
             steps.append({"error": str(mistake).encode(errors="replace").decode()})
+    reaches = [reach for _, reach in describer.reaches]
     for recipe, reach in describer.reaches:
-        others = [other for _, other in describer.reaches if other is not reach]
-        recipe["alone"] = _sharing.disturbs(reach, others)
+        recipe["alone"] = _sharing.disturbs(reach, reaches)
     is_open_ended = any(step["python"]["open_ended"] for step in steps if "python" in step)
     python = {
         **describer.snapshot(),
@@ -76,7 +76,7 @@ class Describer:
 
     def step(self, step: Head) -> Head:
         module, name = self._project.entry(step["python"]["file"]), step["python"]["name"]
-        if not {name, "*", "__getattr__"} & module.binders.keys():
+        if not any(binder in module.binders for binder in (name, "*", "__getattr__")):
             raise _no_such_function(module, name)
         reach = Reach.of(self._project, module, name)
         signatures = self._signatures(module, name, step)

@@ -125,6 +125,32 @@ def _can_change(statement: ast.stmt) -> bool:
     return not isinstance(statement, IMPORTS)
 
 
+# These three are the same for every step of a module, which may have a thousand.
+@cache
+def _positions(module: Module) -> dict[ast.stmt, int]:
+    return {statement: at for at, statement in enumerate(module.statements)}
+
+
+@cache
+def _on_import(module: Module) -> tuple[list[ast.stmt], list[str]]:
+    """The statements that are there for their effects, and the modules that it loads."""
+    effects = list(filter(_has_effect, module.statements))
+    read = {chain[0] for node in module.statements for chain in _reads(node)}
+    # An import or a call whose result nothing here reads may be there for its effect.
+    for name, binders in module.binders.items():
+        for binder in binders if name not in read else ():
+            is_call = isinstance(binder, ast.Assign) and isinstance(binder.value, ast.Call)
+            if is_call or isinstance(binder, ast.Import):
+                effects.append(binder)
+    imports = (node for statement in module.statements for node in _imports(statement, False))
+    return effects, [loaded for node in imports for _, _, loaded in module.imports(node)]
+
+
+@cache
+def _meddlers(project: Project, module: Module) -> list[ast.stmt]:
+    return [node for node in module.statements if any(_touched(project, module, node))]
+
+
 class Reach:
     """Top-level statements of the project, and the outside modules that they import."""
 
@@ -153,7 +179,8 @@ class Reach:
         """The reached statements without comments or layout: by name, and each file's in order."""
         code: dict[str, str] = {}
         for module in sorted(self._loaded, key=lambda module: module.shown):
-            for node in filter(self.statements.__contains__, module.statements):
+            own = (node for node, home in self.statements.items() if home is module)
+            for node in sorted(own, key=_positions(module).__getitem__):
                 name, text = _name_of(node), _dump(node)
                 if name:
                     place = f"{module.shown}:{name}"
@@ -201,19 +228,11 @@ class Reach:
     def _load(self, module: Module) -> None:
         """Importing a module runs its effects, and those of the modules that it imports."""
         self._loaded[module] = None
-        read = {chain[0] for node in module.statements for chain in _reads(node)}
-        for statement in module.statements:
-            if _has_effect(statement):
-                self._add(module, statement)
-            for node in _imports(statement, False):
-                for _, _, loaded in module.imports(node):
-                    self._load_with_parents(loaded)
-        # An import or a call whose result nothing here reads may be there for its effect.
-        for name, binders in module.binders.items():
-            for binder in binders if name not in read else ():
-                is_call = isinstance(binder, ast.Assign) and isinstance(binder.value, ast.Call)
-                if is_call or isinstance(binder, ast.Import):
-                    self._add(module, binder)
+        effects, loaded = _on_import(module)
+        for statement in effects:
+            self._add(module, statement)
+        for name in loaded:
+            self._load_with_parents(name)
 
     def _follow(self, module: Module, statement: ast.AST) -> None:
         chains, words = _reads(statement), _words(statement)
@@ -295,7 +314,7 @@ class Reach:
         changeable = {node for node in self.statements if _can_change(node)}
         names = {(module, chain[0]) for module, chain in self._used}
         for module in list(self._loaded):
-            for statement in module.statements:
+            for statement in _meddlers(self._project, module):
                 touched, assigned = _touched(self._project, module, statement)
                 if touched & changeable or assigned & names:
                     self._add(module, statement)

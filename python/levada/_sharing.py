@@ -19,14 +19,12 @@ _CHANGING_METHODS = frozenset(
 )
 
 
-def disturbs(reach: Reach, others: list[Reach]) -> bool:
+def disturbs(reach: Reach, steps: list[Reach]) -> bool:
     """Whether it changes a value that another step reads, by code which that one cannot reach."""
-    for statement, module in reach.statements.items():
-        unaware = [other for other in others if statement not in other.statements]
-        if unaware and isinstance(statement, DEFINITIONS):
-            for chain in _changed(statement):
-                changed = reach.binders_of(module, statement, chain)
-                if any(node in other.statements for other in unaware for node in changed):
+    for statement, module in reach.statements.items() if len(steps) > 1 else ():
+        for chain in _changed(statement) if isinstance(statement, DEFINITIONS) else ():
+            for node in reach.binders_of(module, statement, chain):
+                if any(node in it.statements and statement not in it.statements for it in steps):
                     return True
     return False
 
