@@ -54,18 +54,18 @@ pub fn layout(nodes: &[Size], links: &[Link]) -> Layout {
 }
 
 fn assign_layers(count: usize, links: &[Link]) -> Vec<usize> {
+    let (mut sources, mut readers) = (vec![Vec::new(); count], vec![Vec::new(); count]);
+    for link in links {
+        sources[link.to].push(link.from);
+        readers[link.from].push(link.to);
+    }
     let mut layers = vec![0; count];
     for node in 0..count {
-        let above = links.iter().filter(|link| link.to == node).map(|link| layers[link.from] + 2);
-        layers[node] = above.max().unwrap_or(0);
+        layers[node] = sources[node].iter().map(|&source| layers[source] + 2).max().unwrap_or(0);
     }
     // A node sinks toward its readers where that makes the links shorter in all.
-    for node in (0..count).rev() {
-        let below: Vec<_> =
-            links.iter().filter(|link| link.from == node).map(|link| layers[link.to] - 2).collect();
-        if below.len() > links.iter().filter(|link| link.to == node).count() {
-            layers[node] = below.into_iter().min().unwrap_or(0);
-        }
+    for node in (0..count).rev().filter(|&node| readers[node].len() > sources[node].len()) {
+        layers[node] = readers[node].iter().map(|&reader| layers[reader] - 2).min().unwrap_or(0);
     }
     layers
 }
@@ -119,12 +119,16 @@ fn untangle(spots: &mut [Spot], mut layers: Layers) -> Layers {
 }
 
 fn crossings_below(spots: &[Spot], layer: &[usize]) -> usize {
-    let (mut ends, mut crossings) = (Vec::new(), 0);
+    // The ends so far, in order.
+    let (mut ends, mut crossings) = (Vec::<f64>::new(), 0);
+    let place = |ends: &[f64], x: f64| ends.partition_point(|&end| end <= x);
     for &at in layer {
         let own = spots[at].neighbours[1].iter().map(|&below| spots[below].x);
-        crossings +=
-            own.clone().map(|x| ends.iter().filter(|&&end| end > x).count()).sum::<usize>();
-        ends.extend(own);
+        crossings += own.clone().map(|x| ends.len() - place(&ends, x)).sum::<usize>();
+        for x in own {
+            let position = place(&ends, x);
+            ends.insert(position, x);
+        }
     }
     crossings
 }
@@ -191,6 +195,8 @@ fn make_room(x: &mut [f64], gaps: &[(usize, usize, f64)]) {
             if rightward[right] - rightward[left] < gap - 0.01 {
                 (rightward[right], moved) = (rightward[left] + gap, true);
             }
+        }
+        for &(left, right, gap) in gaps.iter().rev() {
             if leftward[right] - leftward[left] < gap - 0.01 {
                 (leftward[left], moved) = (leftward[right] - gap, true);
             }
