@@ -26,6 +26,7 @@ mod stop;
 mod unshipped;
 mod worker;
 
+pub use command::KEPT_COLLECTIONS;
 #[doc(hidden)]
 pub use command::plain;
 pub use context::Context;

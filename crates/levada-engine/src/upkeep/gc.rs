@@ -74,6 +74,7 @@ pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
         return Ok(Collected::default());
     }
     if survey.live.is_none() && !home.is_held() && !options.dry_run {
+        drop_kept_collections(home).map_err(Error::Fault)?;
         home.clear_scratch();
     }
     let mut collected = collect(home, &mut journal, &turn, &survey).map_err(Error::Fault)?;
@@ -83,6 +84,16 @@ pub fn gc(home: &Home, options: &GcOptions) -> Result<Collected, Error> {
     collected.swept.bytes_before += swept.bytes_before;
     collected.swept.bytes_after += swept.bytes_after;
     Ok(collected)
+}
+
+/// They are moved aside first, since a worker may be about to take one.
+fn drop_kept_collections(home: &Home) -> Result<()> {
+    let kept = home.cache().join(levada_worker::KEPT_COLLECTIONS);
+    if kept.exists() {
+        let bin = home.new_scratch()?;
+        fs_err::rename(kept, bin.path().join("collections"))?;
+    }
+    Ok(())
 }
 
 struct Survey<'a> {

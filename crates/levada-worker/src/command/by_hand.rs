@@ -59,7 +59,7 @@ impl Command {
         let deliveries = identity::as_files(&self.deliveries);
         self.stage(
             activation,
-            &deliveries,
+            (&deliveries, &[]),
             (&mut reader, &mut Copies::new(folder)),
             &work,
             &mut variables,

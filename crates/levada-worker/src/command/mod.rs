@@ -10,6 +10,7 @@ mod direct;
 mod execute;
 mod folder;
 mod identity;
+mod kept;
 mod mentions;
 mod monitor;
 mod named_files;
@@ -23,6 +24,7 @@ mod withheld;
 pub use check::Check;
 pub use copies::Copies;
 pub use folder::WorkFolder;
+pub use kept::KEPT_COLLECTIONS;
 pub use mentions::leading_name;
 pub use monitor::{Monitor, READ_BYTES};
 pub use named_files::NamedFiles;
@@ -201,9 +203,10 @@ impl Command {
         }
         let variables = variables.as_mut().map_err(|failure| failure.clone())?;
         self.set_up_desk(&folder.path, variables)?;
+        let kept = self.kept(context, activation);
         let staged = self.stage(
             activation,
-            &self.deliveries,
+            (&self.deliveries, &kept),
             (reader, &mut slot.copies.lock()),
             &folder.path,
             variables,
@@ -232,6 +235,7 @@ impl Command {
             0 => self.collect(context, &folder.path, &staged.paths, stdout),
             _ => Err(Stop::Failed(failure_of(status))),
         };
+        kept.iter().for_each(|kept| kept.put_back(&folder.path));
         outputs.map_err(|stop| match (stop, self.hint(&folder.path)) {
             (Stop::Failed(failure), Some(hint)) => {
                 Stop::Failed(Failure::new(failure.cause, format!("{}\n{hint}", failure.message)))

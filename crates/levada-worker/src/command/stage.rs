@@ -1,9 +1,10 @@
 //! Puts an activation's inputs in its directory and its variables.
 
+use super::kept::Kept;
 use super::{Command, Copies, Delivery, Stop};
 use crate::environment::Variables;
 use crate::staging::{fault_of_workflow, place_of};
-use levada_model::plan::Binding;
+use levada_model::plan::{Binding, Collected};
 use levada_model::{Activation, Arg, Collection, Content, Document};
 use levada_store::Reader;
 use rustc_hash::FxHashSet;
@@ -30,6 +31,10 @@ struct Stager<'a, 'r> {
     paths: FxHashSet<PathBuf>,
     /// Those made so far, relative to the root.
     folders: FxHashSet<PathBuf>,
+    /// The members that a kept folder has already, relative to the root.
+    present: FxHashSet<String>,
+    /// If not, no output can be mistaken for one of those.
+    collects_files: bool,
 }
 
 impl Command {
@@ -47,7 +52,7 @@ impl Command {
     pub(super) fn stage<'a>(
         &'a self,
         activation: &'a Activation,
-        deliveries: &[Delivery],
+        (deliveries, kept): (&[Delivery], &[Kept]),
         (reader, copies): (&mut Reader, &mut Copies),
         root: &Path,
         variables: &mut Variables,
@@ -56,9 +61,16 @@ impl Command {
         if self.sees_key {
             variables.set("key", activation.key.as_str())?;
         }
+        let mut present = FxHashSet::default();
+        for kept in kept {
+            let others = std::mem::replace(&mut present, kept.take(root)?);
+            present.extend(others);
+        }
         self.files.place(reader, root)?;
         let paths = self.files.paths().map(|path| root.join(path)).collect();
-        let mut stager = Stager { reader, copies, root, paths, folders: FxHashSet::default() };
+        let collects_files = self.out.iter().any(|part| part.what != Collected::Stdout);
+        let folders = FxHashSet::default();
+        let mut stager = Stager { reader, copies, root, paths, folders, present, collects_files };
         let (mut fed, mut stdin) = (Vec::new(), None);
         for ((binding, arg), delivery) in
             self.step.bindings.iter().zip(&activation.args).zip(deliveries)
@@ -101,7 +113,11 @@ impl Stager<'_, '_> {
         let path = place_of(binding, &format!("{INPUTS}/"), &document.key, &document.extension);
         // Or a program would take it for an option.
         let path = if path.starts_with('-') { format!("./{path}") } else { path };
-        self.file(&path, &document.content)?;
+        if binding.placed_as.is_none() && self.present.remove(&path) {
+            self.paths.extend(self.collects_files.then(|| self.root.join(&path)));
+        } else {
+            self.file(&path, &document.content)?;
+        }
         Ok(path)
     }
 
