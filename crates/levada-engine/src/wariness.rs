@@ -84,9 +84,10 @@ fn budget() -> anyhow::Result<Duration> {
 }
 
 /// Tells the observer and the core. Gives the assessment if the run may leave something out.
+/// `listed` is how many documents the inputs are known to have.
 pub fn look_ahead(
     (plan, identities): (&Arc<Plan>, &[Identity]),
-    (home, past): (&Home, Option<&Journal>),
+    (home, past, listed): (&Home, Option<&Journal>, u64),
     options: &Options,
     core: &mut Core,
     observer: &mut dyn Observer,
@@ -102,6 +103,7 @@ pub fn look_ahead(
             Err(_) if patience.check().is_err() => None,
             hazards => Some(hazards?),
         },
+        None if listed >= MOST_UNASKED as u64 => None,
         // Unasked it only advises, and the run itself will say what is wrong.
         None => {
             patience.deadline = Instant::now().checked_add(budget().map_err(Error::Invalid)?);

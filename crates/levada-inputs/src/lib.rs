@@ -6,6 +6,7 @@ mod sheet;
 
 pub use lines::{Line, MAX_LINE_BYTES, line_filter, with_lines};
 pub use pattern::{
-    Match, check_pattern, find, find_all, find_among, has_wildcards, reach, with_distinct_keys,
+    Match, Matches, check_pattern, find, find_all, find_among, has_wildcards, list, reach,
+    with_distinct_keys,
 };
 pub use sheet::{Row, Rows, column_name, read_rows, read_rows_as};

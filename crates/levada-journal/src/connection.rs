@@ -17,6 +17,7 @@ const MIGRATIONS: &[&str] = &[
         include_str!("../migrations/2/history.sql"),
         include_str!("../migrations/2/forecasts.sql"),
     ),
+    include_str!("../migrations/3/outlines.sql"),
 ];
 
 /// The numbers below it are those of plain runs.

@@ -5,7 +5,6 @@ use crate::db::{Durability, Value, values};
 use crate::encoding;
 use anyhow::Result;
 use levada_model::{Digest, Stamp};
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// An input file at one moment. Stamps alone can repeat, on different or foreign file systems.
@@ -32,10 +31,8 @@ pub struct ResultFile {
 }
 
 impl Journal {
-    pub fn stamps(&self, input: &str) -> Result<FxHashMap<Sighting, Digest>> {
-        let stamps =
-            self.collect_rows("SELECT stamps FROM stamps WHERE input = ?1", &values![input])?;
-        Ok(stamps.into_iter().collect())
+    pub fn stamps<C: Default + Extend<(Sighting, Digest)>>(&self, input: &str) -> Result<C> {
+        self.collect_rows("SELECT stamps FROM stamps WHERE input = ?1", &values![input])
     }
 
     pub fn result_files(&self, workflow: &str) -> Result<Vec<ResultFile>> {
@@ -58,14 +55,14 @@ impl Journal {
         self.write(Durability::Synced, |db| db.execute(sql, &values![workflow, &files]).map(drop))
     }
 
-    fn collect_rows<T: serde::de::DeserializeOwned>(
+    fn collect_rows<T: serde::de::DeserializeOwned, C: Default + Extend<T>>(
         &self,
         sql: &str,
         values: &[Value],
-    ) -> Result<Vec<T>> {
-        let mut items = Vec::new();
+    ) -> Result<C> {
+        let mut items = C::default();
         let mut keep = |item| {
-            items.push(item);
+            items.extend([item]);
             Ok(())
         };
         self.db.each(sql, values, |row| encoding::decode_each(row.bytes(0)?, &mut keep))?;

@@ -2,6 +2,7 @@
 
 use crate::StampUpdate;
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
+use crate::outlines::{Concern, Outliner};
 use anyhow::Result;
 use levada_model::record::{Arrival, Batch, Entry, Fate};
 use levada_model::{Content, Digest, Document, Hold, Place, StepId};
@@ -36,6 +37,10 @@ pub(crate) struct Page {
     pub owner: u32,
     pub number: u32,
     pub bytes: Vec<u8>,
+    /// These two are set once it is closed.
+    pub outline: Vec<u8>,
+    pub sieve: Vec<u8>,
+    outliner: Outliner,
     last_whole: Option<Arc<Document>>,
 }
 
@@ -84,7 +89,9 @@ impl Group {
     }
 
     fn add_page(&mut self, open: &mut Page) {
-        let next = Page { number: open.number + 1, bytes: Vec::new(), last_whole: None, ..*open };
+        (open.outline, open.sieve) = std::mem::take(&mut open.outliner).finish();
+        let (kind, owner, number) = (open.kind, open.owner, open.number + 1);
+        let next = Page { kind, owner, number, ..Page::default() };
         self.bytes += open.bytes.len();
         self.pages.push(std::mem::replace(open, next));
     }
@@ -111,11 +118,14 @@ impl LineageWriter {
         if matches!(entry.fate, Fate::Rebuilt(_)) {
             self.page(encoding::REBUILT, step.0).add(group, &(&entry.key, entry.round))?;
         }
-        self.page(ENTRIES, step.0).add(group, entry)
+        let page = self.page(ENTRIES, step.0);
+        page.outliner.note_entry(entry);
+        page.add(group, entry)
     }
 
     pub fn add_arrival(&mut self, group: &mut Group, arrival: Arrival) -> Result<()> {
         let page = self.page(ARRIVALS, arrival.document.stream.0);
+        page.outliner.note(&arrival.document.key, Concern::Nothing);
         let stored = StoredArrival::new(arrival, page.last_whole.as_deref());
         if let StoredArrival::Whole(whole) = &stored {
             page.last_whole = Some(whole.document.clone());

@@ -3,6 +3,7 @@
 use crate::Journal;
 use crate::db::{Row, values};
 use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
+use crate::paging::{Pages, all_pages};
 use anyhow::{Context, Result};
 use levada_model::plan::{Action, Producer};
 use levada_model::record::{
@@ -73,6 +74,7 @@ pub enum Bookmark {
     Line { number: u64, offset: u64, stamp: Stamp },
 }
 
+#[derive(Clone)]
 pub struct Run {
     pub id: RunId,
     pub plan: Plan,
@@ -87,9 +89,6 @@ pub(crate) struct BatchCache {
 }
 
 const CACHE_BYTES: usize = 8 << 20;
-
-/// Bounds the memory that one answer of PostgreSQL takes.
-const PAGES_AT_ONCE: u32 = 128;
 
 impl Journal {
     /// The latest that Levada ran before this one.
@@ -125,19 +124,42 @@ impl Journal {
         Ok(self.db.number::<u32>(sql, &values![one, other])?.is_some())
     }
 
+    /// Makes `last` this run, and says whether it had to be read. Most runs have the plan of the one
+    /// before, and parsing is slow.
+    pub fn turn_to(&self, id: RunId, last: &mut Option<Run>) -> Result<bool> {
+        if let Some(run) = last
+            && self.are_alike(run.id, id)?
+        {
+            run.id = id;
+            return Ok(false);
+        }
+        *last = self.run(id)?;
+        Ok(true)
+    }
+
     /// In the order in which they ended. A `workflow:` step has them only for keys that it left out.
     pub fn entries(
         &self,
         run: RunId,
         step: StepId,
+        each: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        self.entries_on(run, step, all_pages(), each)
+    }
+
+    pub fn entries_on(
+        &self,
+        run: RunId,
+        step: StepId,
+        pages: impl Pages,
         mut each: impl FnMut(Entry) -> Result<()>,
     ) -> Result<()> {
         let mut rebuilt = rustc_hash::FxHashSet::<(Key, u32)>::default();
-        self.lineage(run, encoding::REBUILT, step.0, |which| {
+        self.lineage(run, (encoding::REBUILT, step.0), all_pages(), |which| {
             rebuilt.insert(which);
             Ok(())
         })?;
-        self.lineage(run, ENTRIES, step.0, |entry: Entry| {
+        self.lineage(run, (ENTRIES, step.0), pages, |entry: Entry| {
             let replaced = matches!(entry.fate, Fate::Reused(_))
                 && rebuilt.contains(&(entry.key.clone(), entry.round));
             if replaced { Ok(()) } else { each(entry) }
@@ -149,11 +171,21 @@ impl Journal {
         &self,
         run: RunId,
         stream: StreamId,
+        each: impl FnMut(Arrival) -> Result<()>,
+    ) -> Result<()> {
+        self.arrivals_on(run, stream, all_pages(), each)
+    }
+
+    pub fn arrivals_on(
+        &self,
+        run: RunId,
+        stream: StreamId,
+        pages: impl Pages,
         mut each: impl FnMut(Arrival) -> Result<()>,
     ) -> Result<()> {
         let mut last_whole = None;
         let restore = |stored: StoredArrival| each(stored.restore(&mut last_whole)?);
-        self.lineage(run, ARRIVALS, stream.0, restore)
+        self.lineage(run, (ARRIVALS, stream.0), pages, restore)
     }
 
     pub fn record(&self, id: RecordId) -> Result<Record> {
@@ -247,23 +279,23 @@ impl Journal {
     fn lineage<T: DeserializeOwned>(
         &self,
         run: RunId,
-        kind: u8,
-        owner: u32,
+        (kind, owner): (u8, u32),
+        pages: impl Pages,
         mut each: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
         let sql = "SELECT bytes FROM lineage JOIN pages ON page = digest
             WHERE run = ?1 AND kind = ?2 AND owner = ?3 AND number >= ?4 AND number < ?5
             ORDER BY number";
-        let mut read = 0;
-        loop {
-            let end = read + PAGES_AT_ONCE;
-            self.db.each(sql, &values![run, kind, owner, read, end], |row| {
-                read += 1;
+        for range in pages {
+            let mut next = range.start;
+            self.db.each(sql, &values![run, kind, owner, range.start, range.end], |row| {
+                next += 1;
                 encoding::decode_each(row.bytes(0)?, &mut each)
             })?;
-            if read < end {
-                return Ok(());
+            if next < range.end {
+                break;
             }
         }
+        Ok(())
     }
 }

@@ -3,14 +3,14 @@
 use crate::Journal;
 use crate::db::values;
 use crate::encoding::{self, KEY_BITS, NO_TAG};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use levada_model::record::{Record, RecordId, RunId};
 use levada_model::{Digest, Fact, Fingerprint, Key};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 
-/// The records of one signature: 16 bytes of memory for each, and the rest read on demand.
+/// The records of one signature: 13 bytes of memory for each, and the rest read on demand.
 #[derive(Default)]
 pub struct Index {
     /// By tag, then newest first.
@@ -18,15 +18,27 @@ pub struct Index {
     /// For each value of a tag's leading bits, where its slots start.
     buckets: Vec<u32>,
     shift: u32,
-    batches: Vec<(RunId, u32)>,
+    /// Each with the ordinal of its first record.
+    batches: Vec<(RunId, u32, u32)>,
 }
 
 #[derive(Clone, Copy)]
+#[repr(C, packed(4))]
 struct Slot {
     tag: u64,
-    batch: u32,
-    position: u32,
+    /// Counts through the records of all batches.
+    ordinal: u32,
 }
+
+impl Slot {
+    fn record(self, batches: &[(RunId, u32, u32)]) -> RecordId {
+        let (run, batch, first) = batches[batches.partition_point(|it| it.2 <= self.ordinal) - 1];
+        RecordId { run, batch, position: self.ordinal - first }
+    }
+}
+
+const SLOTS_PER_BUCKET: usize = 4;
+const RESERVED_FROM: u32 = 1 << 18;
 
 /// Tags are short, so two fingerprints can share one. Trying all the records of the other, which
 /// equal inputs make many, would be quadratic.
@@ -51,7 +63,7 @@ impl Index {
         mut holds: impl FnMut(&Fact) -> bool,
     ) -> Result<Self> {
         let mut index = Self::default();
-        let mut verdicts = FxHashMap::default();
+        let (mut verdicts, mut count) = (FxHashMap::default(), 0_u32);
         let sql = "SELECT run, number, observed, tags FROM batches
             WHERE signature = ?1 AND is_listed <= ?3 AND run < ?2";
         journal.db.each(sql, &values![&signature, run, with_listed], |row| {
@@ -63,15 +75,18 @@ impl Index {
                 }
             };
             if valid {
-                let batch = index.batches.len() as u32;
-                index.batches.push((RunId(row.int(0)?), row.int(1)?));
-                let tags = row.bytes(3)?.as_chunks().0.iter().zip(0..);
-                let slot = |(tag, position): (&_, _)| Slot {
-                    tag: u64::from_le_bytes(*tag),
-                    batch,
-                    position,
-                };
-                index.slots.extend(tags.map(slot).filter(|slot| slot.tag != NO_TAG));
+                let (tags, first) = (row.bytes(3)?.as_chunks().0, count);
+                count =
+                    count.checked_add(tags.len() as u32).context("a step has too many records")?;
+                // Growing by doubling would hold it twice for a moment.
+                if first < RESERVED_FROM && count >= RESERVED_FROM {
+                    index.slots.reserve_exact(records_under(journal, signature)?);
+                }
+                index.batches.push((RunId(row.int(0)?), row.int(1)?, first));
+                let slot =
+                    |(tag, ordinal): (&_, _)| Slot { tag: u64::from_le_bytes(*tag), ordinal };
+                let slots = tags.iter().zip(first..).map(slot);
+                index.slots.extend(slots.filter(|slot| slot.tag != NO_TAG));
             }
             Ok(())
         })?;
@@ -80,11 +95,15 @@ impl Index {
     }
 
     fn sort(&mut self) {
-        self.slots.shrink_to_fit();
         // By run, so that one that is loaded again finds its own records before those of others.
-        let age = |slot: &Slot| Reverse((self.batches[slot.batch as usize], slot.position));
-        self.slots.sort_unstable_by(|a, b| a.tag.cmp(&b.tag).then_with(|| age(a).cmp(&age(b))));
-        let bits = (self.slots.len() / 2).max(2).ilog2();
+        let age = |slot: &Slot| {
+            let RecordId { run, batch, position } = slot.record(&self.batches);
+            Reverse((run, batch, position))
+        };
+        self.slots.sort_unstable_by_key(|slot| slot.tag);
+        let alike = self.slots.chunk_by_mut(|a, b| a.tag == b.tag);
+        alike.filter(|slots| slots.len() > 1).for_each(|slots| slots.sort_by_cached_key(age));
+        let bits = (self.slots.len() / SLOTS_PER_BUCKET).max(2).ilog2();
         self.shift = u64::BITS - bits;
         self.buckets = vec![0; (1 << bits) + 1];
         for slot in &self.slots {
@@ -122,9 +141,11 @@ impl Index {
         let (before, after) = slots.split_at(slots.partition_point(|slot| slot.tag < tag));
         let alike = move |slot: &&Slot| slot.tag >> KEY_BITS == tag >> KEY_BITS;
         let slots = after.iter().take_while(alike).chain(before.iter().rev().take_while(alike));
-        slots.take(MOST_TRIED as usize).map(|slot| {
-            let (run, batch) = self.batches[slot.batch as usize];
-            (slot.tag, RecordId { run, batch, position: slot.position })
-        })
+        slots.take(MOST_TRIED as usize).map(|slot| (slot.tag, slot.record(&self.batches)))
     }
+}
+
+fn records_under(journal: &Journal, signature: Digest) -> Result<usize> {
+    let sql = "SELECT CAST(sum(length(tags)) AS BIGINT) FROM batches WHERE signature = ?1";
+    Ok(journal.db.number(sql, &values![&signature])?.unwrap_or(0) / size_of::<u64>())
 }

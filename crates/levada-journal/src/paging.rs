@@ -2,10 +2,28 @@
 
 use crate::Journal;
 use crate::db::values;
-use crate::encoding::{self, ARRIVALS, ENTRIES, StoredArrival};
-use anyhow::Result;
+use crate::encoding::{self, ARRIVALS, ENTRIES, REBUILT, StoredArrival};
+use crate::outlines::Outline;
+use anyhow::{Context, Result};
 use levada_model::record::{Arrival, Entry, RunId};
-use levada_model::{StepId, StreamId};
+use levada_model::{Digest, StepId, StreamId};
+use std::ops::Range;
+
+/// Bounds the memory that one answer of PostgreSQL takes.
+pub(crate) const PAGES_AT_ONCE: u32 = 128;
+
+/// The numbers of pages, a few at a time. Reading ends at the first page that is not there.
+pub trait Pages: Iterator<Item = Range<u32>> {}
+
+impl<T: Iterator<Item = Range<u32>>> Pages for T {}
+
+pub fn all_pages() -> impl Pages {
+    (0..).step_by(PAGES_AT_ONCE as usize).map(|first| first..first + PAGES_AT_ONCE)
+}
+
+pub fn pages_of(outlines: impl IntoIterator<Item = Outline>) -> impl Pages {
+    outlines.into_iter().map(|outline| outline.page..outline.page + 1)
+}
 
 /// Pages that are numbered from 0. They are only added to, unless the run starts over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,6 +42,13 @@ pub struct Page {
     pub items: Vec<Item>,
 }
 
+pub struct EntryPage {
+    pub step: StepId,
+    pub number: u32,
+    /// The same for pages that give the same entries. `None` where rebuilds may replace some.
+    pub digest: Option<Digest>,
+}
+
 /// What one machine has done for recent runs.
 pub struct MachineUse {
     /// Empty for the machine of a local run.
@@ -33,7 +58,7 @@ pub struct MachineUse {
 }
 
 impl Series {
-    fn columns(self) -> (u8, u32) {
+    pub(crate) fn columns(self) -> (u8, u32) {
         match self {
             Self::Entries(step) => (ENTRIES, step.0),
             Self::Arrivals(stream) => (ARRIVALS, stream.0),
@@ -71,6 +96,20 @@ impl Journal {
             "SELECT page FROM lineage WHERE run = ?1 AND kind = ?2 AND owner = ?3 AND number = ?4";
         let (kind, owner) = series.columns();
         self.db.one(sql, &values![run, kind, owner, number], |row| Ok(row.bytes(0)?.to_vec()))
+    }
+
+    /// By step, then in order.
+    pub fn entry_pages(&self, run: RunId) -> Result<Vec<EntryPage>> {
+        let sql = "SELECT DISTINCT owner FROM lineage WHERE run = ?1 AND kind = ?2";
+        let rebuilt: Vec<u32> = self.db.all(sql, &values![run, REBUILT], |row| row.int(0))?;
+        let sql = "SELECT owner, number, page FROM lineage WHERE run = ?1 AND kind = ?2
+            ORDER BY owner, number";
+        self.db.all(sql, &values![run, ENTRIES], |row| {
+            let step = StepId(row.int(0)?);
+            let digest = Digest(row.bytes(2)?.try_into().context("the journal is damaged")?);
+            let digest = (!rebuilt.contains(&step.0)).then_some(digest);
+            Ok(EntryPage { step, number: row.int(1)?, digest })
+        })
     }
 
     /// Over the latest so many runs that were not imported.

@@ -52,7 +52,9 @@ const SUMMARIES: &str = "SELECT id, workflow, file, started, progress,
     FROM runs JOIN progress ON progress.run = id LEFT JOIN submissions ON submissions.run = id
         LEFT JOIN imports ON imports.run = id";
 
-const PAGE: u32 = 256;
+/// Most searches end among the latest few.
+const FIRST_PAGE: u32 = 4;
+const LARGEST_PAGE: u32 = 256;
 
 fn summary(row: Row) -> Result<RunSummary> {
     Ok(RunSummary {
@@ -104,13 +106,14 @@ impl Journal {
         &'a self,
         query: RunQuery<'a>,
     ) -> impl Iterator<Item = Result<RunSummary>> + 'a {
-        let mut next = Some(RunQuery { limit: PAGE, ..query });
+        let mut next = Some(RunQuery { limit: FIRST_PAGE, ..query });
         let pages = std::iter::from_fn(move || {
             let query = next.take()?;
             Some(match self.latest_runs(&query) {
                 Ok(page) => {
-                    let last = page.get(PAGE as usize - 1);
-                    next = last.map(|last| RunQuery { before: Some(last.id), ..query });
+                    let last = page.get(query.limit as usize - 1);
+                    let limit = (query.limit * 4).min(LARGEST_PAGE);
+                    next = last.map(|last| RunQuery { before: Some(last.id), limit, ..query });
                     page.into_iter().map(Ok).collect()
                 }
                 Err(error) => vec![Err(error)],

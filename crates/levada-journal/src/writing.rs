@@ -160,15 +160,20 @@ pub(crate) fn sorted_pages(group: &Group) -> Vec<(Digest, &Page)> {
 pub(crate) fn add_pages(db: &Db, run: RunId, pages: &[(Digest, &Page)]) -> Result<()> {
     let sql = "INSERT INTO pages VALUES (?1, ?2) ON CONFLICT DO NOTHING";
     db.insert(sql, pages.iter().map(|(digest, page)| values![digest, &page.bytes]))?;
-    let sql = "INSERT INTO lineage VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
-    let rows = pages.iter().map(|(digest, it)| values![run, it.kind, it.owner, it.number, digest]);
+    let sql = "INSERT INTO sieves VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+    let sieved = pages.iter().filter(|(_, page)| !page.sieve.is_empty());
+    db.insert(sql, sieved.map(|(digest, page)| values![digest, &page.sieve]))?;
+    let sql = "INSERT INTO lineage VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING";
+    let rows = pages.iter().map(|(digest, Page { kind, owner, number, outline, .. })| {
+        values![run, *kind, *owner, *number, digest, outline]
+    });
     if db.insert(sql, rows.clone())? == pages.len() {
         return Ok(());
     }
     let sql = "SELECT 1 FROM lineage
         WHERE run = ?1 AND kind = ?2 AND owner = ?3 AND number = ?4 AND page = ?5";
     for row in rows {
-        ensure!(db.finds(sql, &row)?, "run {} has other lineage in this place", run.0);
+        ensure!(db.finds(sql, &row[..5])?, "run {} has other lineage in this place", run.0);
     }
     Ok(())
 }

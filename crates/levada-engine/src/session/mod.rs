@@ -43,6 +43,7 @@ pub fn run(
         session.open(past).map_err(Error::Fault)?;
 
     let mut foresight = Foresight::new(plan, home, past.as_ref(), &listings);
+    let listed = listings.iter().filter_map(|listing| listing.known_count()).sum::<u64>();
     let (outbox, inbox) = channel();
     let sources = Sources::start(plan, listings, past.as_ref(), home, options, &outbox)
         .map_err(Error::Fault)?;
@@ -77,7 +78,7 @@ pub fn run(
     foresight.advise(&mut core, &identities, machines);
     let assessment = wariness::look_ahead(
         (plan, &identities),
-        (home, past.as_ref()),
+        (home, past.as_ref(), listed),
         options,
         &mut core,
         observer,

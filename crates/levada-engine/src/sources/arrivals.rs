@@ -4,6 +4,7 @@ use super::listing::{Listing, list};
 use super::remote::{Remote, Remotes, as_url};
 use crate::Home;
 use anyhow::Result;
+use levada_inputs::Matches;
 use levada_model::plan::Source;
 use levada_model::{Digest, Plan, Stamp};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,10 +20,12 @@ pub struct Arrived {
 }
 
 impl Arrived {
-    pub(crate) fn select(&self, listing: &mut Listing) {
+    pub(crate) fn select(&self, listing: &mut Listing) -> Result<()> {
         if let Listing::Files(found, _) = listing {
-            found.retain(|found| self.paths.contains(&found.path));
+            let all = found.iter().collect::<Result<Vec<_>>>()?;
+            *found = Matches::pack(all.into_iter().filter(|it| self.paths.contains(&it.path)))?;
         }
+        Ok(())
     }
 }
 
@@ -154,7 +157,7 @@ fn files_of<'a>(
     };
     Ok(match listing {
         Listing::Files(found, remotes) => {
-            (found.iter().map(|found| found.path.clone()).collect(), Some(remotes))
+            (found.iter().map(|found| Ok(found?.path)).collect::<Result<_>>()?, Some(remotes))
         }
         Listing::Rows { sheet, remotes, .. } => {
             let mut paths = own;

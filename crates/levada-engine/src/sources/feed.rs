@@ -11,7 +11,7 @@ use super::{Reading, document};
 use crate::driver::Message;
 use anyhow::{Context, Result, bail};
 use levada_core::Item;
-use levada_inputs::{Line, Match, Row};
+use levada_inputs::{Line, Matches, Row};
 use levada_journal::Bookmark;
 use levada_model::{Content, Digest, InputId, Key, Meta, Place, SourceFile, Stamp, StreamId};
 use std::collections::BTreeSet;
@@ -53,7 +53,7 @@ impl Feed {
             }
             Listing::Files(found, remotes) => {
                 self.hasher.remotes = remotes;
-                self.read_matches(found, stream)
+                self.read_matches(&found, stream)
             }
             Listing::Cwl(values, ours) => self.read_cwl(values, &ours, stream),
             Listing::Lines(path) => self.read_lines(&path, stream),
@@ -69,17 +69,17 @@ impl Feed {
         }
     }
 
-    fn read_matches(&mut self, mut found: Vec<Match>, stream: StreamId) -> Result<()> {
+    fn read_matches(&mut self, found: &Matches, stream: StreamId) -> Result<()> {
         let count = found.len();
         let first =
             if let Some(Bookmark::File(first)) = self.bookmark { first % count.max(1) } else { 0 };
-        found.rotate_left(first);
-        let mut files = found.into_iter().map(|found| FileItem { stream, found });
         for done in (0..count).step_by(BATCH_ITEMS) {
             self.flush()?;
             let position = (first + done) % count;
             self.bookmark = (position >= WORTH_A_BOOKMARK).then_some(Bookmark::File(position));
-            self.read_files(files.by_ref().take(BATCH_ITEMS))?;
+            let file = |at| Ok(FileItem { stream, found: found.get((first + at) % count)? });
+            let files = (done..count).take(BATCH_ITEMS).map(file).collect::<Result<Vec<_>>>()?;
+            self.read_files(files.into_iter())?;
         }
         Ok(())
     }

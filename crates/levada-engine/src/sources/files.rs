@@ -1,6 +1,7 @@
 //! Hashing input files, each only once: its stamp tells when to look again.
 
 use super::downloads::Downloads;
+use super::known::Known;
 use super::listing::FileItem;
 use super::remote::{Remote, RemoteFile, Remotes, as_url};
 use anyhow::{Result, anyhow};
@@ -9,7 +10,6 @@ use levada_journal::{Sighting, StampUpdate};
 use levada_model::{Content, Digest, Place, SourceFile, Stamp, TreeEntry};
 use levada_s3::{AT_ONCE, in_parallel};
 use levada_store::{hash_file, walk_tree};
-use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -23,28 +23,13 @@ pub struct Hasher {
     pub remotes: Remotes,
     project: PathBuf,
     scope: String,
-    known: FxHashMap<Sighting, Digest>,
-    met: Vec<Sighting>,
-    news: Vec<(Sighting, Digest)>,
+    known: Known,
     threads: usize,
 }
 
 impl Hasher {
-    pub fn new(
-        project: &Path,
-        scope: String,
-        known: FxHashMap<Sighting, Digest>,
-        threads: usize,
-    ) -> Self {
-        Self {
-            remotes: Remotes::default(),
-            project: project.to_owned(),
-            scope,
-            known,
-            met: Vec::new(),
-            news: Vec::new(),
-            threads,
-        }
+    pub fn new(project: &Path, scope: String, known: Known, threads: usize) -> Self {
+        Self { remotes: Remotes::default(), project: project.to_owned(), scope, known, threads }
     }
 
     /// Describes the first of these files: at least one, and as many as take a short while.
@@ -98,12 +83,12 @@ impl Hasher {
     }
 
     fn hash(&self, path: &Path) -> Result<Content> {
-        hash_file(path.to_owned(), |stamp| self.known.get(&self.sighting(path, *stamp)).copied())
+        hash_file(path.to_owned(), |stamp| self.known.get(&self.sighting(path, *stamp)))
     }
 
     fn hash_object(&self, file: &RemoteFile, downloads: &Downloads) -> Result<Content> {
         let version = version_of(file);
-        let known = self.known.get(&version).copied();
+        let known = self.known.get(&version);
         if downloads.look_only && (known.is_some() || !downloads.has(file)) {
             // Nothing will read it. A version that no run has seen counts as new bytes.
             let digest = known.unwrap_or_else(|| Digest::of(&version.name));
@@ -131,14 +116,7 @@ impl Hasher {
         versions
             .into_iter()
             .zip(content.files())
-            .for_each(|(it, file)| self.learn(it, file.digest));
-    }
-
-    fn learn(&mut self, sighting: Sighting, digest: Digest) {
-        self.met.push(sighting);
-        if self.known.insert(sighting, digest) != Some(digest) {
-            self.news.push((sighting, digest));
-        }
+            .for_each(|(it, file)| self.known.learn(it, file.digest));
     }
 
     fn sighting(&self, path: &Path, stamp: Stamp) -> Sighting {
@@ -155,24 +133,15 @@ impl Hasher {
                 entries.iter().flat_map(|e| &e.file).for_each(|file| self.note(file, hashed))
             }
             Place::Source { file, .. } if is_settled(&file.stamp, hashed) => {
-                self.learn(self.sighting(&file.path, file.stamp), content.digest);
+                self.known.learn(self.sighting(&file.path, file.stamp), content.digest);
             }
             _ => {}
         }
     }
 
-    /// What the journal should learn. At the end, it forgets files that are gone if they are many.
+    /// What the journal should learn.
     pub fn news(&mut self, at_end: bool) -> Option<StampUpdate> {
-        let replace = at_end && self.known.len() > 2 * self.met.len() + 1000;
-        let stamps = match replace {
-            true => self.met.iter().map(|stamp| (*stamp, self.known[stamp])).collect(),
-            false => std::mem::take(&mut self.news),
-        };
-        (replace || !stamps.is_empty()).then(|| StampUpdate {
-            input: self.scope.clone(),
-            stamps,
-            replace,
-        })
+        self.known.news(&self.scope, at_end)
     }
 }
 

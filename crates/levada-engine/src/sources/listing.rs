@@ -6,7 +6,7 @@ use super::sheet::SampleSheet;
 use super::{Arrived, dataset, document};
 use crate::{Home, results};
 use anyhow::{Context, Result, bail};
-use levada_inputs::Match;
+use levada_inputs::{Match, Matches};
 use levada_model::plan::{Input, Source};
 use levada_model::{Content, Document, Key, Meta, Plan, StreamId};
 use serde_json::Value;
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub enum Listing {
     Documents(Vec<Document>),
-    Files(Vec<Match>, Remotes),
+    Files(Matches, Remotes),
     /// With the folders that are no part of an input.
     Cwl(Vec<(Key, Value)>, Vec<PathBuf>),
     Lines(PathBuf),
@@ -38,7 +38,7 @@ pub fn list(plan: &Plan, home: &Home, arrived: Option<&Arrived>) -> Result<Vec<L
     let list = |input: &Input| {
         let listing = list_one(plan, input, home, &ours);
         let mut listing = listing.with_context(|| format!("input `{}`", input.name))?;
-        arrived.iter().for_each(|arrived| arrived.select(&mut listing));
+        arrived.iter().try_for_each(|arrived| arrived.select(&mut listing))?;
         Ok(listing)
     };
     plan.inputs.iter().map(list).collect()
@@ -61,7 +61,7 @@ fn list_one(plan: &Plan, input: &Input, home: &Home, ours: &[PathBuf]) -> Result
     let (listing, nothing) = match &input.source {
         Source::Files { pattern, .. } if pattern.starts_with(levada_s3::SCHEME) => {
             let (found, remotes) = remote::find_matches(home.s3(), pattern)?;
-            (Listing::Files(found, remotes), format!("nothing matches `{pattern}`"))
+            (Listing::Files(Matches::pack(found)?, remotes), format!("nothing matches `{pattern}`"))
         }
         Source::Files { dir, pattern } => {
             let place = if Path::new(pattern).is_absolute() {
@@ -70,7 +70,7 @@ fn list_one(plan: &Plan, input: &Input, home: &Home, ours: &[PathBuf]) -> Result
                 format!(" in {}", dir.display())
             };
             (
-                Listing::Files(levada_inputs::find(dir, pattern, ours)?, Remotes::default()),
+                Listing::Files(levada_inputs::list(dir, pattern, ours)?, Remotes::default()),
                 format!("nothing matches `{pattern}`{place}"),
             )
         }

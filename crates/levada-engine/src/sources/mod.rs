@@ -7,6 +7,7 @@ mod dataset;
 mod downloads;
 mod feed;
 mod files;
+mod known;
 mod listing;
 mod remote;
 mod sheet;

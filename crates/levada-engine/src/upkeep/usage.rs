@@ -4,10 +4,11 @@ use anyhow::Result;
 use levada_journal::{Journal, Run, RunSummary};
 use levada_model::plan::{Action, Source};
 use levada_model::record::{Fate, RecordId, RunId, RunStatus};
-use levada_model::{Key, Plan, StepId, StreamId};
+use levada_model::{Digest, Key, Plan, StepId, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Calls `each` for every use of a record, the newest run first.
+/// Calls `each` for the uses of records, the newest run first. It may leave out a use that differs
+/// from a later one only in its run, as nearly all of a rerun's do.
 pub fn each_use(
     journal: &Journal,
     runs: &[RunSummary],
@@ -16,8 +17,11 @@ pub fn each_use(
     let (mut current, mut borrowed) = (FxHashSet::default(), FxHashSet::default());
     let (mut seen_whole, mut seen_done) = (FxHashSet::default(), FxHashSet::default());
     for summary in runs {
-        let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
         let workflow = &summary.file;
+        if seen_done.contains(&workflow) && !summary.is_unloaded() {
+            continue;
+        }
+        let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
         // A run that was cut short has not looked up all that the next one will reuse.
         let is_whole =
             plan.sample.is_none() && summary.progress.tallies.iter().all(|tally| tally.complete);
@@ -31,29 +35,43 @@ pub fn each_use(
         seen_whole.extend(is_whole.then_some(workflow));
         seen_done.extend(is_done.then_some(workflow));
     }
+    let (mut run, mut seen_pages) = (None, FxHashSet::default());
     for summary in runs {
-        let Some(Run { plan, .. }) = journal.run(summary.id)? else { continue };
+        journal.turn_to(summary.id, &mut run)?;
+        let Some(Run { plan, .. }) = &run else { continue };
         let is_current = current.contains(&summary.id);
         let lent = borrowed.iter().filter(|(workflow, _)| *workflow == plan.name);
         let results = plan.outputs.iter().map(|output| output.stream);
         let ends: Vec<_> =
             lent.filter_map(|(_, stream)| plan.stream_named(stream)).chain(results).collect();
-        for step in plan.step_ids() {
+        for pages in journal.entry_pages(summary.id)?.chunk_by(|a, b| a.step == b.step) {
+            let step = pages[0].step;
             let is_shown = |&stream: &StreamId| plan.is_asked_about(stream);
-            let is_end = plan[step].streams.iter().any(|&stream| is_among(&plan, &ends, stream));
-            let is_precious = !plan[step].settings.cache
-                || summary.is_unloaded()
-                || plan[step].streams.iter().any(is_shown)
-                || is_end;
+            let is_end = || plan[step].streams.iter().any(|&stream| is_among(plan, &ends, stream));
+            let is_precious = || {
+                !plan[step].settings.cache
+                    || summary.is_unloaded()
+                    || plan[step].streams.iter().any(is_shown)
+                    || is_end()
+            };
             let usage = Use {
                 run: summary,
-                plan: &plan,
+                plan,
                 step,
                 // The store has the only copy of the results of a run that was started by name.
-                is_current: is_current || (is_end && summary.version.is_some()),
-                is_precious: is_current && is_precious,
+                is_current: is_current || (summary.version.is_some() && is_end()),
+                is_precious: is_current && is_precious(),
             };
-            journal.entries(summary.id, step, |entry| {
+            let user = Digest::of_parts([&plan.name, &plan[step].name]);
+            let new = pages.iter().filter(|page| {
+                let seen = |digest| (digest, user, usage.is_current, usage.is_precious);
+                page.digest.is_none_or(|digest| seen_pages.insert(seen(digest)))
+            });
+            let new = Vec::from_iter(new.map(|page| page.number..page.number + 1));
+            if new.is_empty() {
+                continue;
+            }
+            journal.entries_on(summary.id, step, new.into_iter(), |entry| {
                 let failed =
                     if let Fate::Failed { record, .. } = entry.fate { record } else { None };
                 entry

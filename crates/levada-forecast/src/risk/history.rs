@@ -61,7 +61,7 @@ pub fn has_failed_lately(
     let (mut latest, mut steps) = (None, Vec::new());
     for summary in journal.troubled_runs(&plan.name, RECENT_RUNS)? {
         patience.check()?;
-        if turn_to(journal, summary.id, &mut latest)? {
+        if journal.turn_to(summary.id, &mut latest)? {
             steps = latest.iter().flat_map(|run| counterparts(plan, identities, run)).collect();
         }
         if steps.iter().any(|it| it.is_current && failures(&summary, it.then) > 0) {
@@ -69,18 +69,6 @@ pub fn has_failed_lately(
         }
     }
     Ok(false)
-}
-
-/// Says whether the run had to be read. Most have the plan of the one before, and parsing is slow.
-fn turn_to(journal: &Journal, id: RunId, latest: &mut Option<Run>) -> Result<bool> {
-    if let Some(run) = latest
-        && journal.are_alike(run.id, id)?
-    {
-        run.id = id;
-        return Ok(false);
-    }
-    *latest = journal.run(id)?;
-    Ok(true)
 }
 
 fn failures(run: &RunSummary, step: StepId) -> u64 {
@@ -156,7 +144,7 @@ impl History {
         let (mut sources, mut latest, mut all_steps) = (Vec::new(), None, Vec::new());
         for summary in summaries {
             patience.check()?;
-            let is_new = turn_to(journal, summary.id, &mut latest)?;
+            let is_new = journal.turn_to(summary.id, &mut latest)?;
             let Some(run) = &latest else { continue };
             if is_new {
                 all_steps = counterparts(plan, identities, run).collect();
@@ -181,7 +169,7 @@ impl History {
                 continue;
             }
             patience.check()?;
-            turn_to(journal, run, &mut latest)?;
+            journal.turn_to(run, &mut latest)?;
             if let Some(run) = &latest {
                 for step in steps.iter().filter(|step| step.closes_alike) {
                     for (key, is_exhausted) in loop_endings(journal, run.id, step.then)? {
@@ -265,7 +253,7 @@ fn episodes<'a>(
 ) -> Result<Vec<(&'a Counterpart, Episode)>> {
     let mut ended = Vec::new();
     for step in steps {
-        journal.entries(run.id, step.then, |entry| {
+        journal.entries_of_work(run.id, step.then, |entry| {
             patience.check()?;
             let (last, cause) = match entry.fate {
                 Fate::Executed(last) | Fate::Rebuilt(last) => (last, None),

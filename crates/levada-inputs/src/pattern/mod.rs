@@ -2,11 +2,13 @@
 
 mod listed;
 mod matcher;
+mod matches;
 mod states;
 mod syntax;
 mod walk;
 
 pub use listed::{find_among, reach};
+pub use matches::Matches;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use levada_model::{CompactString, Key, Meta, split_extension};
@@ -39,21 +41,38 @@ pub fn check_pattern(pattern: &str) -> Result<(), String> {
 ///
 /// `dir` is literal, and is where a relative pattern starts. No wildcard enters or matches one of
 /// the folders in `exclude`.
+pub fn list(dir: &Path, pattern: &str, exclude: &[PathBuf]) -> Result<Matches> {
+    let mut matches = Matches::default();
+    each_match(dir, pattern, exclude, &mut |found| matches.push(found))?;
+    with_distinct_keys(pattern, in_key_order(matches.sort()?))?;
+    Ok(matches)
+}
+
+/// Like [`list`], for a few.
 pub fn find(dir: &Path, pattern: &str, exclude: &[PathBuf]) -> Result<Vec<Match>> {
-    with_distinct_keys(pattern, find_all(dir, pattern, exclude)?)
+    list(dir, pattern, exclude)?.iter().collect()
 }
 
 /// Like [`find`], but several matches may have one key.
 pub fn find_all(dir: &Path, pattern: &str, exclude: &[PathBuf]) -> Result<Vec<Match>> {
+    let mut matches = Vec::new();
+    each_match(dir, pattern, exclude, &mut |found| {
+        matches.push(found);
+        Ok(())
+    })?;
+    Ok(in_key_order(matches))
+}
+
+fn each_match(dir: &Path, pattern: &str, exclude: &[PathBuf], each: &mut walk::Each) -> Result<()> {
     // A name such as `scan[1].png` means the file, where there is one.
     if !pattern.is_empty() && !pattern.contains(['*', '?']) {
         let path = resolve(dir, pattern)?;
         if !has_wildcards(pattern) || path.symlink_metadata().is_ok() {
-            return Ok(Vec::from_iter(find_literal(path, pattern.ends_with('/'))?));
+            return find_literal(path, pattern.ends_with('/'))?.into_iter().try_for_each(each);
         }
     }
     let parsed = Pattern::parse(pattern).map_err(|why| anyhow!("in `{pattern}`: {why}"))?;
-    walk::walk(&resolve(dir, &parsed.base)?, &parsed, exclude).map(in_key_order)
+    walk::walk(&resolve(dir, &parsed.base)?, &parsed, exclude, each)
 }
 
 fn in_key_order(mut matches: Vec<Match>) -> Vec<Match> {

@@ -61,6 +61,8 @@ fn folder_id(path: &Path) -> io::Result<FolderId> {
     fs_err::metadata(path).map(|folder| (folder.dev(), folder.ino()))
 }
 
+pub type Each<'e> = dyn FnMut(Match) -> Result<()> + 'e;
+
 struct Walk<'a> {
     pattern: &'a Pattern,
     /// The length of the base folder's path, with its slash.
@@ -70,11 +72,11 @@ struct Walk<'a> {
     /// The folders that `**` is within.
     ancestors: Vec<FolderId>,
     matcher: Matcher,
-    matches: Vec<Match>,
+    each: &'a mut Each<'a>,
 }
 
-/// The matches under `base`, in no order.
-pub fn walk(base: &Path, pattern: &Pattern, exclude: &[PathBuf]) -> Result<Vec<Match>> {
+/// Gives the matches under `base`, in no order.
+pub fn walk(base: &Path, pattern: &Pattern, exclude: &[PathBuf], each: &mut Each) -> Result<()> {
     if let Some(Kind::Broken(cause)) = file_type(base)?.map(|own| Kind::of(base, own)) {
         return Err(broken_link(base, &cause));
     }
@@ -87,12 +89,12 @@ pub fn walk(base: &Path, pattern: &Pattern, exclude: &[PathBuf]) -> Result<Vec<M
         excluded: exclude.iter().filter_map(identify).collect(),
         ancestors: Vec::new(),
         matcher: Matcher::default(),
-        matches: Vec::new(),
+        each,
     };
     if base.is_dir() {
         walk.folder(base, pattern.first_states())?;
     }
-    Ok(walk.matches)
+    Ok(())
 }
 
 impl<'a> Walk<'a> {
@@ -154,7 +156,7 @@ impl<'a> Walk<'a> {
         };
         if let Some(captured) = complete.filter(|_| is_directory == self.pattern.directories) {
             let name = &path.as_os_str().as_encoded_bytes()[self.base_length..];
-            self.matches.push(self.pattern.found(path, name, &captured)?);
+            (self.each)(self.pattern.found(path, name, &captured)?)?;
         }
         if is_directory && !deeper.is_empty() && !self.ancestors.contains(&folder_id(path)?) {
             inside.append(&mut deeper);

@@ -130,10 +130,14 @@ impl<'a> Row<'a> {
         Ok(serde_json::from_str(self.text(column)?)?)
     }
 
-    pub fn bytes(self, column: usize) -> Result<&'a [u8]> {
+    pub fn optional_bytes(self, column: usize) -> Result<Option<&'a [u8]>> {
         Ok(match self {
-            Self::Sqlite(row) => row.get_ref(column)?.as_blob()?,
+            Self::Sqlite(row) => row.get_ref(column)?.as_blob_or_null()?,
             Self::Postgres(row) => row.try_get(column)?,
         })
+    }
+
+    pub fn bytes(self, column: usize) -> Result<&'a [u8]> {
+        self.optional_bytes(column)?.context("the journal is damaged: a blob is missing")
     }
 }

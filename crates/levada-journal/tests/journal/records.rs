@@ -32,7 +32,7 @@ fn what_is_committed_is_found_again(location: &Location) {
     assert!(journal.bookmarks("w").unwrap().is_empty());
     assert_eq!(journal.machine(first_of(run, 1)).unwrap(), "nöde?1");
     assert_eq!(journal.observed(first_of(run, 1)).unwrap(), []);
-    assert_eq!(journal.stamps("*.txt").unwrap().len(), 3);
+    assert_eq!(journal.stamps::<std::collections::HashMap<_, _>>("*.txt").unwrap().len(), 3);
     let find = |by| {
         let index = Index::load(&journal, SIGNATURE, by, |_| true).unwrap();
         index.find(&journal, record(2).fingerprint, &key(2)).unwrap()
@@ -56,7 +56,7 @@ fn a_repeated_commit_adds_nothing(location: &Location) {
         journal.commit(run, &group, &progress(number)).unwrap();
     }
     assert_has_groups(&journal, run, 3);
-    assert_eq!(journal.stamps("*.txt").unwrap().len(), 2);
+    assert_eq!(journal.stamps::<std::collections::HashMap<_, _>>("*.txt").unwrap().len(), 2);
 }
 
 fn a_commit_that_reuses_a_number_is_refused_whole(location: &Location) {

@@ -161,7 +161,7 @@ fn runs_share_pages_and_stamps(location: &Location) {
     for run in runs {
         assert_eq!(entries(&journal, run, 1), [1, 41, 81, 121, 161].map(entry));
     }
-    assert_eq!(journal.stamps("10").unwrap().len(), 1);
+    assert_eq!(journal.stamps::<std::collections::HashMap<_, _>>("10").unwrap().len(), 1);
 }
 
 fn servers_are_listed_until_they_retire(location: &Location) {

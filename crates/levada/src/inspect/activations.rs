@@ -4,9 +4,10 @@ use super::View;
 use crate::names::Nearest;
 use crate::text;
 use anyhow::Result;
-use levada_model::record::{Entry, Fate};
+use levada_inspect::lineage::Sought;
+use levada_journal::paging::{Series, pages_of};
+use levada_model::record::Entry;
 use levada_model::{Key, StepId};
-use std::cmp::Reverse;
 
 pub use levada_inspect::fate::{fate_name, record_of};
 
@@ -26,7 +27,8 @@ impl View {
     ) -> Result<Option<Entry>> {
         let rank = |entry: &Entry| (entry.key == *key, entry.round);
         let mut best: Option<Entry> = None;
-        self.journal.entries(self.run.id, step, |entry| {
+        let pages = self.lineage().outlines(Series::Entries(step), &Sought::makers_of(key))?;
+        self.journal.entries_on(self.run.id, step, pages_of(pages), |entry| {
             if round.is_some_and(|round| round != entry.round) {
                 return Ok(());
             }
@@ -47,35 +49,6 @@ impl View {
         Ok(best)
     }
 
-    /// The activation that the user is most likely to be after, and whether it has the only key.
-    pub(super) fn most_telling(
-        &self,
-        step: StepId,
-        round: Option<u32>,
-    ) -> Result<Option<(Entry, bool)>> {
-        fn rank(entry: &Entry) -> (u8, &Key, Reverse<u32>) {
-            let interest = match entry.fate {
-                Fate::Failed { .. } => 0,
-                Fate::Blocked => 1,
-                Fate::Executed(_) | Fate::Rebuilt(_) => 2,
-                Fate::Reused(_) => 3,
-                Fate::Declined | Fate::Skipped | Fate::Withdrawn => 4,
-            };
-            (interest, &entry.key, Reverse(entry.round))
-        }
-        let (mut best, mut alone) = (None::<Entry>, true);
-        self.journal.entries(self.run.id, step, |entry| {
-            if round.is_none_or(|round| round == entry.round) {
-                alone &= best.as_ref().is_none_or(|best| best.key == entry.key);
-                if best.as_ref().is_none_or(|best| rank(&entry) < rank(best)) {
-                    best = Some(entry);
-                }
-            }
-            Ok(())
-        })?;
-        Ok(best.map(|entry| (entry, alone)))
-    }
-
     pub(super) fn no_activation(
         &self,
         step: StepId,
@@ -83,9 +56,11 @@ impl View {
         round: Option<u32>,
     ) -> anyhow::Error {
         let mut nearest = Nearest::to(key.as_str());
-        let pass = self.journal.entries(self.run.id, step, |entry| {
-            nearest.consider(entry.key.as_str());
-            Ok(())
+        let pass = self.lineage().outlines_near(Series::Entries(step), key).and_then(|pages| {
+            self.journal.entries_on(self.run.id, step, pages_of(pages), |entry| {
+                nearest.consider(entry.key.as_str());
+                Ok(())
+            })
         });
         pass.err()
             .unwrap_or_else(|| self.unknown_key(&self.plan()[step].name, key, round, &nearest))

@@ -10,11 +10,13 @@ use crate::output::{self, JsonList, Stdout};
 use crate::text;
 use anyhow::{Result, bail};
 use levada_cwl::value::{self, Files, ReadOnly};
+use levada_inspect::lineage::{Found, Gather};
 use levada_model::plan::Producer;
 use levada_model::{CompactString, Content, Digest, Document, Key, Meta, StreamId};
 use levada_store::Store;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
+use std::ops::ControlFlow;
 use unicode_width::UnicodeWidthStr;
 
 /// Keys longer than this do not widen the column for all others.
@@ -49,11 +51,9 @@ pub fn ls(args: &ReportArgs, home: &HomeArg) -> Result<()> {
     let mut listings = Vec::new();
     for &stream in &streams {
         let mut listing = InKeyOrder::new();
-        each_in_round(&view, stream, target.round, |document| {
+        let selection = Gather { stream, round: target.round, under: prefix.clone() };
+        view.lineage().each_selected(&selection, |document| {
             let Document { key, round, meta, extension, content, .. } = document;
-            if !prefix.is_empty() && key.after(&prefix).is_none() {
-                return Ok(());
-            }
             let (size, digest, directory) = (content.size, content.digest, content.is_directory());
             listing.push(key, round, &Facts { extension, size, digest, directory, meta })
         })?;
@@ -177,7 +177,8 @@ pub fn cat(target: &Target, home: &HomeArg) -> Result<()> {
         return output::with_stdout(|stdout| reader.copy_to(&content, stdout));
     }
     let mut documents = InKeyOrder::new();
-    each_in_round(&view, stream, target.round, |document| {
+    let selection = Gather { stream, round: target.round, under: Key::default() };
+    view.lineage().each_selected(&selection, |document| {
         let document = printable(document)?;
         let held = match document.content.size {
             ..=HELD_BYTES => Held::Bytes(reader.read(&document.content)?.to_vec()),
@@ -235,17 +236,6 @@ fn refuse_unprintable(view: &View, store: &Store, document: &Document) -> Result
     )))
 }
 
-fn each_in_round(
-    view: &View,
-    stream: StreamId,
-    round: Option<u32>,
-    mut each: impl FnMut(Document) -> Result<()>,
-) -> Result<()> {
-    view.journal.each_document(&view.run, stream, |document| {
-        if round.is_none_or(|round| round == document.round) { each(document) } else { Ok(()) }
-    })
-}
-
 /// The error for a key that has no document: its activation's fate, or a key that is like it.
 pub(super) fn no_document(
     view: &View,
@@ -262,9 +252,13 @@ pub(super) fn no_document(
         return Ok(invalid(format!("{title} has no document of its own ({fate}); see `{why}`")));
     }
     let mut nearest = Nearest::to(key.as_str());
-    each_in_round(view, stream, round, |document| {
-        nearest.consider(document.key.as_str());
-        Ok(())
-    })?;
+    let pages = view.lineage().outlines_near(view.lineage().series_of(stream), key)?;
+    let consider = |found: Found| {
+        if round.is_none_or(|round| round == found.document.round) {
+            nearest.consider(found.document.key.as_str());
+        }
+        ControlFlow::Continue(())
+    };
+    view.lineage().scan(stream, pages, |_| true, consider)?;
     Ok(view.unknown_key(name, key, round, &nearest))
 }

@@ -75,7 +75,7 @@ fn choose(view: &View, step: StepId, target: &Target) -> Result<Entry> {
     if let Some(entry) = view.lineage().entry(step, &key, target.round)? {
         return Ok(entry);
     }
-    match view.most_telling(step, target.round)? {
+    match view.lineage().most_telling(step, target.round)? {
         Some((entry, alone)) if alone || view.tally(step).failed == 1 => Ok(entry),
         Some((entry, _)) => {
             let example = view.pointer.command("reproduce", name, &entry.key);

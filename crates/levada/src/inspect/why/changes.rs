@@ -102,17 +102,20 @@ pub fn new_step() -> Reason {
 /// The latest earlier run that started this step and key, or else one that left them out.
 fn before(view: &View, step: StepId, entry: &Entry) -> Result<Before> {
     let name = &view.plan()[step].name;
-    let (mut searched, mut left_out) = (0, None);
+    let (mut searched, mut left_out, mut last) = (0, None, None);
     let mut absent = first_run();
     let earlier = RunQuery { before: Some(view.run.id), ..crate::inspect::SEARCHED };
-    for summary in
-        view.journal.latest_runs(&earlier)?.iter().filter(|run| run.file == view.summary.file)
-    {
+    for summary in view.journal.runs_back(earlier) {
+        let summary = summary?;
+        if summary.file != view.summary.file {
+            continue;
+        }
         if searched >= ENTRIES_SEARCHED {
             absent.text = format!("its key is new: no run after {} had it", summary.id.0);
             break;
         }
-        let Some(run) = view.journal.run(summary.id)? else { continue };
+        view.journal.turn_to(summary.id, &mut last)?;
+        let Some(run) = &last else { continue };
         if searched == 0 {
             absent = new_step();
         }
@@ -122,12 +125,12 @@ fn before(view: &View, step: StepId, entry: &Entry) -> Result<Before> {
             let what = if entry.round > 0 { "key and round" } else { "key" };
             absent = Reason::new("new_key", format!("it is new: no earlier run had this {what}"));
         }
-        let lineage = Lineage { journal: &view.journal, run: &run };
+        let lineage = Lineage { journal: &view.journal, run };
         let Some(old) = lineage.entry(step, &entry.key, Some(entry.round))? else { continue };
         if record_of(&old.fate).is_some() {
-            return Ok(Before::Found((run, step, old).into()));
+            return Ok(Before::Found((run.clone(), step, old).into()));
         }
-        left_out.get_or_insert((run, step, old));
+        left_out.get_or_insert_with(|| (run.clone(), step, old));
     }
     Ok(left_out.map_or(Before::Absent(absent), |found| Before::Found(found.into())))
 }

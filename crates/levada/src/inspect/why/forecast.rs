@@ -26,11 +26,12 @@ pub fn forecast(home: &Home, plan: &Plan, outcome: &Outcome) -> Result<Vec<Vec<R
     if let Some(journal) = &journal {
         let mut sought: Vec<_> = plan.step_ids().filter(|s| !due[s.index()].is_empty()).collect();
         let file = home.name_of(&plan.file);
-        for summary in
-            journal.latest_runs(&crate::inspect::SEARCHED)?.iter().filter(|run| run.file == file)
-        {
+        for summary in journal.runs_back(crate::inspect::SEARCHED) {
+            let summary = summary?;
             if sought.is_empty() {
                 break;
+            } else if summary.file != file {
+                continue;
             }
             let Some(run) = journal.run(summary.id)?.map(Rc::new) else { continue };
             has_run = true;

@@ -96,7 +96,7 @@ impl Question<'_> {
     fn of_step(&self, step: StepId, key: Option<Key>) -> Result<Answer> {
         let view = self.view;
         let Some(key) = key else {
-            let (mut answer, alone) = match view.most_telling(step, self.round)? {
+            let (mut answer, alone) = match view.lineage().most_telling(step, self.round)? {
                 Some((entry, alone)) => (self.of_entry(step, entry)?, alone),
                 None => return self.of_absent(step, Key::default()),
             };

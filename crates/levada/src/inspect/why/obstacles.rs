@@ -3,9 +3,11 @@
 use super::Reason;
 use crate::inspect::View;
 use crate::inspect::activations::title;
-use crate::inspect::lineage::{self, stop_if};
+use crate::inspect::lineage::{self, Sought, stop_if};
 use crate::{standing, text};
 use anyhow::Result;
+use levada_journal::outlines::Concern;
+use levada_journal::paging::Series;
 use levada_model::plan::{Action, Mode, Producer};
 use levada_model::record::{Entry, Fate, RunStatus};
 use levada_model::{Key, Plan, StepId, StreamId};
@@ -142,7 +144,11 @@ impl Search<'_> {
             return Ok(());
         }
         let mut gaps = Vec::new();
-        view.lineage().entries(step, |entry| {
+        let under = if let Need::Key(key) = need { key.clone() } else { Key::default() };
+        let mut pages =
+            view.lineage().outlines(Series::Entries(step), &Sought::makers_under(&under))?;
+        pages.retain(|page| !self.blocked || page.concern <= Concern::Blocked);
+        view.lineage().entries(step, pages, |entry| {
             let is_gap = match entry.fate {
                 Fate::Failed { .. } | Fate::Blocked => self.blocked && need.concerns(&entry),
                 _ if self.blocked || !need.concerns(&entry) => false,

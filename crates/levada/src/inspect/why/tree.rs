@@ -86,7 +86,7 @@ impl Want {
 
 type ActivationId = (StepId, Key, u32);
 
-/// Each look at a stream is a pass over it, so the tree is first loaded stream by stream, later
+/// Each look at a stream reads its outlines, so the tree is first loaded stream by stream, later
 /// ones first, and only then put together.
 struct Loader<'a> {
     view: &'a View,
