@@ -7,14 +7,15 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import scale_cases
+import scale_files
 from scale_cases import Case
 
 ROOT = Path(__file__).resolve().parent.parent
-CASES = {case.name: case for case in scale_cases.CASES}
+CASES = {case.name: case for case in (*scale_cases.CASES, *scale_files.CASES)}
 ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
 # Small, so that the peak shows what the engine takes beside it.
 TIER = "64MiB"
@@ -70,6 +71,8 @@ def try_case(binary: Path, case: Case, count: int) -> dict[str, Trial]:
                 raise SystemExit(f"{case.name} gave a wrong result for {count:,} items")
             status = measure(binary, folder, "status")
             trials[label] = Trial(run, status, measure(binary, folder, "why", *case.why(count)))
+        for command in case.also:
+            trials[command] = replace(trials["unchanged"], run=measure(binary, folder, command))
     return trials
 
 

@@ -15,6 +15,8 @@ class Case:
     is_right: Callable[[Path, int], bool]
     #: What `levada why` is asked about, for so many items.
     why: Callable[[int], list[str]]
+    #: Further subcommands to time, after the two runs.
+    also: tuple[str, ...] = ()
 
 
 FUNCTIONS = """

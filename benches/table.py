@@ -24,7 +24,8 @@ class Result:
 
 
 def render(results: list[Result]) -> str:
-    rows = [HEADINGS, *(_row(result, engine) for result in results for engine in result.rounds)]
+    shown = [each for result in results for each in (result, *_one_changed(result))]
+    rows = [HEADINGS, *(_row(result, engine) for result in shown for engine in result.rounds)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
@@ -35,6 +36,17 @@ def render(results: list[Result]) -> str:
                 figures = (f"{field} {result.typical(engine, field)}" for field in details)
                 lines.append(f"- {result.workload}, {engine}: {', '.join(figures)}")
     return "\n".join(lines).rstrip()
+
+
+def _one_changed(result: Result) -> list[Result]:
+    """The last run of `rerun`, as a workload of its own. Only its time is measured."""
+    if result.workload != "rerun":
+        return []
+    rounds = {
+        engine: [{"seconds": seconds} for seconds in result.values(engine, "seconds_one_changed")]
+        for engine in result.rounds
+    }
+    return [Result("rerun, one changed", result.n, rounds)]
 
 
 def _row(result: Result, engine: str) -> list[str]:
@@ -56,7 +68,7 @@ def _row(result: Result, engine: str) -> list[str]:
 
 
 def _verdict(result: Result, engine: str, ratio: float | None) -> str:
-    workload = WORKLOADS[result.workload]
+    workload = WORKLOADS[result.workload.partition(",")[0]]
     least = workload.peers.get(engine)
     if result.workload == "insert":
         goal = f"1 per step, under {INSERT_MEMORY_MIB} MiB"
