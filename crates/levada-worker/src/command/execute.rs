@@ -97,7 +97,7 @@ impl Execution<'_, '_> {
         // From this level, every program sees 0, whether bash forks for it or becomes it.
         self.variables.set("SHLVL", "-1")?;
         self.variables.unset("_");
-        // Only through `/proc` can a script tell, or change what its shell shares with the next.
+        // Only through `/proc` can a script tell the two apart.
         let may_be_warm = !text.contains("/proc");
         let text = CString::new(text)
             .map_err(|_| Stop::invalid("`run:` holds a NUL character; take it out".into()))?;

@@ -1,25 +1,21 @@
 //! The library that makes a loaded program the server of a [warm start](super::warm).
 //!
-//! It takes over just before `main`, and notes the state of memory. Then, time and again, it makes
-//! a process that shares this memory, gets arguments, variables and streams from the socket, and
-//! calls `main`. Once that has ended or become another program, memory is put back as it was.
+//! It takes over just before `main`. Then, time and again, it forks a process that gets arguments,
+//! variables and streams from the socket, and calls `main`.
 //!
-//! So the program does all its own start-up each time, in a process with its own id, descriptors,
-//! signals and limits. Only loading it is saved, without the cost of a fork.
+//! So the program does all its own start-up each time, in a process that shares nothing with the
+//! others. Only loading it is saved.
 //!
 //! `build.rs` compiles this folder alone, with `preloaded` set.
 
 #![cfg_attr(preloaded, no_std)]
 #![allow(dead_code, reason = "the library and the crate each use a part")]
 
-mod snapshot;
 mod system;
 
 use core::ffi::{c_char, c_int, c_void};
 use core::ops::Range;
-use core::ptr::{null, null_mut};
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use snapshot::Snapshot;
+use core::ptr::null_mut;
 use system::*;
 
 /// The server's descriptors, after the standard three.
@@ -59,14 +55,12 @@ type Start = unsafe extern "C" fn(Main, c_int, Strings, usize, usize, usize, usi
 
 static mut MAIN: Option<Main> = None;
 
-/// What the server shares with one process.
+/// What the server gives one process.
 struct Turn {
     args: *mut c_char,
     env: *mut c_char,
-    servers_own: [c_int; 2],
-    has_request: AtomicBool,
-    /// The system clears it when the process leaves our memory.
-    is_in_memory: AtomicU32,
+    /// A pipe, on which the process says that it has its request.
+    receipt: [c_int; 2],
 }
 
 /// Has glibc's function of this name call [`serve`] in place of `main`.
@@ -91,17 +85,9 @@ unsafe extern "C" fn __libc_start_main(
     }
 }
 
-/// From 2.41 on, glibc's has a state in memory. Once put back, that would repeat `$SRANDOM`.
-#[cfg_attr(preloaded, unsafe(no_mangle))]
-unsafe extern "C" fn getrandom(buffer: *mut c_void, length: usize, flags: u32) -> isize {
-    // SAFETY: the caller vouches for the buffer.
-    unsafe { syscall(SYS_GETRANDOM, buffer, length, flags) as isize }
-}
-
 /// Leaves at the first doubt, which closes the socket.
 unsafe extern "C" fn serve(_: c_int, args: Strings, env: Strings) -> c_int {
-    // SAFETY: there is one thread, the system lays out the strings end to end, and while a process
-    // runs in our memory we only wait.
+    // SAFETY: there is one thread, and the system lays out the strings end to end.
     unsafe {
         close(LIBRARY);
         load_locale();
@@ -113,8 +99,7 @@ unsafe extern "C" fn serve(_: c_int, args: Strings, env: Strings) -> c_int {
         let (args, env) = (args.start as *mut c_char, env.start as *mut c_char);
         args.write_bytes(0, strings.len());
         args.copy_from(TITLE.as_ptr().cast(), TITLE.len());
-        let Some(mut snapshot) = Snapshot::take(strings) else { _exit(1) };
-        while take_turn(args, env, snapshot.descriptors()) && snapshot.restore().is_some() {}
+        while take_turn(args, env) {}
         _exit(1)
     }
 }
@@ -139,23 +124,22 @@ unsafe fn extent(list: Strings) -> Range<usize> {
 }
 
 /// Makes a process as a child of our parent, and says whether it got as far as taking a request.
-/// `CLONE_VFORK` would wait as well, but in a way that counts as load on the machine.
 #[inline(never)]
-unsafe fn take_turn(args: *mut c_char, env: *mut c_char, servers_own: [c_int; 2]) -> bool {
-    let turn = Turn { args, env, servers_own, has_request: false.into(), is_in_memory: 1.into() };
+unsafe fn take_turn(args: *mut c_char, env: *mut c_char) -> bool {
+    let mut turn = Turn { args, env, receipt: [0; 2] };
     let stack = (&raw const turn as usize - STACK_GAP_BYTES) & !15;
-    let flags = CLONE_VM | CLONE_PARENT | CLONE_CHILD_CLEARTID | SIGCHLD;
-    let (word, none) = (turn.is_in_memory.as_ptr(), null::<c_void>());
-    // SAFETY: the process uses the stack below ours, and `turn` outlasts its stay in our memory.
+    // SAFETY: the process has a copy of our memory, and uses the stack below `turn`.
     unsafe {
-        if clone(run, stack, flags, (&raw const turn).cast(), none, none, word) < 0 {
+        if pipe(&raw mut turn.receipt) < 0
+            || clone(run, stack, CLONE_PARENT | SIGCHLD, (&raw const turn).cast()) < 0
+        {
             return false;
         }
-        while turn.is_in_memory.load(SeqCst) != 0 {
-            syscall(SYS_FUTEX, word, FUTEX_WAIT, 1, none);
-        }
+        close(turn.receipt[1]);
+        let has_request = read(turn.receipt[0], &mut 0, 1) == 1;
+        close(turn.receipt[0]);
+        has_request
     }
-    turn.has_request.load(SeqCst)
 }
 
 unsafe extern "C" fn run(turn: *const c_void) -> c_int {
@@ -200,11 +184,11 @@ unsafe fn take_request(turn: &Turn) -> Option<Lengths> {
             (length < room && recv(SOCKET, place, length, MSG_WAITALL) == length as isize)
                 .then_some(())?;
         }
-        turn.has_request.store(true, SeqCst);
+        write(turn.receipt[1], &0, 1);
         for (target, source) in (0..).zip(streams.descriptors) {
             (dup2(source, target) == target).then_some(())?;
         }
-        for descriptor in streams.descriptors.into_iter().chain(turn.servers_own).chain([SOCKET]) {
+        for descriptor in streams.descriptors.into_iter().chain(turn.receipt).chain([SOCKET]) {
             close(descriptor);
         }
         (chdir(directory.as_ptr()) == 0).then_some(lengths)
