@@ -55,6 +55,9 @@ def _files(folder: Path, count: int, _: Path) -> None:
         if not plate.exists():
             _numbers(draft, WELLS, number * WELLS)
             draft.rename(plate)
+        # Into the page cache, where a smaller case's files are too.
+        for well in plate.iterdir():
+            well.read_bytes()
         (folder / "in" / plate.name).symlink_to(plate.resolve())
     steps = [
         'length: {each: {text: texts}, python: "steps.py:length"}',
