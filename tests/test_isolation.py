@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import sys
 
 import pytest
 
@@ -10,6 +12,13 @@ from harness import files_under
 
 LOOK_LIKE_OTHER_TYPES = ["08", "1e5", "no", "2024-01-02"]
 AWKWARD = ["a;b", "a #b", "$(note ran)", "`note ran`", "it's", 'a "b"', "a b", "-n", "*", "é"]
+
+BUMP = """
+import mmap, sys
+with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+    print(mapped[0])
+    mapped[0] += 1
+"""
 
 ECHO = """
     params: {label: x}
@@ -129,3 +138,25 @@ def test_an_output_that_links_outside_stands_alone_or_fails(project, run, out, r
     else:
         (project.root / "results" / result).unlink()
         assert (project.run().executed, project.results()) == ({}, {result: "content"})
+
+
+@pytest.mark.parametrize("file_system", ["own", "tmpfs"])
+def test_a_write_through_a_mapping_does_not_reach_the_next_command(project, file_system):
+    if file_system == "tmpfs" and os.geteuid() != 0:
+        pytest.skip("mounting needs root")
+    project.write("reference.bin", bytes(2 << 20))
+    project.write("bump.py", BUMP)
+    project.workflow(f"""
+        inputs: {{reference: reference.bin, turns: {{count: 5}}}}
+        steps:
+          bump:
+            each: {{turn: turns}}
+            with: {{x: reference}}
+            files: [bump.py]
+            run: {sys.executable} bump.py "$x" "$turn"
+        outputs: {{seen: bump}}
+    """)
+    mount = 'mkdir -p "$0" && mount -t tmpfs none "$0" && exec "$@"'
+    wrapper = ["unshare", "--mount", "sh", "-c", mount, project.home]
+    project.run("-j", 1, wrapper=wrapper if file_system == "tmpfs" else ())
+    assert list(project.results().values()) == ["0\n"] * 5

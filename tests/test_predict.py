@@ -339,6 +339,13 @@ def test_reference_data_does_not_change_the_prediction_of_a_trace(project):
     assert busy(3 * 10**9) == pytest.approx(busy(0), rel=1e-3)
 
 
+def test_a_file_that_was_shared_and_no_longer_is_misleads_no_prediction(project):
+    project.write("small.json", trace("small", [100, 100], genome=10**9))
+    project.write("large.json", trace("large", [10**9] * 8))
+    project.levada("import", "small.json")
+    assert predict(project, "large.json")["steps"]["double"]["busy_seconds"] < 2 * 8 * 3
+
+
 def test_small_inputs_do_not_wait_for_the_memory_that_a_large_one_needs(project):
     everything = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     sizes = [100, 200, 400, 100_000]

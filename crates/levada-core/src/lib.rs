@@ -36,7 +36,7 @@ use ledger::Ledger;
 use levada_model::advice::Priority;
 use levada_model::packing::Room;
 use levada_model::plan::Keep;
-use levada_model::{Key, Meta, Plan, StepId, Task};
+use levada_model::{Key, Meta, Plan, StepId};
 use losing::Losses;
 use matching::Node;
 use reading::Reading;
@@ -204,14 +204,11 @@ impl Core {
         changed
     }
 
-    /// Takes the [`Effect::Start`]s, which may be carried out ahead of the other effects.
-    pub fn starts(&mut self) -> impl Iterator<Item = Task> {
-        let starts = self.ledger.effects.extract_if(.., |it| matches!(it, Effect::Start(_)));
-        starts.filter_map(|effect| if let Effect::Start(task) = effect { Some(task) } else { None })
-    }
-
-    pub fn effects(&mut self) -> std::vec::Drain<'_, Effect> {
-        self.ledger.effects.drain(..)
+    /// The starts come first, so that no slot waits while its last batch is journalled.
+    pub fn effects(&mut self) -> impl Iterator<Item = Effect> {
+        let effects = &mut self.ledger.effects;
+        let starts = Vec::from_iter(effects.extract_if(.., |it| matches!(it, Effect::Start(_))));
+        starts.into_iter().chain(effects.drain(..))
     }
 
     /// Once `advance` has nothing to do: no event is awaited, other than replies.

@@ -90,6 +90,7 @@ fn workload(graph: Graph, seconds: &[f64]) -> Workload {
             basis: Basis::SameStep,
             observations: 1,
             seconds: Trend::fit(&[vec![(0.0, seconds)]], 0.0)?,
+            seconds_by_own_input: None,
             seconds_by_output: None,
             memory: None,
             plain_seconds: Line::fit(&[(0.0, seconds)])?,

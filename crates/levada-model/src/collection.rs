@@ -2,6 +2,7 @@
 
 use crate::packing::Pile;
 use crate::{Digest, Document, Key};
+use serde::de::{SeqAccess, Visitor};
 use serde::ser::SerializeSeq;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::sync::{Arc, OnceLock};
@@ -79,6 +80,21 @@ impl Serialize for Members {
 
 impl<'de> Deserialize<'de> for Members {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Vec::<Arc<Document>>::deserialize(deserializer).map(Self::from_iter)
+        deserializer.deserialize_seq(Packer)
+    }
+}
+
+/// Packs each member as it comes, since unpacked they take several times the memory.
+struct Packer;
+
+impl<'de> Visitor<'de> for Packer {
+    type Value = Members;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a list of documents")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Members, A::Error> {
+        std::iter::from_fn(|| list.next_element::<Arc<Document>>().transpose()).collect()
     }
 }

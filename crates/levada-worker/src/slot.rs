@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 pub struct Slot {
     pub index: usize,
-    /// Private to this slot, on the store's file system. It exists while a task runs. Commands use
-    /// `work` and `stdout` in it.
+    /// Private to this slot, on the store's file system. Commands use `work` and `stdout` in it,
+    /// and its [`Copies`] wait there.
     pub folder: PathBuf,
     /// Keeps bash loaded for its commands.
     pub shells: Mutex<WarmStarts>,

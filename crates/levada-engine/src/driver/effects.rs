@@ -13,18 +13,16 @@ const LOG_TAIL_BYTES: usize = 4000;
 
 impl Driver<'_> {
     pub(super) fn carry_out_effects(&mut self) -> Result<()> {
-        // First, so that no slot waits while its last batch is encoded.
-        for task in self.core.starts() {
-            self.foresight.note_start(&task);
-            self.hands.start(task);
-        }
         let mut result = Ok(());
         let Unsent { group, lineage, .. } = &mut self.unsent;
         let journalled = self.scribe.is_some();
         for effect in self.core.effects() {
             match effect {
                 Effect::Read(input) => self.sources.ask(input),
-                Effect::Start(_) => {}
+                Effect::Start(task) => {
+                    self.foresight.note_start(&task);
+                    self.hands.start(task);
+                }
                 Effect::Cancel { worker, slot, task } => self.hands.cancel(worker, slot, task),
                 Effect::SetAside(worker) => {
                     self.hands.crew().into_iter().for_each(|it| it.set_aside(worker))

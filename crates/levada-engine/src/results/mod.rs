@@ -196,7 +196,8 @@ fn add_document(wanted: &mut Vec<Wanted>, output: &Deliverable, document: &Docum
 fn refuse_clashes(wanted: &[Wanted]) -> Result<()> {
     let mut files = FxHashSet::default();
     let twice = wanted.iter().find(|it| it.content.is_some() && !files.insert(it.path.as_str()));
-    let mut folders = wanted.iter().flat_map(|it| holdings::folders_above(&it.path));
+    let empty = wanted.iter().filter(|it| it.content.is_none()).map(|it| it.path.as_str());
+    let mut folders = wanted.iter().flat_map(|it| holdings::folders_above(&it.path)).chain(empty);
     match twice.map(|it| it.path.as_str()).or_else(|| folders.find(|it| files.contains(it))) {
         Some(path) => {
             bail!("two results need the path results/{path}; give one another name, key or `ext:`")

@@ -28,6 +28,9 @@ pub struct StepModel {
     pub observations: usize,
     /// An activation's wall time, with the I/O that it did when it was observed.
     pub seconds: Trend,
+    /// The same against its own inputs, for a trace's step that has mostly read
+    /// [reference data](super::references).
+    pub seconds_by_own_input: Option<Trend>,
     /// The same against the bytes that it writes, where a trace gives those.
     pub seconds_by_output: Option<Trend>,
     /// `None` if it was never measured.
@@ -43,8 +46,6 @@ pub struct Models {
     pub steps: Vec<Option<StepModel>>,
     pub caution: Caution,
     pub overhead: Overhead,
-    /// Whether times are fitted against the inputs less their [references](super::references).
-    pub omits_references: bool,
     pub(super) experiences: Vec<Option<Experience>>,
 }
 
@@ -83,8 +84,10 @@ impl Models {
             let slowness = |it: &Witness| machines.get(&*it.machine);
             let factor = |it: &Witness| slowness(it).map_or(1.0, |it| it.factor(name));
             let time = |it: &Witness| seconds(it) * factor(it);
-            let times = experience.points(|it| Some((references.measure(it) as f64, time(it))));
-            trials.extend(try_out(&times));
+            let times = experience.series(|it| Some(time(it)));
+            let own = experience.points(|it| Some((references.own_bytes(it)? as f64, time(it))));
+            let is_own_usual = 2 * own.concat().len() > experience.witnesses().count();
+            trials.extend(try_out(if is_own_usual { &own } else { &times }));
             let carried = experience.witnesses().filter_map(slowness).map(Slowness::deviation);
             let observations = experience.witnesses().count();
             let deviation = (carried.sum::<f64>() / observations as f64)
@@ -96,9 +99,10 @@ impl Models {
                 basis: experience.basis,
                 observations,
                 seconds: Trend::fit(&times, TIME_GROWTH)?,
+                seconds_by_own_input: Trend::fit(&own, TIME_GROWTH).filter(|_| is_own_usual),
                 seconds_by_output: by_output.and_then(|runs| Trend::fit(&runs, TIME_GROWTH)),
                 memory: Trend::fit(&peaks, MEMORY_GROWTH),
-                plain_seconds: Line::fit(&experience.series(|it| Some(time(it))).concat())?,
+                plain_seconds: Line::fit(&times.concat())?,
                 deviation,
             })
         };
@@ -107,18 +111,22 @@ impl Models {
         let longest = trials.iter().map(|trial| trial.actual).fold(0.0, f64::max);
         trials.retain(|trial| trial.actual.max(trial.predicted) >= TELLING_SHARE * longest);
         let caution = Caution::learn(&trials);
-        Ok(Self { steps, caution, overhead, omits_references: is_trace, experiences })
+        Ok(Self { steps, caution, overhead, experiences })
     }
 }
 
 impl StepModel {
-    /// An activation's time by the bytes that it reads and writes, in a run with so many of them.
-    pub fn timer(&self, activations: usize) -> impl Fn(u64, u64) -> (f64, Doubt) {
+    /// An activation's time by the bytes that it reads, those of them that are its own, and those that
+    /// it writes, in a run with so many activations.
+    pub fn timer(&self, activations: usize) -> impl Fn(u64, Option<u64>, u64) -> (f64, Doubt) {
         let by_input = self.seconds.for_run_of(activations);
+        let by_own_input = self.seconds_by_own_input.as_ref().map(|it| it.for_run_of(activations));
         let by_output = self.seconds_by_output.as_ref().map(|it| it.for_run_of(activations));
-        move |read, written| {
+        move |read, own, written| {
             let ask = |trend: &Trend, bytes| (trend.at(bytes as f64), trend.doubt(bytes as f64));
-            let (seconds, doubt) = ask(&by_input, read);
+            // With one sample, its file passes for reference data. Then and now must agree on that.
+            let (trend, bytes) = by_own_input.as_ref().zip(own).unwrap_or((&by_input, read));
+            let (seconds, doubt) = ask(trend, bytes);
             let Some((other, other_doubt)) = by_output.as_ref().map(|it| ask(it, written)) else {
                 return (seconds, doubt);
             };

@@ -28,7 +28,7 @@ impl PastReferences {
         Ok(found)
     }
 
-    pub fn measure(&self, witness: &Witness) -> u64 {
+    pub fn own_bytes(&self, witness: &Witness) -> Option<u64> {
         own_bytes(witness.record.input_size, self.0.get(&witness.id).copied().unwrap_or(0))
     }
 
@@ -70,7 +70,7 @@ impl PastReferences {
 }
 
 /// The same measure for a run to come.
-pub fn measurer(graph: &Graph) -> impl Fn(&Job) -> u64 {
+pub fn measurer(graph: &Graph) -> impl Fn(&Job) -> Option<u64> {
     let mut common = Common::default();
     for job in &graph.jobs {
         let reads = job.reads.iter().copied();
@@ -83,9 +83,9 @@ pub fn measurer(graph: &Graph) -> impl Fn(&Job) -> u64 {
     }
 }
 
-/// What reads nothing else is measured by its references.
-fn own_bytes(all: u64, references: u64) -> u64 {
-    if references < all { all - references } else { all }
+/// `None` unless it reads mostly reference data, but not only that.
+fn own_bytes(all: u64, references: u64) -> Option<u64> {
+    Some(all.saturating_sub(references)).filter(|own| (1..references).contains(own))
 }
 
 /// For each step, the inputs that all its activations so far have read, and whether there were several.

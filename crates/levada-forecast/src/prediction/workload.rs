@@ -91,10 +91,7 @@ impl Workload {
         let mut jobs = vec![Vec::new(); plan.steps.len()];
         graph.jobs.iter().enumerate().for_each(|(at, job)| jobs[job.step.index()].push(at));
         let costs = vec![Cost::default(); graph.jobs.len()];
-        let measures: Vec<_> = match models.omits_references {
-            true => graph.jobs.iter().map(references::measurer(&graph)).collect(),
-            false => graph.jobs.iter().map(|job| graph.bytes(job.reads.iter().copied())).collect(),
-        };
+        let own_bytes = Vec::from_iter(graph.jobs.iter().map(references::measurer(&graph)));
         let (caution, overhead) = (models.caution, models.overhead.clone());
         let name = plan.name.clone();
         let mut workload =
@@ -108,7 +105,7 @@ impl Workload {
             let model = model.as_ref().filter(|_| outlook.obstacle.is_none());
             let mut load = StepLoad::new(step, outlook, jobs.len());
             if let Some(model) = model {
-                workload.price(&mut load, step, model, (&jobs, &measures), observed_on);
+                workload.price(&mut load, step, model, (&jobs, &own_bytes), observed_on);
             }
             workload.steps.push(load);
         }
@@ -120,7 +117,7 @@ impl Workload {
         load: &mut StepLoad,
         step: &Step,
         model: &StepModel,
-        (jobs, measures): (&[usize], &[u64]),
+        (jobs, own_bytes): (&[usize], &[Option<u64>]),
         observed_on: &Calibration,
     ) {
         (load.basis, load.observations) = (Some(model.basis), model.observations);
@@ -130,7 +127,7 @@ impl Workload {
             let job = &graph.jobs[at];
             let (read, written) =
                 (graph.bytes(job.reads.iter().copied()), graph.bytes(job.writes.clone()));
-            let (seconds, own) = timer(measures[at], written);
+            let (seconds, own) = timer(read, own_bytes[at], written);
             let files = job.reads.iter().map(|&file| graph.files[file].members.len().max(1));
             // A filter gets its documents through a pipe.
             let files = match step.action {

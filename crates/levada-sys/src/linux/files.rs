@@ -54,15 +54,24 @@ pub fn may_be_open(path: &std::path::Path) -> bool {
 /// Whether it is open for writing; false where the system cannot tell, as for other users' files.
 pub fn is_being_written(path: &std::path::Path) -> bool {
     // NFS gives the same refusal for a file that nobody writes.
-    let is_nfs = |file: File| {
-        // SAFETY: the structure is plain numbers, and the call fills it in.
-        unsafe {
-            let mut disk: libc::statfs = std::mem::zeroed();
-            libc::fstatfs(file.as_raw_fd(), &mut disk) == 0 && disk.f_type == libc::NFS_SUPER_MAGIC
-        }
-    };
     try_lease(path, libc::F_RDLCK).is_err_and(|error| error.raw_os_error() == Some(libc::EAGAIN))
-        && !File::open(path).is_ok_and(is_nfs)
+        && !lies_on(path, &[libc::NFS_SUPER_MAGIC as u32])
+}
+
+/// Whether the file system is known to change a file's times at a write through a mapping. Tmpfs
+/// is one that does not.
+pub fn shows_mapped_writes(path: &std::path::Path) -> bool {
+    let known = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC];
+    lies_on(path, &known.map(|kind| kind as u32))
+}
+
+fn lies_on(path: &std::path::Path, file_systems: &[u32]) -> bool {
+    // SAFETY: the structure is plain numbers, and the call fills it in.
+    File::open(path).is_ok_and(|file| unsafe {
+        let mut disk: libc::statfs = std::mem::zeroed();
+        libc::fstatfs(file.as_raw_fd(), &mut disk) == 0
+            && file_systems.contains(&(disk.f_type as u32))
+    })
 }
 
 fn try_lease(path: &std::path::Path, kind: i32) -> std::io::Result<()> {

@@ -11,15 +11,19 @@ use std::fs::{self, File, Metadata};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 const MAX_BLANKS: usize = 8;
 /// Of large documents that are remembered, and of activations that a copy of one waits for.
 const MEMORY: usize = 64;
-/// A slot's large copies take at most this part of the disk's free space.
+/// The large copies of all slots take at most this part of the disk's free space.
 const DISK_SHARE: u64 = 16;
 /// A large copy is dated back by the coarsest step of time stamps, so that any write shows.
 const BACKDATING: Duration = Duration::from_secs(2);
+
+/// Of all slots.
+static SHELVED_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// What makes two large copies alike: the digest, and whether they are executable.
 type Likeness = (Digest, bool);
@@ -32,6 +36,7 @@ pub struct Copies {
     round: usize,
     lent: Vec<Lent>,
     blanks: Vec<PathBuf>,
+    /// The oldest first.
     shelved: Vec<Shelved>,
     /// Most documents are needed once, so a copy is kept only from the second time on.
     seen: VecDeque<Likeness>,
@@ -47,8 +52,17 @@ struct Lent {
 struct Shelved {
     path: PathBuf,
     likeness: Likeness,
-    size: u64,
     round: usize,
+    _room: Room,
+}
+
+/// So many of [`SHELVED_BYTES`].
+struct Room(u64);
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        SHELVED_BYTES.fetch_sub(self.0, Relaxed);
+    }
 }
 
 impl Copies {
@@ -71,7 +85,7 @@ impl Copies {
         let likeness =
             (content.size > PACKED_BYTES).then_some((content.digest, content.executable));
         let is_wanted_back = match likeness {
-            Some(likeness) => self.note(likeness),
+            Some(likeness) => self.note(likeness) && levada_sys::shows_mapped_writes(&self.folder),
             None => content.size > 0 && !content.executable && self.lent.len() < MAX_BLANKS,
         };
         // A rename would hide that two inputs need one path.
@@ -93,15 +107,18 @@ impl Copies {
     /// Call when a command has ended. It looks only under `root`.
     pub fn take_back(&mut self, root: &Path) {
         for lent in std::mem::take(&mut self.lent) {
-            let size = lent.as_given.len();
-            if !lent.is_untouched(root) || (lent.likeness.is_some() && !self.has_room_for(size)) {
+            if !lent.is_untouched(root) {
+                continue;
+            }
+            let room = lent.likeness.map(|_| self.make_room(lent.as_given.len()));
+            if let Some(None) = room {
                 continue;
             }
             self.serial += 1;
             let (path, round) = (self.folder.join(format!("copy-{}", self.serial)), self.round);
-            match (fs::rename(lent.path, &path), lent.likeness) {
-                (Ok(()), Some(likeness)) => {
-                    self.shelved.push(Shelved { path, likeness, size, round })
+            match (fs::rename(lent.path, &path), lent.likeness.zip(room.flatten())) {
+                (Ok(()), Some((likeness, _room))) => {
+                    self.shelved.push(Shelved { path, likeness, round, _room })
                 }
                 (Ok(()), None) => self.blanks.push(path),
                 (Err(_), _) => {}
@@ -124,7 +141,7 @@ impl Copies {
 
     fn take_shelved(&mut self, likeness: Likeness) -> Option<PathBuf> {
         let at = self.shelved.iter().position(|it| it.likeness == likeness)?;
-        Some(self.shelved.swap_remove(at).path)
+        Some(self.shelved.remove(at).path)
     }
 
     fn fill_blank(&mut self, reader: &mut Reader, content: &Content) -> Result<Option<PathBuf>> {
@@ -137,9 +154,17 @@ impl Copies {
         Ok(filled.ok().map(|()| blank))
     }
 
-    fn has_room_for(&self, size: u64) -> bool {
-        let total = size + self.shelved.iter().map(|it| it.size).sum::<u64>();
-        levada_sys::free_space(&self.folder).is_ok_and(|free| total <= free / DISK_SHARE)
+    /// Gives up this slot's oldest copies for it, as far as needed.
+    fn make_room(&mut self, size: u64) -> Option<Room> {
+        let most = levada_sys::free_space(&self.folder).ok()? / DISK_SHARE;
+        (size <= most).then_some(())?;
+        SHELVED_BYTES.fetch_add(size, Relaxed);
+        let room = Room(size);
+        while SHELVED_BYTES.load(Relaxed) > most {
+            let oldest = (!self.shelved.is_empty()).then(|| self.shelved.remove(0))?;
+            let _ = fs::remove_file(oldest.path);
+        }
+        Some(room)
     }
 }
 

@@ -98,7 +98,7 @@ impl Execution<'_, '_> {
         self.variables.set("SHLVL", "-1")?;
         self.variables.unset("_");
         // Only through `/proc` can a script tell the two apart.
-        let may_be_warm = !text.contains("/proc");
+        let may_be_warm = !text.contains("/proc/");
         let text = CString::new(text)
             .map_err(|_| Stop::invalid("`run:` holds a NUL character; take it out".into()))?;
         let args = [&[c"bash"], &BASH_OPTIONS[..], &[c"-c", c"--", &text]].concat();

@@ -11,10 +11,12 @@ use crate::staging::{place_of, remove_by_force};
 use levada_model::plan::Binding;
 use levada_model::{Activation, Arg, Collection, Digest};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::thread::Builder;
 use walkdir::DirEntryExt;
 
 /// Within the cache. Each folder there is named for its binding and for the room that it takes.
@@ -28,6 +30,8 @@ const MOST_MEAN_BYTES: u64 = 16 << 10;
 const MOST_BYTES: u64 = 512 << 20;
 const BLOCK_BYTES: u64 = 4096;
 const MOST_THREADS: usize = 4;
+/// A worker's cache may lie where other users can look.
+const PRIVATE: u32 = 0o700;
 
 pub struct Kept<'a> {
     binding: &'a Binding,
@@ -126,8 +130,8 @@ impl Kept<'_> {
     fn weed(&self, root: &Path) -> io::Result<FxHashSet<String>> {
         let folder_mode = fs::metadata(root.join(INPUTS))?.mode();
         let (mut wanted, found) = std::thread::scope(|scope| {
-            let walk = scope.spawn(|| self.walk(root, folder_mode));
-            (self.wanted(folder_mode), walk.join().map_err(panicked))
+            let walk = Builder::new().spawn_scoped(scope, || self.walk(root, folder_mode));
+            (self.wanted(folder_mode), walk.and_then(|walk| walk.join().map_err(panicked)))
         });
         let Found { files, folders } = found??;
         let files = files.into_iter().map(|(_, path)| (wanted.remove(&path), path));
@@ -147,11 +151,12 @@ impl Kept<'_> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let shares = files.chunks(files.len().div_ceil(cores.min(MOST_THREADS)).max(1));
         std::thread::scope(|scope| {
-            let threads = Vec::from_iter(shares.map(|share| scope.spawn(move || sift(share))));
+            let start = |share| Builder::new().spawn_scoped(scope, move || sift(share));
+            let threads = Vec::from_iter(shares.map(start));
             let mut intact = FxHashSet::default();
             intact.reserve(files.len());
             for thread in threads {
-                intact.extend(thread.join().map_err(panicked)??);
+                intact.extend(thread?.join().map_err(panicked)??);
             }
             // Only those that are now empty go. Staging makes again any that it needs.
             folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
@@ -193,17 +198,29 @@ impl Kept<'_> {
 
     /// Where that cannot be done, the folder is removed with the rest of the directory.
     pub fn put_back(&self, root: &Path) {
-        let (folder, mut total) = (self.folder(root), self.bytes);
-        for name in self.shelved() {
-            if name.starts_with(&self.name) {
-                return;
-            }
-            total += name.rsplit_once('-').and_then(|(_, it)| it.parse().ok()).unwrap_or(0_u64);
-        }
+        let folder = self.folder(root);
         // The command may have put a link to the user's own files in its place, or above it.
         let is_ours = folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder);
-        if is_ours && total <= MOST_BYTES && fs::create_dir_all(&self.shelf).is_ok() {
+        if is_ours
+            && self.shelved().all(|name| !name.starts_with(&self.name))
+            && fs::DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.shelf).is_ok()
+            && self.make_room(root).is_ok()
+        {
             let _ = fs::rename(folder, self.shelf.join(format!("{}{}", self.name, self.bytes)));
         }
+    }
+
+    /// The folders that have waited longest go into `root`, and are removed with it.
+    fn make_room(&self, root: &Path) -> io::Result<()> {
+        let shelved_at = |name: &String| fs::metadata(self.shelf.join(name)).map(|it| it.ctime());
+        let (mut names, mut total) = (Vec::from_iter(self.shelved()), self.bytes);
+        names.sort_by_cached_key(|name| Reverse(shelved_at(name).ok()));
+        for name in names {
+            total += name.rsplit_once('-').and_then(|(_, it)| it.parse().ok()).unwrap_or(0_u64);
+            if total > MOST_BYTES {
+                fs::rename(self.shelf.join(&name), root.join(INPUTS).join(name))?;
+            }
+        }
+        Ok(())
     }
 }

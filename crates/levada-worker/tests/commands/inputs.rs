@@ -153,5 +153,7 @@ fn a_shared_large_input_is_passed_on_until_it_is_changed() {
     let sum = |at: usize| project.text(&attempts[at].result.as_ref().unwrap()[0].content);
     assert!((1..5).all(|at| sum(at) == sum(0)));
     let birth = |at: usize| project.log(&attempts[at]);
-    assert!(birth(1) == birth(2) && birth(2) == birth(3));
+    if levada_sys::shows_mapped_writes(project.dir.path()) {
+        assert!(birth(1) == birth(2) && birth(2) == birth(3));
+    }
 }
