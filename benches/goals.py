@@ -10,10 +10,12 @@ HARNESS_CWL = "workflow.cwl"
 @dataclass(frozen=True)
 class Workload:
     n: int
-    # Levada under each name runs that file of workflows/. Ratios are those of the first.
+    # Levada under each name runs that file of workflows/. Ratios are those of `levada`.
     ours: dict[str, str]
     # Each peer, with the least that its time divided by Levada's may be.
     peers: dict[str, float | None] = field(default_factory=dict)
+    # Peers that keep nothing are compared with these of ours instead.
+    rivals: dict[str, str] = field(default_factory=dict)
     # Further fields of a measurement that are worth printing.
     details: tuple[str, ...] = ()
     scales: bool = True
@@ -38,24 +40,31 @@ WORKLOADS = {
     "rerun": Workload(
         20_000,
         {"levada": "commands.yaml"},
-        {"ninja": 0.5},
-        ("seconds_first_run", "seconds_one_changed"),
+        {"ninja": 1},
+        details=("seconds_first_run", "seconds_one_changed"),
     ),
     "small": Workload(
         100_000,
-        {"levada": "small.yaml", "levada-rust": "small-rust.yaml"},
-        {"dask-bag": 1, "ray-data": 5},
+        {
+            "levada": "small.yaml",
+            "levada-needed": "small-needed.yaml",
+            "levada-rust": "small-rust.yaml",
+        },
+        {"ray-data": 6, "dask-bag": 2, "loop": 2},
+        {"dask-bag": "levada-needed", "loop": "levada-rust"},
     ),
+    "small-many": Workload(1_000_000, {"levada": "small.yaml"}, {"ray-data": 3, "dask-bag": None}),
     "large": Workload(
         128,
         {"levada": "large.yaml", "levada-needed": "large-needed.yaml"},
-        {"dask": 1.3, "ray": 2, "pool-fsync": None},
+        {"pool-fsync": 0.91, "dask": 2, "ray": None},
+        {"dask": "levada-needed"},
     ),
     "crash": Workload(
         200,
         {"levada": "crash.yaml"},
         {"ninja": None},
-        ("seconds_to_first_task", "finished_tasks_redone"),
+        details=("seconds_to_first_task", "finished_tasks_redone"),
     ),
     "montage": Workload(
         20, {"levada": "../../examples/montage/levada.yaml"}, {"reference.sh": 1.6}, scales=False

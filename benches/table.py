@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from goals import INSERT_MEMORY_MIB, WORKLOADS
+from goals import INSERT_MEMORY_MIB, WORKLOADS, Workload
 from trials import Measurement
 
 HEADINGS = ["workload", "N", "engine", "seconds", "range", "CPU s", "MiB", "ratio", "goal"]
@@ -14,6 +14,10 @@ class Result:
     workload: str
     n: int
     rounds: dict[str, list[Measurement]]  # by engine
+
+    @property
+    def goals(self) -> Workload:
+        return WORKLOADS[self.workload.partition(",")[0]]
 
     def values(self, engine: str, field: str) -> list[float]:
         return [one[field] for one in self.rounds[engine] if one.get(field) is not None]
@@ -52,8 +56,9 @@ def _one_changed(result: Result) -> list[Result]:
 def _row(result: Result, engine: str) -> list[str]:
     seconds = result.values(engine, "seconds")
     ratio = None
-    if engine != "levada" and "levada" in result.rounds:
-        ratio = median(seconds) / median(result.values("levada", "seconds"))
+    rival = result.goals.rivals.get(engine, "levada")
+    if engine != rival and rival in result.rounds:
+        ratio = median(seconds) / median(result.values(rival, "seconds"))
     return [
         result.workload,
         f"{result.n:,}",
@@ -62,13 +67,13 @@ def _row(result: Result, engine: str) -> list[str]:
         f"{_number(min(seconds))}-{_number(max(seconds))}",
         result.typical(engine, "cpu_seconds"),
         result.typical(engine, "peak_rss_mib"),
-        "" if ratio is None else f"{ratio:.2f}",
+        "" if ratio is None else f"{ratio:.2f}{rival.removeprefix('levada')}",
         _verdict(result, engine, ratio),
     ]
 
 
 def _verdict(result: Result, engine: str, ratio: float | None) -> str:
-    workload = WORKLOADS[result.workload.partition(",")[0]]
+    workload = result.goals
     least = workload.peers.get(engine)
     if result.workload == "insert":
         goal = f"1 per step, under {INSERT_MEMORY_MIB} MiB"

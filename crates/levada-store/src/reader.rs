@@ -1,6 +1,7 @@
 //! Getting documents back as bytes.
 
 use crate::holding::io_kind;
+use crate::pack::Stretches;
 use crate::passing::Passing;
 use crate::{PACKED_BYTES, Store, source};
 use anyhow::{Context, Result, anyhow, bail};
@@ -20,6 +21,8 @@ pub struct Reader<'s> {
     pub(crate) store: &'s Store,
     /// The most recently used comes first.
     windows: Vec<Window>,
+    /// The one last read from: the members of a gather lie all over a pack.
+    pack: Option<(PackId, Arc<fs_err::File>, Stretches)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +50,7 @@ enum Origin {
 
 impl<'s> Reader<'s> {
     pub(crate) fn new(store: &'s Store) -> Self {
-        Self { store, windows: Vec::new() }
+        Self { store, windows: Vec::new(), pack: None }
     }
 
     /// A whole document in memory. For a large one, prefer [`Store::file_of`] or [`Reader::copy_to`].
@@ -96,6 +99,7 @@ impl<'s> Reader<'s> {
         {
             mirror.fetch_pack(pack)?;
             self.windows.clear();
+            self.pack = None;
             let window = self.load(Origin::Pack(pack), offset, content.size)?;
             self.windows.push(window);
         }
@@ -119,7 +123,10 @@ impl<'s> Reader<'s> {
         let read = match (&file.place, &self.store.mirror) {
             (Place::Packed { pack, .. }, Some(mirror)) => match mirror.fetch_pack(*pack) {
                 Err(error) if io_kind(&error) != Some(ErrorKind::NotFound) => return Err(error),
-                fetched => fetched.and_then(|()| self.read(file).map(drop)),
+                fetched => {
+                    self.pack = None;
+                    fetched.and_then(|()| self.read(file).map(drop))
+                }
             },
             (Place::Packed { .. }, None) => self.read(file).map(drop),
             (Place::Object, Some(mirror)) => return mirror.examine_object(file.digest),
@@ -149,6 +156,23 @@ impl<'s> Reader<'s> {
         }
     }
 
+    /// Anew if it has grown since.
+    fn open_pack(
+        &mut self,
+        id: PackId,
+        start: u64,
+        size: u64,
+    ) -> Result<(Arc<fs_err::File>, Stretches)> {
+        let (file, stretches) = match self.pack.take() {
+            Some((open, file, stretches)) if open == id && stretches.has(start, size) => {
+                (file, stretches)
+            }
+            _ => self.store.open_pack(id).map(|(file, stretches)| (file.into(), stretches))?,
+        };
+        self.pack = Some((id, file.clone(), stretches.clone()));
+        Ok((file, stretches))
+    }
+
     fn load(&mut self, origin: Origin, start: u64, size: u64) -> Result<Window> {
         let mut trusted = false;
         if let (Origin::Pack(pack), Some(tier)) = (&origin, &self.store.tier) {
@@ -176,12 +200,12 @@ impl<'s> Reader<'s> {
         bytes.resize(length as usize, 0);
         let (file, position) = match origin {
             Origin::Pack(pack) => {
-                let (file, stretches) = self.store.open_pack(pack)?;
+                let (file, stretches) = self.open_pack(pack, start, size)?;
                 let (position, unbroken) = stretches.locate(start).unwrap_or_default();
                 bytes.truncate(unbroken as usize);
                 (file, position)
             }
-            _ => (fs_err::File::open(&path)?, start),
+            _ => (fs_err::File::open(&path)?.into(), start),
         };
         let read = fill(file.file(), position, &mut bytes);
         bytes.truncate(read.with_context(|| format!("cannot read {}", path.display()))?);

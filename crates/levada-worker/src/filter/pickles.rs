@@ -131,7 +131,9 @@ impl<'a> Transcriber<'a> {
             b'a' => (Kind::List, height.checked_sub(1)?),
             b'e' => (Kind::List, self.marks.pop()?),
             b's' => (Kind::Dict, height.checked_sub(2)?),
-            b'u' => (Kind::Dict, self.marks.pop().filter(|first| (height ^ first).is_multiple_of(2))?),
+            b'u' => {
+                (Kind::Dict, self.marks.pop().filter(|first| (height ^ first).is_multiple_of(2))?)
+            }
             0x85..=0x87 => (Kind::Tuple, height.checked_sub(usize::from(instruction - 0x84))?),
             b't' => (Kind::Tuple, self.marks.pop()?),
             _ => return None,
