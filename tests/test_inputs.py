@@ -249,3 +249,32 @@ def test_a_sheet_in_sections_gives_the_one_that_has_the_named_columns(project, l
         assert project.lines("show") == expected
     project.workflow(workflow, key="sample_id")
     project.run(code=2).says("`[BCLConvert_Data]` or `[Cloud_Data]` could be the table")
+
+
+@pytest.mark.parametrize("how", ["cp new.csv s.csv", "head -9 new.csv > s.csv", "mv new.csv s.csv"])
+def test_a_sheet_that_is_saved_during_a_run_never_gives_a_mix(project, how):
+    for name, version in ("s", "old"), ("new", "new"):
+        project.write(f"{name}.csv", "id,v\n" + "".join(f"r{n},{version}\n" for n in range(60_000)))
+    save = f"os.system('cd {project.root} && {how}')"
+    project.write(
+        "f.py", f"import os\ndef f(row):\n if row['id'] == 'r0': {save}\n return row['v']"
+    )
+    project.workflow("""
+        inputs: {rows: {rows: s.csv, key: id}}
+        steps: {v: {each: {row: rows}, python: "f.py:f"}}
+    """)
+    if how.startswith("mv"):
+        project.run("-j", 1)
+        assert set(project.lines("v")) == {"old"}
+    else:
+        project.run("-j", 1, code=2).says("s.csv changed while it was read")
+
+
+def test_a_command_that_names_nothing_finds_its_row(project):
+    project.write("s.csv", "id\na\n")
+    project.workflow("""
+        inputs: {rows: {rows: s.csv}}
+        steps: {found: {each: {row: rows}, run: find . -type f | xargs cat}}
+    """)
+    project.run()
+    assert project.cat("found", "1") == '{"id":"a"}'

@@ -318,3 +318,21 @@ def test_outputs_inherit_the_meta_that_is_agreed_and_add_their_own(project):
     expected = {"id": "k", "site": "a", "l": "mine", "r": "2", "own": 1.5}
     assert json.loads(project.cat("show", "k")) == expected
     assert json.loads(project.cat("show_whole")) == {}
+
+
+@pytest.mark.parametrize(
+    "action",
+    ['python: "f.py:tag"', """run: 'echo "{\\"id\\": 1000000000000000000000$n}" > .meta.json'"""],
+)
+def test_long_integers_in_meta_keep_their_groups_apart(project, action):
+    project.write(
+        "f.py", "import levada\ndef tag(n): return levada.emit(n, meta={'id': 10**22 + n})"
+    )
+    project.workflow(f"""
+        inputs: {{n: {{count: 3}}}}
+        steps:
+          tag: {{each: {{n: n}}, {action}}}
+          group: {{group: {{xs: tag}}, by: id, run: echo "$key"}}
+    """)
+    project.run()
+    assert project.lines("group") == [str(10**22 + n) for n in (1, 2, 3)]

@@ -23,7 +23,7 @@ def step(project, run, top="", **holes):
 def test_a_file_named_by_its_absolute_path_counts(project, run, top, name):
     project.env["HOME"] = str(project.outside)
     step(project, run, top)
-    for text, executed in [("one", {"do": 1}), ("one", {}), ("two", {"do": 1}), ("two", {})]:
+    for text, executed in [("", {"do": 1}), ("", {}), ("two", {"do": 1}), ("two", {})]:
         project.write(project.outside / name, text)
         assert (project.run().executed, project.cat("do")) == (executed, text)
     (project.outside / name).unlink()

@@ -197,3 +197,17 @@ def test_a_caller_knows_a_path_with_the_key_by_its_stream(done):
     outer = "steps: {inner: {workflow: levada.yaml}}\noutputs: {got: inner.upper}"
     done.run(done.write("outer.yaml", outer))
     assert done.results("got") == {"a.txt": "A", "b.txt": "B"}
+
+
+def test_the_key_column_takes_the_place_of_none_of_a_row(project):
+    project.write("f.py", "def f(x): return {'key': 'own', 'document_key': 'too'}")
+    project.workflow("""
+        inputs: {x: {values: [a]}}
+        steps: {f: {each: {x: x}, python: "f.py:f"}}
+        outputs: {t.csv: f}
+    """)
+    project.run()
+    assert project.results()["t.csv"].split() == [
+        "document_document_key,key,document_key",
+        "a,own,too",
+    ]

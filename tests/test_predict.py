@@ -346,6 +346,16 @@ def test_a_file_that_was_shared_and_no_longer_is_misleads_no_prediction(project)
     assert predict(project, "large.json")["steps"]["double"]["busy_seconds"] < 2 * 8 * 3
 
 
+def test_a_gather_of_tiny_documents_is_not_expected_to_need_gigabytes(project):
+    project.write("f.py", "def total(xs): return sum(map(int, xs))")
+    project.write("numbers.txt", "".join(f"{n}\n" for n in range(5000)))
+    project.workflow("""
+        inputs: {numbers: {lines: numbers.txt}}
+        steps: {total: {all: {xs: numbers}, python: "f.py:total"}}
+    """)
+    assert predict(project, "--sample", 4)["steps"]["total"]["memory_bytes"] < 64 << 20
+
+
 def test_small_inputs_do_not_wait_for_the_memory_that_a_large_one_needs(project):
     everything = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     sizes = [100, 200, 400, 100_000]

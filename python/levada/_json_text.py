@@ -20,6 +20,12 @@ class _Settings:
     parse_int = int
 
 
+class _MetaSettings(_Settings):
+    @staticmethod
+    def parse_int(digits: str) -> int | str:  # type: ignore[override]
+        return number if -(2**63) <= (number := int(digits)) < 2**64 else digits
+
+
 def _plain(value: Any) -> Any:
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
@@ -29,6 +35,7 @@ def _plain(value: Any) -> Any:
 
 _native: Any = _json
 _scan = _native.make_scanner(_Settings)
+_scan_meta = _native.make_scanner(_MetaSettings)
 _BLANK_WHAT_NEEDS_ESCAPES = bytes.maketrans(bytes(range(32)) + b'"\\', b" " * 34)
 #: From this length on, a string is quicker to test for escapes than to escape.
 _LONG_TEXT = 128
@@ -75,6 +82,11 @@ def encode(value: object) -> bytes:
 
 def encode_ascii(value: object) -> bytes:
     return "".join(_ascii_chunks(value, 0)).encode()
+
+
+def decode_meta(data: bytes) -> Any:
+    """An integer of more than 64 bits becomes text, since the engine would round it."""
+    return _scan_meta(data.decode(), 0)[0]
 
 
 def decode(data: bytes) -> Any:

@@ -9,4 +9,4 @@ pub use pattern::{
     Match, Matches, check_pattern, find, find_all, find_among, has_wildcards, list, reach,
     with_distinct_keys,
 };
-pub use sheet::{Row, Rows, column_name, read_rows, read_rows_as};
+pub use sheet::{Row, Rows, column_name, exact_json, read_rows, read_rows_as};

@@ -75,7 +75,11 @@ pub fn write(
         Ok(())
     })?;
     let has_keys = is_empty || has_keys;
-    let key_column = has_keys.then_some(if has_own_key { "document_key" } else { "key" });
+    let mut key_name = String::from("key");
+    while has_own_key && columns.contains(&key_name) {
+        key_name.insert_str(0, "document_");
+    }
+    let key_column = has_keys.then_some(key_name.as_str());
     columns.retain(|column| Some(column.as_str()) != key_column);
 
     let mut file = BufWriter::with_capacity(1 << 16, fs_err::File::create(path)?);

@@ -40,18 +40,32 @@ impl SampleSheet {
     }
 
     pub fn each_row(&self, mut each: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        let is_as_checked = || self.checked.is_some() && self.checked == self.stamp();
-        let (mut rows, is_trusted) = (self.rows()?, is_as_checked());
-        if is_trusted {
-            rows = rows.with_unique_keys();
-        }
-        rows.try_for_each(|row| each(row?))?;
+        let stamp = self.stamp();
+        self.unless_rewritten(stamp, || {
+            let is_as_checked = self.checked.is_some() && self.checked == stamp;
+            let mut rows = self.rows()?;
+            if is_as_checked {
+                rows = rows.with_unique_keys();
+            }
+            rows.try_for_each(|row| each(row?))
+        })
+    }
+
+    /// Rows or errors from a mix of two versions mean nothing. A sheet that another file has
+    /// replaced is read to its end as it was.
+    fn unless_rewritten<T>(
+        &self,
+        before: Option<Stamp>,
+        read: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let read = read();
+        let stamps = before.zip(self.stamp()).filter(|_| self.copy.is_none());
         ensure!(
-            !is_trusted || is_as_checked(),
+            stamps.is_none_or(|(before, now)| before == now || before.inode != now.inode),
             "{} changed while it was read; run again once it is complete",
             self.path.display()
         );
-        Ok(())
+        read
     }
 
     pub fn keep_copy(&self, downloads: &Downloads) -> Result<()> {
@@ -61,10 +75,10 @@ impl SampleSheet {
     /// Checks every row. Returns their number, and what their cells name in S3.
     pub fn check(&mut self, s3: &S3) -> Result<(u64, Remotes)> {
         let stamp = self.stamp();
-        let (count, remotes) = match self.columns.is_empty() {
-            true => (self.rows()?.check()?, Remotes::default()),
-            false => self.check_with_files(s3)?,
-        };
+        let (count, remotes) = self.unless_rewritten(stamp, || match self.columns.is_empty() {
+            true => Ok((self.rows()?.check()?, Remotes::default())),
+            false => self.check_with_files(s3),
+        })?;
         self.checked = stamp.filter(|_| count > CHECKED_TWICE && !self.sheet.key.is_empty());
         Ok((count, remotes))
     }

@@ -112,6 +112,12 @@ impl Trend {
         Doubt::new(self.knot(size).scatter.hypot(beyond), self.noise)
     }
 
+    /// The least and the greatest value of its cells.
+    pub fn extremes(&self) -> (f64, f64) {
+        let values = self.cells.iter().map(|cell| cell.value);
+        values.fold((f64::INFINITY, 0.0), |(least, most), it| (least.min(it), most.max(it)))
+    }
+
     fn knot(&self, size: f64) -> Knot {
         let next = self.cells.partition_point(|cell| cell.size < size);
         if next == 0 || next == self.cells.len() {

@@ -16,6 +16,11 @@ use levada_model::{Plan, StepId};
 /// However slow the calibration says that I/O is, this share of an observed time was computing.
 const LEAST_COMPUTE: f64 = 0.05;
 
+/// Peaks that differ by less show no growth, and are mostly the program's own size.
+const MEMORY_NOISE: f64 = (16 << 20) as f64;
+/// Then a byte of input is taken to need at most so many of memory.
+const MOST_UNSEEN_GROWTH: f64 = 50.0;
+
 pub struct Workload {
     pub name: String,
     /// One for each of the plan's.
@@ -182,7 +187,14 @@ impl Workload {
 
 /// The line between the upper ends of the ranges for these sizes of input.
 fn memory_need(memory: &Trend, smallest: f64, largest: f64) -> MemoryNeed {
-    let high = |size| Caution::default().around(memory.at(size), memory.doubt(size).over(1)).high;
+    let (least_seen, most_seen) = memory.extremes();
+    let high = |size: f64| {
+        let high = Caution::default().around(memory.at(size), memory.doubt(size).over(1)).high;
+        match most_seen - least_seen < MEMORY_NOISE {
+            true => high.min(1.5 * most_seen + MOST_UNSEEN_GROWTH * size),
+            false => high,
+        }
+    };
     let most = high(largest);
     let per_byte = (most - high(smallest)).max(0.0) / (largest - smallest).max(1.0);
     MemoryNeed { base: most - per_byte * largest, per_byte, most }

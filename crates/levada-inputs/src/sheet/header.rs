@@ -97,13 +97,13 @@ pub fn starts_section(head: &[Record], at: usize) -> bool {
 /// Refuses a section's header if that of another section has the named columns too.
 pub fn check_only_section(head: &[Record], at: usize, wanted: &[String]) -> Result<()> {
     let fits = |other: usize| count_wanted(&head[other], wanted) == count_wanted(&head[at], wanted);
-    let mut rivals = (0..head.len()).filter(|&other| other != at && starts_section(head, other));
-    if let Some(rival) = rivals.find(|&other| fits(other)) {
+    let fitting = (0..head.len()).filter(|&other| starts_section(head, other) && fits(other));
+    let names = Vec::from_iter(fitting.map(|other| quoted(&head[other - 1].cells[0])));
+    if names.len() > 1 {
         bail!(
-            "the section {} or {} could be the table; under `key:` or `types:`, name a column \
+            "the section {} could be the table; under `key:` or `types:`, name a column \
              that only one of them has",
-            quoted(&head[rival.min(at) - 1].cells[0]),
-            quoted(&head[rival.max(at) - 1].cells[0])
+            names.join(" or ")
         );
     }
     Ok(())

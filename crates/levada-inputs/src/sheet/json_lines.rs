@@ -58,20 +58,43 @@ impl<'a> Visitor<'a> for Written<'a> {
     }
 }
 
+fn fields_of(object: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
+    let mut reader = serde_json::Deserializer::from_str(object);
+    let Written(fields) = reader.deserialize_map(Written(Vec::new()))?;
+    reader.end().map(|()| fields)
+}
+
+/// Parses JSON, in which an integer of more than 64 bits becomes text so as to keep its digits.
+pub fn exact_json(written: &str) -> serde_json::Result<Value> {
+    const SAFE_DIGITS: usize = 18;
+    let value: Value = written.parse()?;
+    let mut numbers = written.as_bytes().split(|byte| !byte.is_ascii_digit());
+    Ok(match value {
+        _ if !numbers.any(|digits| digits.len() > SAFE_DIGITS) => value,
+        Value::Number(_) if value.is_f64() && !written.contains(['.', 'e', 'E']) => written.into(),
+        Value::Array(_) => {
+            let items = serde_json::from_str::<Vec<&RawValue>>(written)?.into_iter();
+            items.map(|item| exact_json(item.get())).collect::<Result<_, _>>()?
+        }
+        Value::Object(_) => {
+            let field = |(name, it): (String, &RawValue)| exact_json(it.get()).map(|it| (name, it));
+            fields_of(written)?.into_iter().map(field).collect::<Result<_, _>>()?
+        }
+        _ => value,
+    })
+}
+
 /// A number becomes text where it would lose digits of an identifier.
 fn read_fields(text: &str, keys: &[String]) -> serde_json::Result<Vec<(String, Value)>> {
-    let mut reader = serde_json::Deserializer::from_str(text);
-    let Written(fields) = reader.deserialize_map(Written(Vec::new()))?;
-    reader.end()?;
     let field = |(name, written): (String, &RawValue)| {
         let (name, written) = (column_name(&name), written.get());
-        let value: Value = written.parse()?;
+        let value = exact_json(written)?;
         let is_changed = value.is_f64()
             && (keys.contains(&name) || !written.contains(['.', 'e', 'E']))
             && value_text(&value) != written;
         Ok((name, if is_changed { written.into() } else { value }))
     };
-    fields.into_iter().map(field).collect()
+    fields_of(text)?.into_iter().map(field).collect()
 }
 
 fn parse((line, text): Line, keys: &[String]) -> Result<Option<Fields>> {

@@ -102,6 +102,9 @@ impl Command {
             && !names.contains("key")
             && !names.contains("in");
         let script = self.script.as_ref().filter(|script| script.is_straight());
+        // One that names none of it can only be looking for its inputs, as `find .` does.
+        let names_its_data = names.iter().any(|name| *name == "key" || name.starts_with("meta_"))
+            || self.step.bindings.iter().any(|binding| names.contains(binding.name.as_str()));
         let delivery = |binding: &Binding| {
             let name = binding.name.as_str();
             // A program may be handed the name too, as in `sh -c 'cat "$x"'`.
@@ -113,7 +116,7 @@ impl Command {
             };
             if binding.placed_as.is_some() || reaches_into_inputs {
                 Delivery::Files
-            } else if !names.contains(name) && holds_rows(plan, binding) {
+            } else if !names.contains(name) && names_its_data && holds_rows(plan, binding) {
                 Delivery::Withheld
             } else if is_blind && !binding.mode.is_collection() && is_only_read() {
                 Delivery::StandardInput

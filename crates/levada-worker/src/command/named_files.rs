@@ -69,7 +69,7 @@ impl NamedFiles {
 }
 
 impl Before<'_> {
-    /// One for each file that has bytes, and has stayed as it was.
+    /// One for each file that has stayed as it was.
     pub fn facts(&self, digests: &FileDigests) -> Vec<Fact> {
         let Self(files, stamps) = self;
         let fact = |((path, is_written), before): (&(String, AtomicBool), Option<Stamp>)| {
@@ -77,7 +77,7 @@ impl Before<'_> {
             if file.as_ref().map(Stamp::from) != before {
                 is_written.store(true, Relaxed);
             }
-            let file = file.filter(|file| file.len() > 0 && !is_written.load(Relaxed))?;
+            let file = file.filter(|_| !is_written.load(Relaxed))?;
             let value = digests.of(Path::new(path), &file, &files.project)?.to_string();
             (stamp(path) == before).then(|| Fact { name: format!("{FACT_PREFIX}{path}"), value })
         };
