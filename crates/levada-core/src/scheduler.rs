@@ -8,7 +8,7 @@ pub mod tests;
 mod waiting;
 
 use crate::placement::{self, Placement};
-use crate::queue::{End, Job, Lane, Queue, Ticket};
+use crate::queue::{BATCH_ACTIVATIONS, End, Job, Lane, Queue, Ticket};
 use crate::roster::Roster;
 use levada_model::fleet::{Capacity, Offer, WorkerId};
 use levada_model::{Errand, Key, Plan, Report, StepId, Task, TaskId};
@@ -86,6 +86,11 @@ impl Scheduler {
 
     pub fn is_fleet(&self) -> bool {
         self.placement.is_some()
+    }
+
+    /// On one machine a batch is cheap to hand over, so a longer one would only take more memory.
+    fn longest_batch(&self) -> usize {
+        if self.is_fleet() { BATCH_ACTIVATIONS } else { BATCH_ACTIVATIONS / 2 }
     }
 
     pub fn is_claimed(&self, job: &Job) -> bool {

@@ -81,6 +81,7 @@ impl Scheduler {
             true => queue.batch_size,
             false => queue.batch_size.min(share(jobs.len(), free_cpus, pick.needs)),
         };
+        let most = most.min(self.longest_batch());
         let length = 1 + jobs.iter().take(most).skip(1).take_while(fits).count();
         Some((pick, self.take(pick.step, pick.lane, length)))
     }

@@ -1,7 +1,7 @@
 //! What follows for the queues when workers come and go, and which workers they call for.
 
 use super::Scheduler;
-use crate::queue::{BATCH_ACTIVATIONS, Lane, Queue};
+use crate::queue::{Lane, Queue};
 use levada_model::Plan;
 use levada_model::fleet::{Capacity, Demand, Offer, WorkerId};
 
@@ -40,7 +40,7 @@ impl Scheduler {
     /// Says whether the best worker for some step has changed.
     pub(super) fn take_stock(&mut self) -> bool {
         let cpus = self.roster.cpus();
-        self.window = (BATCH_ACTIVATIONS * (cpus.min(64) + 1)).max(2 * cpus);
+        self.window = (self.longest_batch() * (cpus.min(64) + 1)).max(2 * cpus);
         let (is_fleet, mut is_changed) = (self.is_fleet(), false);
         for queue in &mut self.queues {
             let asked = queue.asked;
