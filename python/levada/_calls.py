@@ -61,6 +61,8 @@ class Runner:
         self._alarm.set(budget, request["count"])
         function = self._function(step, part)
         calls = self._plan(function, step, request, Pieces(payload, sizes))
+        # Its memory can serve for the outputs that take its place.
+        self._held.pop(step["step"], None)
         # A file that the code names is no source if the first calls turn out to write it.
         news = list if part in ("start", "restore") else self._observer.news
         is_stateful = "start" in step["python"]["parts"]

@@ -23,5 +23,6 @@ def main() -> None:
             runner.serve(*frame)
             if runner.failed:
                 os._exit(1)
+        del frame  # The next can then take the same memory.
     # Threads that a filter left behind must not keep the process alive.
     os._exit(0)

@@ -30,6 +30,7 @@ pub struct Process {
     pub child: Child,
     container: Option<Container>,
     ends: Ends,
+    /// Empty until it first prints.
     print_buffer: Vec<u8>,
     pub gpus: Vec<u32>,
     pub is_loaded: bool,
@@ -76,7 +77,7 @@ impl Process {
             child,
             container,
             ends,
-            print_buffer: vec![0; PRINT_BYTES],
+            print_buffer: Vec::new(),
             gpus: gpus.to_owned(),
             is_loaded: false,
             is_pristine: true,
@@ -154,6 +155,14 @@ impl<'a, 'p> Link<'a, 'p> {
     /// Takes in what was printed up to now.
     pub fn drain_prints(&mut self) {
         let Process { ends, print_buffer, .. } = &mut *self.process;
+        let is_silent = || {
+            poll([Interest::Read(ends.prints.as_fd())], Some(Duration::ZERO))
+                .is_ok_and(|[has_printed]| !has_printed)
+        };
+        if print_buffer.is_empty() && is_silent() {
+            return;
+        }
+        print_buffer.resize(PRINT_BYTES, 0);
         if let Ok(length) = ends.prints.read(print_buffer) {
             self.prints.push(&print_buffer[..length]);
         }

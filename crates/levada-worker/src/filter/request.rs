@@ -21,6 +21,8 @@ const DOCUMENT_BYTES: usize = 256;
 const FILE_BYTES: usize = FRAME_BYTES / 32;
 /// A smaller document goes through the socket as quickly as a filter opens a pack.
 const STRETCH_BYTES: u64 = 64 << 10;
+/// So many of a collection's members stay in the processor's cache while they are sent.
+const MOST_MEMBERS: usize = 2048;
 /// Equal documents may be held at several positions, of which so many are tried.
 const HELD_CANDIDATES: usize = 4;
 /// In the outbox: a file that the Python runtime may write its next large output over.
@@ -210,13 +212,14 @@ impl<'a> Stager<'a> {
         Ok(CollectionHead { id, length, members: members.transpose()?.map(Box::new) })
     }
 
-    /// Answers a fetch with as many members as fit a frame.
+    /// Answers a fetch with the next members, no more than fit a frame.
     pub fn members(&mut self, id: usize, start: usize) -> Result<Frame<Request>, Stop> {
         let Some(offered) = self.collections.get(&id).cloned() else {
             return Ok(Frame::new(Request::Members { column: None }));
         };
         let mut total = 0;
         let members: Vec<_> = (offered.collection.members.iter_from(start))
+            .take(MOST_MEMBERS)
             .take_while(|member| {
                 let has_room = total < FRAME_BYTES;
                 let as_file = FILE_BYTES.saturating_add(member.content.size as usize / 16);
