@@ -12,6 +12,8 @@ use std::{fs, io};
 
 /// What an output is taken to weigh beyond its bytes, so that a frame holds a bounded number.
 const OUTPUT_BYTES: usize = 64;
+/// Most records fit, and so are not moved while they are written.
+const JSON_BYTES: usize = 4 << 10;
 
 /// A document for [`Call::emit`](crate::Call::emit).
 pub struct Output {
@@ -42,7 +44,9 @@ impl Output {
 
     /// A `.json` document.
     pub fn json(value: &impl Serialize) -> Result<Self> {
-        Ok(Self::new(Body::Bytes(serde_json::to_vec(value)?), ".json"))
+        let mut text = Vec::with_capacity(JSON_BYTES);
+        serde_json::to_writer(&mut text, value)?;
+        Ok(Self::new(Body::Bytes(text), ".json"))
     }
 
     /// A copy of a file or directory, taken when it is emitted, with the last suffix of its name.

@@ -58,8 +58,11 @@ impl<H: DeserializeOwned> Frame<H> {
             return Err(invalid("a table's length is not a multiple of 8".into()));
         };
         let table = table.iter().copied().map(u64::from_le_bytes).collect();
-        let mut payload = vec![0; lengths[2]];
-        stream.read_exact(&mut payload)?;
+        // Unlike `read_exact`, this need not fill the buffer with zeros first.
+        let mut payload = Vec::with_capacity(lengths[2]);
+        if stream.take(lengths[2] as u64).read_to_end(&mut payload)? < lengths[2] {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
         Ok(Self { head, table, payload })
     }
 }
