@@ -1,6 +1,6 @@
 //! Warnings and hints about values that do not reach a step.
 
-use crate::command::{Command, leading_name};
+use crate::command::{Command, META_FILE, leading_name};
 use crate::filter::Filters;
 use levada_model::expr::{Expr, Mention};
 use levada_model::plan::{Action, Collected, Mode, Source, Step};
@@ -46,7 +46,8 @@ fn forgotten_out(plan: &Plan, step: &Step) -> Option<String> {
     let ([only], &[stream]) = (&out[..], &step.streams[..]) else { return None };
     let (before, file) = text.trim().rsplit_once(" >")?;
     let file = file.trim_start();
-    let is_name = file.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+    let is_name =
+        file != META_FILE && file.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
     let is_one_pipeline = !before.contains(['\n', ';', '&', '#']) && !before.contains("||");
     let is_used = || {
         plan.outputs.iter().any(|output| output.stream == stream)

@@ -12,7 +12,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const META_FILE: &str = ".meta.json";
+pub const META_FILE: &str = ".meta.json";
 const MAX_META_BYTES: u64 = 1 << 20;
 /// A message lists so many of the files that were written instead.
 const SHOWN_NAMES: usize = 8;

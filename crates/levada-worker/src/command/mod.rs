@@ -22,6 +22,7 @@ mod stage;
 mod withheld;
 
 pub use check::Check;
+pub use collect::META_FILE;
 pub use copies::Copies;
 pub use folder::WorkFolder;
 pub use kept::KEPT_COLLECTIONS;
