@@ -85,7 +85,7 @@ def test_a_check_sees_each_outputs_key_and_meta_and_depends_on_them(project):
         steps:
           split:
             each: {row: s}
-            run: touch p1.txt p2.txt; mkdir d; touch d/inner
+            run: touch p1.txt p2.txt "$key"; mkdir d; touch d/inner
             out: {parts: 'p{n}.txt', folder: d/}
             check: note $key $meta_site ${meta_n:-$(ls "$out")}
     """)

@@ -45,15 +45,21 @@ def test_a_file_that_the_check_names_counts(project):
         ('false && echo x >> "$log"; true', "old"),
         ("false && echo x | tee -a $log; true", "old"),
         ("sed -i s/old/new/ $log", "old"),
-        ("test -e $log", ""),
     ],
 )
-def test_logs_and_markers_do_not_count(project, run, before):
+def test_logs_do_not_count(project, run, before):
     step(project, run, "params: {log: <outside>/log}")
     project.write(project.outside / "log", before)
     assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
     project.write(project.outside / "log", "edited")
     assert project.run().executed == {}
+
+
+def test_a_marker_counts_only_once_it_is_filled(project):
+    step(project, "test -e <outside>/marker")
+    for text, executed in [("", {"do": 1}), ("", {}), ("filled", {"do": 1})]:
+        project.write(project.outside / "marker", text)
+        assert project.run().executed == executed
 
 
 @pytest.mark.parametrize(
