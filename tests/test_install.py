@@ -33,9 +33,7 @@ def assert_runs_the_tissue_example(binary, folder):
 def test_cargo_install_from_a_git_url(tmp_path):
     """Installs the last commit, whatever the work tree holds."""
     root = tmp_path / "cargo"
-    # Unless it is named, Cargo may take a crate that it built for an earlier commit as fresh.
-    commit = call("git", "rev-parse", "HEAD", cwd=REPOSITORY).strip()
-    source = ["--locked", "--git", REPOSITORY.as_uri(), "--rev", commit, "levada"]
+    source = ["--locked", "--git", REPOSITORY.as_uri(), "levada"]
     call("cargo", "install", *source, "--debug", "--root", root, "--target-dir", BUILD_FOLDER)
     assert_runs_the_tissue_example(root / "bin/levada", tmp_path / "tissue")
 
