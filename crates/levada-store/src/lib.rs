@@ -23,6 +23,7 @@ mod transit;
 mod vault;
 
 pub use backing::{BackedFile, Backing};
+pub use output::make_tree;
 pub use reader::{Condition, Reader};
 pub use source::{hash_file, is_executable, walk_tree};
 pub use sweep::{LiveRun, Swept, Wanted};

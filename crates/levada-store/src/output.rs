@@ -5,7 +5,7 @@ use crate::{PACKED_BYTES, Reader, hashing};
 use anyhow::{Context, Result};
 use fs_err::File;
 use fs_err::os::unix::fs::OpenOptionsExt;
-use levada_model::{Content, Place, Stamp};
+use levada_model::{Content, Place, Stamp, TreeEntry};
 use std::io::{BufReader, Write};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
@@ -14,6 +14,26 @@ use std::time::{Duration, UNIX_EPOCH};
 const STAMPED_BYTES: u64 = 64 << 10;
 /// The longest that any file system's clock stands still.
 const LONGEST_TICK: Duration = Duration::from_secs(2);
+
+/// Makes a directory's folders at a new path, and has `make_file` make each of its files.
+pub fn make_tree(
+    entries: &[TreeEntry],
+    target: &Path,
+    mut make_file: impl FnMut(&Content, &Path) -> Result<()>,
+) -> Result<()> {
+    fs_err::create_dir(target)?;
+    for entry in entries {
+        let path = target.join(&entry.path);
+        match &entry.file {
+            Some(file) => {
+                fs_err::create_dir_all(path.parent().unwrap_or(target))?;
+                make_file(file, &path)?;
+            }
+            None => fs_err::create_dir_all(path)?,
+        }
+    }
+    Ok(())
+}
 
 impl Reader<'_> {
     /// Streams a document of any size.
@@ -27,18 +47,7 @@ impl Reader<'_> {
     /// Makes a writable copy of a file or directory at a new path whose parent exists.
     pub fn materialise(&mut self, content: &Content, target: &Path) -> Result<()> {
         if let Place::Tree(entries) = &content.place {
-            fs_err::create_dir(target)?;
-            for entry in entries.iter() {
-                let path = target.join(&entry.path);
-                match &entry.file {
-                    Some(file) => {
-                        fs_err::create_dir_all(path.parent().unwrap_or(target))?;
-                        self.materialise(file, &path)?;
-                    }
-                    None => fs_err::create_dir_all(path)?,
-                }
-            }
-            return Ok(());
+            return make_tree(entries, target, |file, path| self.materialise(file, path));
         }
         let mode = if content.executable { 0o777 } else { 0o666 };
         let file =

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use levada_model::{Content, Digest, Place, Stamp};
-use levada_store::{PACKED_BYTES, Reader};
+use levada_store::{PACKED_BYTES, Reader, make_tree};
 use std::collections::VecDeque;
 use std::fs::{self, File, Metadata};
 use std::io::Write;
@@ -74,13 +74,7 @@ impl Copies {
     /// Like [`Reader::materialise`].
     pub fn make(&mut self, reader: &mut Reader, content: &Content, target: &Path) -> Result<()> {
         if let Place::Tree(entries) = &content.place {
-            fs_err::create_dir(target)?;
-            return entries.iter().try_for_each(|entry| {
-                let path = target.join(&entry.path);
-                let Some(file) = &entry.file else { return Ok(fs_err::create_dir_all(path)?) };
-                fs_err::create_dir_all(path.parent().unwrap_or(target))?;
-                self.make(reader, file, &path)
-            });
+            return make_tree(entries, target, |file, path| self.make(reader, file, path));
         }
         let likeness =
             (content.size > PACKED_BYTES).then_some((content.digest, content.executable));
