@@ -24,11 +24,11 @@ pub fn compare(
         return Ok(BTreeMap::new());
     }
     let mut others = Vec::new();
+    let own_signatures = Vec::from_iter(identities.iter().map(Identity::signature));
     for (signature, run) in journal.ran_here_and_elsewhere(OTHER_STEPS)? {
-        let has_it = |all: &[Identity]| all.iter().position(|it| it.signature() == signature);
-        if has_it(identities).is_none()
+        if !own_signatures.contains(&signature)
             && let Some(run) = journal.run(run)?
-            && let Some(step) = has_it(&run.identities)
+            && let Some(step) = run.identities.iter().position(|it| it.signature() == signature)
             && let Some(experience) = Experience::of(journal, signature)?
         {
             others.push((run.plan.steps[step].name.clone(), experience));

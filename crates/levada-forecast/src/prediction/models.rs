@@ -82,7 +82,9 @@ impl Models {
         let mut fit = |step: usize, experience: &Experience| {
             let name = &plan.steps[step].name;
             let slowness = |it: &Witness| machines.get(&*it.machine);
-            let factor = |it: &Witness| slowness(it).map_or(1.0, |it| it.factor(name));
+            let factors: BTreeMap<_, _> =
+                machines.iter().map(|(machine, it)| (machine.as_str(), it.factor(name))).collect();
+            let factor = |it: &Witness| factors.get(&*it.machine).copied().unwrap_or(1.0);
             let time = |it: &Witness| seconds(it) * factor(it);
             let times = experience.series(|it| Some(time(it)));
             let own = experience.points(|it| Some((references.own_bytes(it)? as f64, time(it))));

@@ -96,7 +96,11 @@ impl Workload {
         let mut jobs = vec![Vec::new(); plan.steps.len()];
         graph.jobs.iter().enumerate().for_each(|(at, job)| jobs[job.step.index()].push(at));
         let costs = vec![Cost::default(); graph.jobs.len()];
-        let own_bytes = Vec::from_iter(graph.jobs.iter().map(references::measurer(&graph)));
+        let own_bytes =
+            match models.steps.iter().flatten().any(|it| it.seconds_by_own_input.is_some()) {
+                true => graph.jobs.iter().map(references::measurer(&graph)).collect(),
+                false => vec![None; graph.jobs.len()],
+            };
         let (caution, overhead) = (models.caution, models.overhead.clone());
         let name = plan.name.clone();
         let mut workload =
