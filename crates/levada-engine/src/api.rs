@@ -72,7 +72,7 @@ impl Options {
 }
 
 /// Called on the thread that called `run`.
-pub trait Observer {
+pub trait Observer: Send {
     /// Something that may be a mistake, or why the run has not started yet.
     fn warn(&mut self, warning: &str);
     /// What is worth knowing, and no cause for concern.

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
+use crate::inbox::Outbox;
 use std::time::Duration;
 
 /// How long an interrupted run waits for them.
@@ -26,7 +26,7 @@ pub struct Checkpoints {
     vault: Vault,
     run: RunId,
     plan: Arc<Plan>,
-    outbox: Sender<Message>,
+    outbox: Outbox,
     periods: Periods,
     state: Mutex<State>,
     save_ended: Condvar,
@@ -61,7 +61,7 @@ impl Checkpoints {
         options: &Options,
         run: RunId,
         may_reuse: impl Fn(StepId) -> bool,
-        outbox: Sender<Message>,
+        outbox: Outbox,
     ) -> Result<Arc<Self>> {
         let (vault, mut state) = (home.vault(), State::default());
         let mut steps = plan.steps.iter().zip(identities);
@@ -260,7 +260,7 @@ impl Keeper for Checkpoints {
     }
 
     fn tell(&self, notice: Notice) {
-        let _ = self.outbox.send(Message::Checkpoint(notice));
+        self.outbox.send(Message::Checkpoint(notice));
     }
 
     fn periods(&self) -> &Periods {

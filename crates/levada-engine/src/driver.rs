@@ -22,15 +22,15 @@ use levada_model::{Fact, Key, StepId};
 use levada_store::Store;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::Receiver;
+use crate::inbox::Inbox;
 use std::time::{Duration, Instant};
 
 /// How often progress is shown, and finished work is handed to the journal.
 const TICK: Duration = Duration::from_millis(100);
-/// How soon an interruption is noticed.
-const LONGEST_WAIT: Duration = Duration::from_millis(25);
 /// Enough to get from a report to the start of the batch that follows from it.
 const ADVANCES: usize = 6;
+/// After so many, a slot leaves the rest to the driver and goes on with its own work.
+const LENT_TURNS: usize = 4;
 /// Every commit has the list.
 const RUNNING_LISTED: usize = 1000;
 /// How long an interrupted run waits for its workers' files.
@@ -47,7 +47,7 @@ pub struct Driver<'a> {
     pub desk: Option<Desk>,
     pub stays: bool,
     pub sources: Sources,
-    pub inbox: Receiver<Message>,
+    pub inbox: Inbox,
     pub store: &'a Store,
     pub past: Option<Journal>,
     /// `None` in a dry run.
@@ -97,7 +97,7 @@ impl Driver<'_> {
     pub fn await_workers(&mut self) {
         let Some(crew) = self.hands.crew().cloned() else { return };
         while crew.expects_workers() && !self.interrupted.load(Ordering::Relaxed) {
-            if let Ok(message) = self.inbox.recv_timeout(LONGEST_WAIT) {
+            if let Some(message) = self.inbox.next() {
                 self.take(message);
             }
         }
@@ -117,7 +117,7 @@ impl Driver<'_> {
     }
 
     fn take_waiting(&mut self) {
-        while let Ok(message) = self.inbox.try_recv() {
+        while let Some(message) = self.inbox.waiting() {
             self.take(message);
         }
     }
@@ -129,12 +129,7 @@ impl Driver<'_> {
         let mut uncalled = self.hands.crew().cloned();
         loop {
             self.supervisor.steer(&mut self.core, &self.hands, self.observer);
-            self.heed_interruption();
-            self.core.handle(Event::Time(self.started.elapsed()));
-            let has_more = self.advance(&mut indexes);
-            if let Err(error) = self.carry_out_effects() {
-                self.abort(Error::Fault(error));
-            }
+            let has_more = self.turn(&mut indexes);
             // Its first work should not wait for a tick to call for workers.
             if let Some(crew) = uncalled.take_if(|_| self.core.has_work()) {
                 crew.want(self.core.demands());
@@ -153,14 +148,42 @@ impl Driver<'_> {
                     continue;
                 }
             }
-            if !has_more && let Ok(message) = self.inbox.recv_timeout(LONGEST_WAIT) {
-                self.take(message);
+            if !has_more {
+                self.await_message(&mut indexes);
             }
         }
         self.refresh_progress();
         self.observer.progress(&self.progress.tallies);
         self.unsent.lineage.flush(&mut self.unsent.group);
         self.submit();
+    }
+
+    /// Says whether there is more to do before the next message.
+    fn turn(&mut self, indexes: &mut Indexes) -> bool {
+        self.heed_interruption();
+        self.core.handle(Event::Time(self.started.elapsed()));
+        let has_more = self.advance(indexes);
+        if let Err(error) = self.carry_out_effects() {
+            self.abort(Error::Fault(error));
+        }
+        has_more
+    }
+
+    fn await_message(&mut self, indexes: &mut Indexes) {
+        if let Some(message) = self.inbox.waiting() {
+            return self.take(message);
+        }
+        self.inbox.reader().lend(&mut || {
+            let mut has_more = false;
+            for _ in 0..LENT_TURNS {
+                if !has_more {
+                    let Some(message) = self.inbox.waiting() else { return self.core.is_over() };
+                    self.take(message);
+                }
+                has_more = self.turn(indexes);
+            }
+            true
+        });
     }
 
     /// Says whether there were any. The journal must have all that it was given.

@@ -10,6 +10,7 @@ mod foresight;
 mod hands;
 pub mod history;
 mod home;
+mod inbox;
 mod preparation;
 mod prospect;
 mod recall;

@@ -12,7 +12,7 @@ use levada_store::Store;
 use levada_worker::{Context, Worker};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
+use crate::inbox::Outbox;
 
 /// Finds all that would stop a run before it starts.
 pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {
@@ -45,7 +45,7 @@ pub fn identify(plan: Plan, home: &Home) -> Result<(Vec<Identity>, Vec<String>),
         scratch.path(),
         None,
         Purpose::Look,
-        channel().0,
+        Outbox::default(),
     )?;
     Ok((worker.identities().to_vec(), warnings(&plan, &worker, levada_sys::total_memory())))
 }
@@ -66,7 +66,7 @@ pub fn stage_by_hand(
         scratch.path(),
         None,
         Purpose::Run,
-        channel().0,
+        Outbox::default(),
     )?;
     worker.stage_by_hand(step, activation, folder).map_err(Error::Fault)
 }
@@ -129,13 +129,17 @@ pub fn prepare(
     scratch: &Path,
     run: Option<RunId>,
     purpose: Purpose,
-    outbox: Sender<Message>,
+    outbox: Outbox,
 ) -> Result<Worker, Error> {
     let (cache, live_logs, gpus) =
         (home.cache(), home.live_logs(run.unwrap_or_default()), gpus_for(plan));
     let look_only = purpose == Purpose::Look;
     let context = Context { store, scratch: scratch.to_owned(), cache, live_logs, gpus, look_only };
-    let on_report = move |report| _ = outbox.send(Message::Reported(report));
+    // A fault may come from the driver's own attempt to start a task.
+    let on_report = move |report| match report {
+        Ok(_) => outbox.send_and_help(Message::Reported(report)),
+        Err(_) => _ = outbox.send(Message::Reported(report)),
+    };
     let prepare = if purpose == Purpose::Coordinate {
         Worker::prepare_to_coordinate
     } else {

@@ -19,11 +19,8 @@ use levada_model::record::RunId;
 use levada_model::{Identity, Plan};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use crate::inbox::{self, Outbox};
 
-/// How often a wait for inputs asks whether to go on.
-const GLANCE: Duration = Duration::from_millis(20);
 const TOO_MANY: &str = "the inputs have more than 5,000,000 documents; predict a part of them";
 
 /// All the documents of each of the plan's inputs.
@@ -39,7 +36,7 @@ pub fn read_some_inputs(
 ) -> Result<Vec<Vec<Item>>, Error> {
     let read = || {
         let (listings, past, (outbox, inbox)) =
-            (sources::list(plan, home, None)?, home.journal()?, channel());
+            (sources::list(plan, home, None)?, home.journal()?, inbox::open());
         let listed = listings.iter().filter_map(|it| it.known_count()).sum::<u64>();
         ensure!(listed < most as u64, TOO_MANY);
         let options = looking(threads);
@@ -47,9 +44,8 @@ pub fn read_some_inputs(
         let mut count = 0;
         let receive = || loop {
             patience.check()?;
-            match inbox.recv_timeout(GLANCE) {
-                Err(RecvTimeoutError::Timeout) => {}
-                message => return anyhow::Ok(message?),
+            if let Some(message) = inbox.next() {
+                return anyhow::Ok(message);
             }
         };
         let read_one = |input| {
@@ -108,7 +104,7 @@ impl Prospect {
         let store = Arc::new(home.store());
         let scratch = tempfile::tempdir().map_err(|error| Error::Fault(error.into()))?;
         let worker =
-            prepare(plan, home, store.clone(), scratch.path(), None, Purpose::Look, channel().0)?;
+            prepare(plan, home, store.clone(), scratch.path(), None, Purpose::Look, Outbox::default())?;
         let identities = worker.identities().to_vec();
         let journal = home.journal().map_err(Error::Invalid)?;
         let models = learn(journal.as_ref(), plan, Subject::Workflow(&identities));
@@ -117,7 +113,7 @@ impl Prospect {
         let desk = Desk::open(plan, &identities, home, run, &options, scratch.path())
             .map_err(Error::Fault)?;
         let checkpoints =
-            Checkpoints::open((plan, &identities), home, &options, run, |_| true, channel().0);
+            Checkpoints::open((plan, &identities), home, &options, run, |_| true, Outbox::default());
         let mut past = Recall {
             journal: journal.as_ref(),
             run,

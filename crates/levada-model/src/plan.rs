@@ -105,7 +105,8 @@ impl Plan {
     /// The stream that a step's outputs with this port go to, unless nothing declares or reads it.
     pub fn stream_of(&self, step: StepId, port: &str) -> Option<StreamId> {
         let has_port = |stream: &StreamId| match &self[*stream].producer {
-            Producer::Step { port: own, .. } => own == port,
+            // Most are empty, and `memcmp` is slow on the dangling pointer of an empty text.
+            Producer::Step { port: own, .. } => own.bytes().eq(port.bytes()),
             _ => false,
         };
         self[step].streams.iter().copied().find(has_port)

@@ -3,7 +3,7 @@
 mod opening;
 
 use crate::desk::{Desk, resumed_run};
-use crate::driver::{Driver, Harvest, Message, Unsent};
+use crate::driver::{Driver, Harvest, Unsent};
 use crate::foresight::Foresight;
 use crate::hands::Hands;
 use crate::home::Lock;
@@ -22,7 +22,7 @@ use levada_store::Store;
 use opening::{Claim, Opened};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Sender, channel};
+use crate::inbox::{self, Outbox};
 use std::time::{Duration, Instant, SystemTime};
 
 /// Runs a plan, reusing whatever the home has on record.
@@ -44,7 +44,7 @@ pub fn run(
 
     let mut foresight = Foresight::new(plan, home, past.as_ref(), &listings);
     let listed = listings.iter().filter_map(|listing| listing.known_count()).sum::<u64>();
-    let (outbox, inbox) = channel();
+    let (outbox, inbox) = inbox::open();
     let sources = Sources::start(plan, listings, past.as_ref(), home, options, &outbox)
         .map_err(Error::Fault)?;
     let purpose = match options.fleet {
@@ -199,7 +199,7 @@ struct Session<'a> {
 impl Session<'_> {
     /// Each pass that finds something stale stores it, so there are at most as many as the workflow
     /// is deep, and one more for each worker that is lost.
-    fn drive_passes(&self, driver: &mut Driver, outbox: &Sender<Message>) {
+    fn drive_passes(&self, driver: &mut Driver, outbox: &Outbox) {
         driver.await_workers();
         driver.drive();
         while driver.is_stale() {

@@ -13,7 +13,7 @@ use levada_model::record::{RunId, RunStatus, WriterId};
 use levada_store::Store;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::Sender;
+use crate::inbox::Outbox;
 use std::time::{Duration, UNIX_EPOCH};
 
 pub struct Claim {
@@ -121,7 +121,7 @@ impl Session<'_> {
         (store, checkpoints): (&Arc<Store>, &Arc<crate::Checkpoints>),
         scratch: &std::path::Path,
         progress: &Progress,
-        outbox: &Sender<Message>,
+        outbox: &Outbox,
     ) -> Result<Option<Arc<dyn Crew>>> {
         let Some(fleet) = &self.options.fleet else { return Ok(None) };
         let (outbox, tenure) = (outbox.clone(), self.options.tenure);

@@ -9,7 +9,7 @@ use super::listing::{FileItem, Listing};
 use super::sheet::SampleSheet;
 use super::{Reading, document};
 use crate::driver::Message;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use levada_core::Item;
 use levada_inputs::{Line, Matches, Row};
 use levada_journal::Bookmark;
@@ -19,7 +19,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::Receiver;
+use crate::inbox::Outbox;
 
 const BATCH_ITEMS: usize = 1024;
 /// Fewer documents than this are looked up in a moment.
@@ -31,7 +32,7 @@ pub struct Feed {
     /// If there is one, other keys are passed over.
     pub sample: Option<BTreeSet<Key>>,
     pub demanded: Receiver<()>,
-    pub outbox: Sender<Message>,
+    pub outbox: Outbox,
     pub hasher: Hasher,
     pub downloads: Downloads,
     pub items: Vec<Item>,
@@ -230,7 +231,8 @@ impl Feed {
 
     fn send(&self, reading: Result<Reading>) -> Result<()> {
         self.demanded.recv()?;
-        self.outbox.send(Message::Read(self.input, reading)).ok().context("the run is over")
+        ensure!(self.outbox.send(Message::Read(self.input, reading)), "the run is over");
+        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ pub use arrivals::{Arrived, Lookout, Survey};
 pub use files::is_settled;
 pub use listing::{Listing, list};
 
-use crate::driver::Message;
+use crate::inbox::Outbox;
 use crate::{Home, Options};
 use anyhow::Result;
 use downloads::Downloads;
@@ -48,7 +48,7 @@ impl Sources {
         past: Option<&Journal>,
         home: &Home,
         options: &Options,
-        outbox: &Sender<Message>,
+        outbox: &Outbox,
     ) -> Result<Self> {
         let mut demands = Vec::new();
         let bookmarks =

@@ -62,7 +62,8 @@ impl Sqlite {
 
     pub fn lay_out(&self) -> Result<()> {
         // An empty journal holds nothing to lose, and its first commit syncs it.
-        let sql = "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL";
+        // Most of it is long blobs, and each page costs several system calls.
+        let sql = "PRAGMA synchronous = OFF; PRAGMA page_size = 16384; PRAGMA journal_mode = WAL";
         let asked = Instant::now();
         loop {
             match self.connection.execute_batch(sql) {
