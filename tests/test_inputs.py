@@ -251,6 +251,20 @@ def test_a_sheet_in_sections_gives_the_one_that_has_the_named_columns(project, l
     project.run(code=2).says("`[BCLConvert_Data]` or `[Cloud_Data]` could be the table")
 
 
+def test_a_row_in_brackets_does_not_end_a_section_unnoticed(project):
+    project.workflow("""
+        inputs: {rows: {rows: s.csv, key: id}}
+        steps: {show: {each: {row: rows}, run: echo "$key"}}
+    """)
+    project.write("s.csv", "[Data],\nid,index\na,AC\n[blank],\nb,GT\n[Cloud_Settings],\nx,1\n")
+    project.run(code=2).says("line 4 has only `[blank]`", "a row or the heading")
+    project.edit("s.csv", "[blank],", "[blank],TT")
+    for heading in ("[Cloud_Settings],", "[notes]"):
+        project.edit("s.csv", "[Cloud_Settings],", heading)
+        project.run()
+        assert sorted(project.lines("show")) == ["[blank]", "a", "b"]
+
+
 @pytest.mark.parametrize("how", ["cp new.csv s.csv", "head -9 new.csv > s.csv", "mv new.csv s.csv"])
 def test_a_sheet_that_is_saved_during_a_run_never_gives_a_mix(project, how):
     for name, version in ("s", "old"), ("new", "new"):

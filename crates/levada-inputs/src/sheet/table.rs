@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 
 /// As in Excel.
 pub const MAX_COLUMNS: usize = 16_384;
+/// How the names of the sections of an Illumina sample sheet end.
+const SECTIONS: [&str; 5] = ["header", "reads", "manifests", "settings", "data"];
 
 /// A row that is not blank.
 pub struct Record {
@@ -33,6 +35,24 @@ impl Record {
     /// `[Data]` alone, as an Illumina sample sheet starts each of its sections.
     pub fn is_section_heading(&self) -> bool {
         matches!(&self.cells[..], [only] if only.starts_with('[') && only.ends_with(']'))
+    }
+
+    /// Whether it ends the rows of a section. A spreadsheet pads a heading with separators, which
+    /// makes it look like a row with one cell filled, so then only its name can tell.
+    fn ends_section(&self) -> Result<bool> {
+        if !self.is_section_heading() {
+            return Ok(false);
+        }
+        let name = self.cells[0].trim_matches(['[', ']']).to_lowercase();
+        let is_known = SECTIONS.iter().any(|known| name.rsplit('_').next() == Some(known));
+        ensure!(
+            is_known || self.width == 1,
+            "line {} has only {}, which could be a row or the heading of another section; \
+             fill in another cell of a row, or end a heading's name with `_Data`",
+            self.line,
+            quoted(&self.cells[0])
+        );
+        Ok(true)
     }
 
     fn looks_like_totals(&self) -> bool {
@@ -96,9 +116,8 @@ impl Table {
         }
         let mut records: Records = Box::new(head.into_iter().map(Ok).chain(records));
         if is_section {
-            let is_within =
-                |it: &Result<Record>| !it.as_ref().is_ok_and(Record::is_section_heading);
-            records = Box::new(records.take_while(is_within).fuse());
+            let within = |record: Record| Ok((!record.ends_section()?).then_some(record));
+            records = Box::new(records.map_while(move |it| it.and_then(within).transpose()).fuse());
         }
         Ok(Self { records, columns, header_line, totals_line: None })
     }
