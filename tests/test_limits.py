@@ -1,5 +1,6 @@
 """Input past a limit of docs/limits.md is refused by name, in bounded time and memory."""
 
+import json
 import struct
 import sys
 import zipfile
@@ -226,3 +227,15 @@ def test_frame(project, at, case):
     project.write("filter", FILTER, executable=True, python=sys.executable, at=at, reply=reply)
     project.workflow("steps: {s: {filter: ./filter}}")
     refused(project, code=2 if at == "describe" else 1).says(message)
+
+
+def test_any_filter_keeps_the_digits_of_a_long_integer_in_meta(project):
+    meta = {"a": -(2**63) - 1, "b": 2**64 - 1, "c": [10**400, f'\\"{10**30}', 1.5e300]}
+    head = {"op": "results", "calls": 1, "last": True, "others": [[0, {"meta": meta}]]}
+    reply = f"frame({json.dumps(head).encode()!r}, struct.pack('<3Q', 1, 1, 0))"
+    project.write("filter", FILTER, executable=True, python=sys.executable, at="call", reply=reply)
+    project.workflow("steps: {s: {filter: ./filter}}")
+    project.run()
+    [document] = project.levada("ls", "s", "--json").json
+    meta["a"], meta["c"][0] = str(meta["a"]), str(meta["c"][0])
+    assert document["meta"] == meta

@@ -278,6 +278,23 @@ def test_a_filter_that_cannot_work_says_why_and_yields_nothing(project, code, wo
     assert project.results() == {}
 
 
+@pytest.mark.parametrize("count", [1, 300], ids=["written by Python", "pickled"])
+@pytest.mark.parametrize(
+    ("value", "key"),
+    [
+        ("{1: 0, '1': 0}", "1"),
+        ("{'a': [{'null': 0, 'b': {2: 0}, None: 0}]}", "null"),
+        ("[{'-2.5': 0, -2.5: 0}]", "-2.5"),
+    ],
+)
+def test_keys_that_json_spells_alike_fail_their_call(project, value, key, count):
+    fine = "{1: {'1': 0}, 2: 0}" if value[0] == "{" else "[{1: 0}, {'1': 0}]"
+    code = f"def f(x): return {value} if x == {count} else {fine}"
+    prepare(project, code, f"{{count: {count}}}")
+    outcome = project.run("-j", 1, code=1).says(f'two keys of a dict are both "{key}" in JSON')
+    assert outcome.counts("do") == (count - 1, 0, 0, 1)
+
+
 def test_a_filter_needs_no_installed_package(project):
     bare = project.outside / "bare"
     venv.create(bare, symlinks=True)

@@ -20,10 +20,14 @@ class _Settings:
     parse_int = int
 
 
-class _MetaSettings(_Settings):
+class _DistinctKeys(_Settings):
     @staticmethod
-    def parse_int(digits: str) -> int | str:  # type: ignore[override]
-        return number if -(2**63) <= (number := int(digits)) < 2**64 else digits
+    def object_pairs_hook(pairs: list[tuple[str, object]]) -> None:  # type: ignore[override]
+        seen = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f'two keys of a dict are both "{key}" in JSON; give them one type')
+            seen.add(key)
 
 
 def _plain(value: Any) -> Any:
@@ -35,7 +39,9 @@ def _plain(value: Any) -> Any:
 
 _native: Any = _json
 _scan = _native.make_scanner(_Settings)
-_scan_meta = _native.make_scanner(_MetaSettings)
+_refuse_repeats = _native.make_scanner(_DistinctKeys)
+#: A key, other than the first of its dict, that may have been a number, a Boolean or None.
+_CONVERTED_KEY = r',"(?:[-0-9][-+.0-9e]*|true|false|null)":'
 _BLANK_WHAT_NEEDS_ESCAPES = bytes.maketrans(bytes(range(32)) + b'"\\', b" " * 34)
 #: From this length on, a string is quicker to test for escapes than to escape.
 _LONG_TEXT = 128
@@ -72,21 +78,33 @@ def encoder_for(sample: dict[Any, Any]) -> Callable[[object], bytes]:
     return _encode_long_text if plain > _LONG_TEXT * len(sample) else encode
 
 
+def _with_distinct_keys(value: Any, text: str) -> bytes:
+    """`text` is the JSON of `value`, in which the keys 1 and "1" would have become the same."""
+    if text.find("{", 1) < 0:
+        try:
+            # With no dict inside it, only its own keys matter. This is the quickest test of them.
+            if text[0] == "{":
+                "".join(value)
+            return text.encode()
+        except TypeError:
+            pass
+    import re
+
+    if re.search(_CONVERTED_KEY, text):
+        _refuse_repeats(text, 0)
+    return text.encode()
+
+
 def _encode_long_text(value: object) -> bytes:
-    return "".join(_long_text_chunks(value, 0)).encode()
+    return _with_distinct_keys(value, "".join(_long_text_chunks(value, 0)))
 
 
 def encode(value: object) -> bytes:
-    return "".join(_chunks(value, 0)).encode()
+    return _with_distinct_keys(value, "".join(_chunks(value, 0)))
 
 
 def encode_ascii(value: object) -> bytes:
     return "".join(_ascii_chunks(value, 0)).encode()
-
-
-def decode_meta(data: bytes) -> Any:
-    """An integer of more than 64 bits becomes text, since the engine would round it."""
-    return _scan_meta(data.decode(), 0)[0]
 
 
 def decode(data: bytes) -> Any:
@@ -100,3 +118,6 @@ def decode(data: bytes) -> Any:
     import json
 
     return json.loads(data)
+
+
+decode_meta = decode

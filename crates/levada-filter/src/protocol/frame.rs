@@ -40,6 +40,14 @@ impl<H: Serialize> Frame<H> {
 impl<H: DeserializeOwned> Frame<H> {
     /// Fails with `UnexpectedEof` when the stream ends, and `InvalidData` when it holds no frame.
     pub fn read(stream: &mut impl Read) -> io::Result<Self> {
+        Self::read_with(stream, |head| serde_json::from_slice(head))
+    }
+
+    /// The same, with another parser for the head.
+    pub fn read_with(
+        stream: &mut impl Read,
+        parse: impl FnOnce(&[u8]) -> serde_json::Result<H>,
+    ) -> io::Result<Self> {
         // Byte by byte would be slow, but four at a time soon unmasks a program that prints text.
         let mut magic = [0; 4];
         stream.read_exact(&mut magic)?;
@@ -53,7 +61,7 @@ impl<H: DeserializeOwned> Frame<H> {
         let mut start = vec![0; lengths[0] + lengths[1]];
         stream.read_exact(&mut start)?;
         let (head, table) = start.split_at(lengths[0]);
-        let head = serde_json::from_slice(head).map_err(|e| invalid(format!("in a head: {e}")))?;
+        let head = parse(head).map_err(|e| invalid(format!("in a head: {e}")))?;
         let (table, []) = table.as_chunks() else {
             return Err(invalid("a table's length is not a multiple of 8".into()));
         };

@@ -9,6 +9,7 @@ mod walk;
 
 pub use listed::{find_among, reach};
 pub use matches::Matches;
+pub use syntax::expand_braces;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use levada_model::{CompactString, Key, Meta, split_extension};

@@ -53,7 +53,7 @@ impl Pattern {
         let (base, rest) = text.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
         let mut captures = Vec::new();
         let mut choices = Vec::new();
-        for choice in expand(rest)? {
+        for choice in expand_braces(rest)? {
             choices.push(segments(&choice, &mut captures)?);
         }
         choices.retain(|segments| !segments.is_empty());
@@ -110,7 +110,7 @@ fn next_piece(text: &str) -> Option<(char, &str)> {
 }
 
 /// `text` once for each way to choose among its `{a,b}`.
-fn expand(text: &str) -> Result<Vec<String>, String> {
+pub fn expand_braces(text: &str) -> Result<Vec<String>, String> {
     let (mut done, mut pending) = (Vec::new(), vec![text.to_owned()]);
     while let Some(text) = pending.pop() {
         let list = std::iter::successors(Some(&*text), |rest| Some(next_piece(rest)?.1)).find_map(

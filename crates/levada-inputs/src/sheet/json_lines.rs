@@ -2,13 +2,12 @@
 
 use super::text::{Line, Lines};
 use super::{Fields, column_name, unknown_column};
+use crate::json::{exact_json, fields_of};
 use anyhow::{Result, bail, ensure};
 use levada_model::value_text;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::Path;
 
 pub fn open(
@@ -40,55 +39,11 @@ fn objects(path: &Path, keys: Vec<String>) -> Result<impl Iterator<Item = Result
         .filter_map(move |line| line.and_then(|line| parse(line, &keys)).transpose()))
 }
 
-/// A line's fields in order, with repeated names and each value's spelling.
-struct Written<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'a> Visitor<'a> for Written<'a> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(field) = map.next_entry()? {
-            self.0.push(field);
-        }
-        Ok(self)
-    }
-}
-
-fn fields_of(object: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
-    let mut reader = serde_json::Deserializer::from_str(object);
-    let Written(fields) = reader.deserialize_map(Written(Vec::new()))?;
-    reader.end().map(|()| fields)
-}
-
-/// Parses JSON, in which an integer of more than 64 bits becomes text so as to keep its digits.
-pub fn exact_json(written: &str) -> serde_json::Result<Value> {
-    const SAFE_DIGITS: usize = 18;
-    let value: Value = written.parse()?;
-    let mut numbers = written.as_bytes().split(|byte| !byte.is_ascii_digit());
-    Ok(match value {
-        _ if !numbers.any(|digits| digits.len() > SAFE_DIGITS) => value,
-        Value::Number(_) if value.is_f64() && !written.contains(['.', 'e', 'E']) => written.into(),
-        Value::Array(_) => {
-            let items = serde_json::from_str::<Vec<&RawValue>>(written)?.into_iter();
-            items.map(|item| exact_json(item.get())).collect::<Result<_, _>>()?
-        }
-        Value::Object(_) => {
-            let field = |(name, it): (String, &RawValue)| exact_json(it.get()).map(|it| (name, it));
-            fields_of(written)?.into_iter().map(field).collect::<Result<_, _>>()?
-        }
-        _ => value,
-    })
-}
-
 /// A number becomes text where it would lose digits of an identifier.
 fn read_fields(text: &str, keys: &[String]) -> serde_json::Result<Vec<(String, Value)>> {
     let field = |(name, written): (String, &RawValue)| {
         let (name, written) = (column_name(&name), written.get());
-        let value = exact_json(written)?;
+        let value: Value = exact_json(written.as_bytes())?;
         let is_changed = value.is_f64()
             && (keys.contains(&name) || !written.contains(['.', 'e', 'E']))
             && value_text(&value) != written;

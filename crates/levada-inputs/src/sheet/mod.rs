@@ -9,7 +9,6 @@ mod table;
 mod text;
 mod workbook;
 
-pub use json_lines::exact_json;
 pub use levada_model::column_name;
 
 use anyhow::{Result, anyhow, bail, ensure};

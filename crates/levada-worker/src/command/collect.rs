@@ -74,7 +74,7 @@ fn read_meta(path: &Path) -> Result<Meta> {
     let Ok(file) = std::fs::metadata(path) else { return Ok(Meta::default()) };
     ensure!(file.is_file(), "it is not a file");
     ensure!(file.len() <= MAX_META_BYTES, "it is over the limit of 1 MiB");
-    Ok(serde_json::from_value(levada_inputs::exact_json(&std::fs::read_to_string(path)?)?)?)
+    Ok(levada_inputs::exact_json(&std::fs::read(path)?)?)
 }
 
 impl Collector<'_> {

@@ -73,6 +73,10 @@ struct Open {
     is_dict: bool,
     end: usize,
     written: usize,
+    /// Where its text starts.
+    start: usize,
+    /// It has a key that is not text, and so may be spelt like another.
+    may_repeat: bool,
 }
 
 /// Holds one value at a time.
@@ -159,8 +163,9 @@ impl<'a> Transcriber<'a> {
         let mut is_alike = true;
         for (at, &node) in self.nodes.iter().enumerate() {
             let mut is_key = false;
-            if let Some(Open { is_dict, written, .. }) = self.open.last_mut() {
+            if let Some(Open { is_dict, written, may_repeat, .. }) = self.open.last_mut() {
                 is_key = *is_dict && *written % 2 == 0;
+                *may_repeat |= is_key && !matches!(node, Node::Text(_));
                 if *written > 0 {
                     json.push(if *is_dict && !is_key { b':' } else { b',' });
                 }
@@ -172,9 +177,9 @@ impl<'a> Transcriber<'a> {
                 Node::Group(..) if is_key => return Err(bad_key("tuple")),
                 Node::Group(kind, within) => {
                     is_alike &= kind != Kind::Tuple && self.open.len() < MOST_ALIKE_DEPTH;
-                    let is_dict = kind == Kind::Dict;
+                    let (is_dict, start, end) = (kind == Kind::Dict, json.len(), at + within);
                     json.push(if is_dict { b'{' } else { b'[' });
-                    self.open.push(Open { is_dict, end: at + within, written: 0 });
+                    self.open.push(Open { is_dict, end, written: 0, start, may_repeat: false });
                 }
                 _ if is_key => {
                     is_alike = false;
@@ -186,6 +191,9 @@ impl<'a> Transcriber<'a> {
             }
             while let Some(closed) = self.open.pop_if(|open| open.end == at) {
                 json.push(if closed.is_dict { b'}' } else { b']' });
+                if closed.may_repeat {
+                    refuse_repeats(&json[closed.start..])?;
+                }
             }
         }
         Ok(is_alike)
@@ -219,6 +227,11 @@ fn integer(bytes: &[u8]) -> Node<'_> {
 
 fn bad_key(kind: &str) -> String {
     format!("TypeError: keys must be str, int, float, bool or None, not {kind}")
+}
+
+fn refuse_repeats(object: &[u8]) -> Result<(), String> {
+    let Some(key) = levada_inputs::repeated_key(object) else { return Ok(()) };
+    Err(format!("ValueError: two keys of a dict are both \"{key}\" in JSON; give them one type"))
 }
 
 /// For what needs no quotes or brackets.

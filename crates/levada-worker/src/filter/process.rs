@@ -149,7 +149,7 @@ impl<'a, 'p> Link<'a, 'p> {
     }
 
     pub fn receive(&mut self) -> Result<Frame<Reply>, Stop> {
-        Frame::read(self).map_err(|error| self.explain(error))
+        Frame::read_with(self, levada_inputs::exact_json).map_err(|error| self.explain(error))
     }
 
     /// Takes in what was printed up to now.
