@@ -30,6 +30,52 @@ def test_a_file_named_by_its_absolute_path_counts(project, run, top, name):
     assert project.run().executed == {}
 
 
+@pytest.mark.parametrize(
+    ("run", "top"),
+    [
+        ("cat <outside>/my\\ ref/*.fa", ""),
+        ("cat '<outside>/my ref'/?.fa", ""),
+        ("cat <outside>/*/[^x].{fa,fasta}", ""),
+        ("shopt -s globstar; cat <outside>/**/*.fa", ""),
+        ('cat "$refs"/*.fa', "params: {refs: <outside>/my ref}"),
+        ("cat $refs", "params: {refs: <outside>/*/*.fa}"),
+    ],
+)
+def test_the_matches_of_an_absolute_pattern_count(project, run, top):
+    step(project, f"{run} || true", top)
+    folder = project.outside / "my ref"
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+    for name, text, whole in [("a.fa", "1", "1"), ("b.fa", "2", "12"), ("a.fa", "3", "32")]:
+        project.write(folder / name, text)
+        assert (project.run().executed, project.cat("do")) == ({"do": 1}, whole)
+    project.write(folder / "a.fa", "3")
+    project.files({folder / name: "other" for name in ("notes.txt", ".x.fa", "\udcff")})
+    assert project.run().executed == {}
+    (folder / "a.fa").unlink()
+    assert (project.run().executed, project.cat("do")) == ({"do": 1}, "2")
+
+
+def test_a_log_among_the_matches_hides_none_of_the_others(project):
+    step(project, "cat <outside>/d/*.txt | wc -l; echo x >> <outside>/d/log.txt")
+    for text, executed in [("a", {"do": 1}), ("a", {}), ("b", {"do": 1})]:
+        project.write(project.outside / "d/ref.txt", text)
+        assert project.run().executed == executed
+
+
+@pytest.mark.parametrize("path", ["<outside>/late.txt", "<outside>/{late,never}.txt"])
+def test_a_named_file_that_appears_later_counts(project, path):
+    step(project, f"cat {path} || true")
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+    project.write(project.outside / "late.txt", "here")
+    assert (project.run().executed, project.cat("do")) == ({"do": 1}, "here")
+    assert project.run().executed == {}
+
+
+def test_a_file_that_the_command_makes_does_not_count(project):
+    step(project, "touch <outside>/made")
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+
+
 def test_a_file_that_the_check_names_counts(project):
     step(project, "echo a", "check: grep -qf <outside>/wanted")
     project.write(project.outside / "wanted", "a\n")

@@ -289,7 +289,8 @@ impl Shared {
         let context = if task.keep { &self.context } else { &self.passing };
         let memory = MemoryWatch::start();
         let step = &self.plan[task.step];
-        let named = Vec::from_iter(self.named_files_of(task.step).map(NamedFiles::before));
+        let named = self.named_files_of(task.step).map(|files| files.before(&self.digests));
+        let named = Vec::from_iter(named);
         let holds = |fact: &Fact| !NamedFiles::is_absent(fact) && self.holds(task.step, fact);
         let named_files = || named.iter().flat_map(|files| files.facts(&self.digests)).collect();
         let terms = self.keeper.get().zip(self.schedules[task.step.index()]);

@@ -14,6 +14,7 @@ mod kept;
 mod mentions;
 mod monitor;
 mod named_files;
+mod named_paths;
 pub mod plain;
 mod programs;
 mod python_path;

@@ -1,91 +1,120 @@
-//! The files that a command names by absolute paths, which it is taken to read.
+//! The files that a command names by absolute paths and patterns, which it is taken to read.
 
-use super::mentions::leading_name;
+use super::named_paths::NamedPaths;
 use crate::environment::Environment;
-use crate::file_digests::FileDigests;
-use levada_model::{Fact, Stamp};
+use crate::file_digests::{FileDigests, by_stamp};
+use glob::Pattern;
+use levada_model::{Digest, Fact, Stamp};
 use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-const FACT_PREFIX: &str = "named file ";
-/// What lies in these differs from process to process.
-const NOT_FILES: [&str; 4] = ["/proc/", "/sys/", "/dev/fd/", "/dev/std"];
-const QUOTES: [char; 2] = ['"', '\''];
-const PATH_BYTES: usize = 4096;
+const FILE: &str = "named file ";
+const PATTERN: &str = "named pattern ";
+const ABSENT: &str = "absent";
+/// With more matches, each is known by its size and times, so that a run starts at once.
+const MOST_HASHED: usize = 1000;
 
 #[derive(Default)]
 pub struct NamedFiles {
     /// Each with whether it has changed while the step ran, as a log or a counter does.
     paths: Vec<(String, AtomicBool)>,
+    patterns: Vec<String>,
+    written: BTreeSet<String>,
     project: PathBuf,
 }
 
 /// The files as they were before a task.
-pub struct Before<'a>(&'a NamedFiles, Vec<Option<Stamp>>);
+pub struct Before<'a> {
+    files: &'a NamedFiles,
+    stamps: Vec<Option<Stamp>>,
+    /// One match that changes says nothing of the others, so a pattern always counts as it was.
+    of_patterns: Vec<Fact>,
+}
 
 impl NamedFiles {
     pub fn new(text: &str, environment: &Environment, project: &Path) -> Self {
-        let mut text = expand(text, environment);
-        for value in environment.named_values() {
-            text += &format!("\n'{value}'");
-        }
-        let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
-        for (before, path) in absolute_paths(&text) {
-            let path = match (path.strip_prefix('~'), environment.value("HOME")) {
-                (Some(rest), Some(home)) => format!("{home}{rest}"),
-                _ => path.to_owned(),
-            };
-            if is_output(before) { &mut written } else { &mut read }.insert(path);
-        }
-        read.retain(|path| {
-            path.starts_with('/')
-                && !path.ends_with('/')
-                && !written.contains(path)
-                && !NOT_FILES.iter().any(|prefix| path.starts_with(prefix))
-        });
+        let NamedPaths { read, written } = NamedPaths::new(text, environment);
+        let is_pattern = |path: &&String| has_wildcards(path) && looks_like_a_path(path);
+        let patterns = read.iter().filter(is_pattern).cloned().collect();
         let paths = read.into_iter().map(|path| (path, AtomicBool::new(false))).collect();
-        Self { paths, project: project.to_owned() }
+        Self { paths, patterns, written, project: project.to_owned() }
     }
 
-    pub fn before(&self) -> Before<'_> {
-        Before(self, self.paths.iter().map(|(path, _)| stamp(path)).collect())
+    pub fn before(&self, digests: &FileDigests) -> Before<'_> {
+        let fact = |pattern: &String| Fact {
+            name: format!("{PATTERN}{pattern}"),
+            value: self.state_of(pattern, digests).unwrap_or(ABSENT.into()),
+        };
+        Before {
+            files: self,
+            stamps: self.paths.iter().map(|(path, _)| stamp(path)).collect(),
+            of_patterns: self.patterns.iter().map(fact).collect(),
+        }
     }
 
+    /// Whether the fact is about files that were there, and this machine has none of them.
     pub fn is_absent(fact: &Fact) -> bool {
-        fact.name.strip_prefix(FACT_PREFIX).is_some_and(|path| regular(path).is_none())
+        let Fact { name, value } = fact;
+        value != ABSENT
+            && (name.strip_prefix(FILE).is_some_and(|path| regular(path).is_none())
+                || name.strip_prefix(PATTERN).is_some_and(|it| matches(it).next().is_none()))
     }
 
-    /// None unless the fact is about one of these files.
+    /// None unless the fact is about one of these files or patterns.
     pub fn holds(&self, fact: &Fact, digests: &FileDigests) -> Option<bool> {
-        let path = fact.name.strip_prefix(FACT_PREFIX)?;
-        self.paths.iter().find(|(own, _)| own == path)?;
-        // Without the file, the step could not make anything better than what it has made.
-        let Some(file) = regular(path) else { return Some(true) };
-        let digest = digests.of(Path::new(path), &file, &self.project);
-        Some(digest.is_some_and(|digest| digest.to_string() == fact.value))
+        let now = if let Some(pattern) = fact.name.strip_prefix(PATTERN) {
+            self.state_of(self.patterns.iter().find(|own| *own == pattern)?, digests)
+        } else {
+            let path = fact.name.strip_prefix(FILE)?;
+            self.paths.iter().find(|(own, _)| own == path)?;
+            let digest = |file| digests.of(Path::new(path), &file, &self.project);
+            regular(path).map(|file| digest(file).map(|it| it.to_string()).unwrap_or_default())
+        };
+        // Without the files, the step could not make anything better than what it has made.
+        Some(now.is_none_or(|now| now == fact.value))
+    }
+
+    /// Stands for the names of the matches, and the bytes of those that are files. None if there are none.
+    fn state_of(&self, pattern: &str, digests: &FileDigests) -> Option<String> {
+        let is_read = |path: &PathBuf| !path.to_str().is_some_and(|it| self.written.contains(it));
+        let found = Vec::from_iter(matches(pattern).filter(is_read));
+        let parts = |path: &PathBuf| {
+            let content = regular(path).and_then(|file| match found.len() {
+                ..=MOST_HASHED => digests.of(path, &file, &self.project),
+                _ => Some(by_stamp(&file)),
+            });
+            let content = content.map_or(Vec::new(), |digest| digest.0.into());
+            [path.as_os_str().as_encoded_bytes().to_vec(), content]
+        };
+        (!found.is_empty()).then(|| Digest::of_parts(found.iter().flat_map(parts)).to_string())
     }
 }
 
 impl Before<'_> {
-    /// One for each file that has stayed as it was.
+    /// One for each pattern, and for each file that has stayed as it was, or stayed missing.
     pub fn facts(&self, digests: &FileDigests) -> Vec<Fact> {
-        let Self(files, stamps) = self;
+        let Self { files, stamps, of_patterns } = self;
         let fact = |((path, is_written), before): (&(String, AtomicBool), Option<Stamp>)| {
             let file = regular(path);
             if file.as_ref().map(Stamp::from) != before {
                 is_written.store(true, Relaxed);
             }
-            let file = file.filter(|_| !is_written.load(Relaxed))?;
-            let value = digests.of(Path::new(path), &file, &files.project)?.to_string();
-            (stamp(path) == before).then(|| Fact { name: format!("{FACT_PREFIX}{path}"), value })
+            let value = match file {
+                _ if is_written.load(Relaxed) => return None,
+                Some(file) => digests.of(Path::new(path), &file, &files.project)?.to_string(),
+                None if may_appear(path) => ABSENT.into(),
+                None => return None,
+            };
+            (stamp(path) == before).then(|| Fact { name: format!("{FILE}{path}"), value })
         };
-        files.paths.iter().zip(stamps.iter().copied()).filter_map(fact).collect()
+        let of_paths = files.paths.iter().zip(stamps.iter().copied()).filter_map(fact);
+        of_paths.chain(of_patterns.iter().cloned()).collect()
     }
 }
 
-fn regular(path: &str) -> Option<Metadata> {
+fn regular(path: impl AsRef<Path>) -> Option<Metadata> {
     std::fs::metadata(path).ok().filter(Metadata::is_file)
 }
 
@@ -93,50 +122,28 @@ fn stamp(path: &str) -> Option<Stamp> {
     regular(path).as_ref().map(Stamp::from)
 }
 
-/// With each `$name` and `${name}` replaced that is the same for all activations.
-fn expand(text: &str, environment: &Environment) -> String {
-    let mut pieces = text.split('$');
-    let mut expanded = String::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let split = match piece.strip_prefix('{') {
-            Some(braced) => braced.split_once('}'),
-            None => leading_name(piece).map(|name| piece.split_at(name.len())),
-        };
-        match split.and_then(|(name, rest)| Some((environment.value(name)?, rest))) {
-            // The quote of `"$folder"/file` does not end the path.
-            Some((value, rest)) if rest.starts_with("\"/") => expanded.extend([value, &rest[1..]]),
-            Some((value, rest)) => expanded.extend([value, rest]),
-            None => expanded.extend(["$", piece]),
-        }
+fn has_wildcards(path: &str) -> bool {
+    path.contains(['*', '?', '['])
+}
+
+/// Unlike a URL, a `/* comment */`, most regular expressions, and a path with a variable left in it.
+fn looks_like_a_path(text: &str) -> bool {
+    text[1..].starts_with(|c: char| c.is_alphanumeric() || c == '_') && !text.contains(['$', '\n'])
+}
+
+fn may_appear(path: &str) -> bool {
+    looks_like_a_path(path) && !has_wildcards(path) && !Path::new(path).exists()
+}
+
+/// In the order of their names. As in bash, a folder that cannot be read has none.
+fn matches(pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let mut pattern = pattern.replace("[^", "[!");
+    // `**` means any depth only between slashes.
+    while pattern.contains("**") && Pattern::new(&pattern).is_err() {
+        pattern = pattern.replace("**", "*");
     }
-    expanded
-}
-
-/// Each with the text just before it. After a quote, a path may end at a space or at the next quote.
-fn absolute_paths(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let is_boundary = |c: char| c.is_whitespace() || "\"'`<>|&;()=,:{}@".contains(c);
-    let starts = text.match_indices(['/', '~']).map(|(at, _)| text.split_at(at));
-    let starts = starts.filter(move |(before, rest)| {
-        let option = before.strip_suffix(char::is_alphabetic).unwrap_or(before);
-        (before.is_empty() || before.ends_with(is_boundary) || option.ends_with('-'))
-            && (rest.starts_with('/') || rest.starts_with("~/"))
-    });
-    starts.flat_map(move |(before, rest)| {
-        let before = &before[before.floor_char_boundary(before.len().saturating_sub(PATH_BYTES))..];
-        let rest = &rest[..rest.floor_char_boundary(PATH_BYTES)];
-        let ends_word = |c: char| c.is_whitespace() || "\"'`<>|&;()".contains(c);
-        let quote = before.chars().next_back().filter(|c| QUOTES.contains(c));
-        let quoted = quote.and_then(|quote| rest.split(quote).next());
-        let paths = [rest.split(is_boundary).next(), rest.split(ends_word).next(), quoted];
-        paths.into_iter().flatten().map(move |path| (before, path))
-    })
-}
-
-/// Whether a path that follows this text is redirected to, or given to `tee`.
-fn is_output(before: &str) -> bool {
-    let before = before.trim_end_matches(QUOTES).trim_end_matches([' ', '\t']);
-    let call = before.rsplit(['|', ';', '&', '(', '\n']).next().unwrap_or_default();
-    before.ends_with('>')
-        || before.ends_with(">|")
-        || (call.split_whitespace().next() == Some("tee") && !before.ends_with('<'))
+    // The library's own option for this panics at a name that is not UTF-8.
+    let takes_hidden = pattern.contains("/.");
+    let is_taken = move |path: &PathBuf| takes_hidden || !path.to_string_lossy().contains("/.");
+    glob::glob(&pattern).into_iter().flatten().flatten().filter(is_taken)
 }

@@ -1,0 +1,108 @@
+//! The absolute paths in a command's text. Nothing here parses bash: a path in doubt counts.
+
+use super::mentions::leading_name;
+use crate::environment::Environment;
+use std::collections::BTreeSet;
+
+/// What lies in these differs from process to process.
+const NOT_FILES: [&str; 4] = ["/proc/", "/sys/", "/dev/fd/", "/dev/std"];
+const QUOTES: [char; 2] = ['"', '\''];
+const PATH_BYTES: usize = 4096;
+
+/// Each may be a pattern.
+#[derive(Default)]
+pub struct NamedPaths {
+    pub read: BTreeSet<String>,
+    pub written: BTreeSet<String>,
+}
+
+impl NamedPaths {
+    pub fn new(text: &str, environment: &Environment) -> Self {
+        let mut text = expand(text, environment);
+        for value in environment.named_values() {
+            text += &format!("\n'{value}'");
+        }
+        let Self { mut read, mut written } = Self::default();
+        for (before, path) in absolute_paths(&text) {
+            let path = match (path.strip_prefix('~'), environment.value("HOME")) {
+                (Some(rest), Some(home)) => format!("{home}{rest}"),
+                _ => path,
+            };
+            let paths = if is_output(before) { &mut written } else { &mut read };
+            paths.extend(levada_inputs::expand_braces(&path).into_iter().flatten());
+            paths.insert(path);
+        }
+        read.retain(|path| {
+            path.starts_with('/')
+                && !path.ends_with('/')
+                && !written.contains(path)
+                && !NOT_FILES.iter().any(|prefix| path.starts_with(prefix))
+        });
+        Self { read, written }
+    }
+}
+
+/// With each `$name` and `${name}` replaced that is the same for all activations.
+fn expand(text: &str, environment: &Environment) -> String {
+    let mut pieces = text.split('$');
+    let mut expanded = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let split = match piece.strip_prefix('{') {
+            Some(braced) => braced.split_once('}'),
+            None => leading_name(piece).map(|name| piece.split_at(name.len())),
+        };
+        match split.and_then(|(name, rest)| Some((environment.value(name)?, rest))) {
+            Some((value, rest)) => expanded.extend([value, rest]),
+            None => expanded.extend(["$", piece]),
+        }
+    }
+    expanded
+}
+
+/// Each with the text just before it. After a quote, a path may end at a space or at the next quote.
+fn absolute_paths(text: &str) -> impl Iterator<Item = (&str, String)> {
+    let is_boundary = |c: char| c.is_whitespace() || "\"'`<>|&;()=,:{}@".contains(c);
+    let starts = text.match_indices(['/', '~']).map(|(at, _)| text.split_at(at));
+    let starts = starts.filter(move |(before, rest)| {
+        let option = before.strip_suffix(char::is_alphabetic).unwrap_or(before);
+        (before.is_empty() || before.ends_with(is_boundary) || option.ends_with('-'))
+            && (rest.starts_with('/') || rest.starts_with("~/"))
+    });
+    starts.flat_map(move |(before, rest)| {
+        let before = &before[before.floor_char_boundary(before.len().saturating_sub(PATH_BYTES))..];
+        let rest = &rest[..rest.floor_char_boundary(PATH_BYTES)];
+        let quote = before.chars().next_back().filter(|c| QUOTES.contains(c));
+        let quoted = quote.and_then(|quote| rest.split(quote).next());
+        let paths = [rest.split(is_boundary).next(), rest.split(ends_word).next(), quoted];
+        let paths = paths.into_iter().flatten().map(String::from);
+        paths.chain([shell_word(rest, quote)]).map(move |path| (before, path))
+    })
+}
+
+fn ends_word(c: char) -> bool {
+    c.is_whitespace() || "\"'`<>|&;()".contains(c)
+}
+
+/// The word that `text` starts with, less its quoting, as in `"/my data"/*.fa`. `quote` is open.
+fn shell_word(text: &str, mut quote: Option<char>) -> String {
+    let (mut word, mut chars) = (String::new(), text.chars());
+    while let Some(c) = chars.next() {
+        match quote {
+            Some(open) if c == open => quote = None,
+            None if QUOTES.contains(&c) => quote = Some(c),
+            None if c == '\\' => word.extend(chars.next()),
+            None if ends_word(c) => break,
+            _ => word.push(c),
+        }
+    }
+    word
+}
+
+/// Whether a path that follows this text is redirected to, or given to `tee`.
+fn is_output(before: &str) -> bool {
+    let before = before.trim_end_matches(QUOTES).trim_end_matches([' ', '\t']);
+    let call = before.rsplit(['|', ';', '&', '(', '\n']).next().unwrap_or_default();
+    before.ends_with('>')
+        || before.ends_with(">|")
+        || (call.split_whitespace().next() == Some("tee") && !before.ends_with('<'))
+}
