@@ -174,8 +174,31 @@ def test_a_path_with_the_key_puts_streams_side_by_side(done):
 def test_two_paths_with_the_key_cannot_share_a_file(done):
     paths = """{"{key}.txt": docs, "{key}{ext}": upper}"""
     done.edit("levada.yaml", "{each: upper, summary: whole}", paths)
-    done.run(code=1).says("two results need the path results/a.txt")
+    done.run(code=1).says(
+        "two results need the path results/a.txt: the key `a` of `docs` (output `{key}.txt`), "
+        "and the key `a` of `upper` (output `{key}{ext}`)"
+    )
     assert done.results() == RESULTS
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        (
+            "{all: whole, all.csv: upper}",
+            "all.csv: the document of `whole` (output `all`), and the table of `upper`",
+        ),
+        (
+            '{"{key}{ext}": docs, "{key}.txt/up": upper}',
+            "of `docs` (output `{key}{ext}`), and as a folder the key",
+        ),
+    ],
+)
+def test_a_clash_of_results_names_both_and_costs_no_work(done, paths, message):
+    done.edit("levada.yaml", "{each: upper, summary: whole}", paths)
+    done.run(code=1).says(message)
+    done.edit("levada.yaml", paths, "{other: upper}")
+    assert done.run().executed == {}
 
 
 @pytest.mark.parametrize(

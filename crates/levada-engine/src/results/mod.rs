@@ -1,6 +1,7 @@
 //! The `results/` folder: ordinary files, never half written, that never cost the user one of theirs.
 
 mod bucket;
+mod clashes;
 mod holdings;
 mod staging;
 mod table;
@@ -9,12 +10,12 @@ pub use bucket::ResultsCopy;
 pub use table::write as write_table;
 
 use crate::{Home, ResultChanges};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use holdings::{Found, Holdings};
 use levada_journal::{Journal, ResultFile};
 use levada_model::packing::{Pile, Room};
 use levada_model::plan::Deliverable;
-use levada_model::{Content, Document, Place, Plan, StreamId};
+use levada_model::{Content, Document, Key, Place, Plan, StreamId};
 use levada_store::Store;
 use rustc_hash::FxHashSet;
 use staging::Staging;
@@ -42,10 +43,12 @@ pub struct Delivery<'a> {
 }
 
 /// A file, or with no content an empty folder, by its path within the results.
-struct Wanted {
+struct Wanted<'a> {
     path: String,
     content: Option<Content>,
-    is_staged: bool,
+    output: &'a Deliverable,
+    /// Of the document that it is, or lies in. A table has none, and is staged already.
+    key: Option<Key>,
 }
 
 impl Delivery<'_> {
@@ -68,7 +71,7 @@ impl Delivery<'_> {
         let wanted = self.list(delivered, is_whole, &mut staging)?;
 
         let (mut reader, mut after, mut incoming) = (self.store.reader(), Vec::new(), Vec::new());
-        for Wanted { path, content, is_staged } in &wanted {
+        for Wanted { path, content, key, .. } in &wanted {
             let Some(content) = content else { continue };
             match holdings.find(path)? {
                 Found::File { file, executable, .. }
@@ -77,7 +80,7 @@ impl Delivery<'_> {
                     after.push(file)
                 }
                 _ => {
-                    if !is_staged {
+                    if key.is_some() {
                         let written = reader.materialise(content, &staging.place_for(path)?);
                         written.with_context(|| format!("cannot write the result {path}"))?;
                     }
@@ -154,7 +157,7 @@ impl Delivery<'_> {
         delivered: Vec<Delivered>,
         is_whole: impl Fn(StreamId) -> bool,
         staging: &mut Staging,
-    ) -> Result<Vec<Wanted>> {
+    ) -> Result<Vec<Wanted<'_>>> {
         let mut wanted = Vec::new();
         for (output, documents) in self.plan.outputs.iter().zip(delivered) {
             match output.table {
@@ -170,38 +173,25 @@ impl Delivery<'_> {
                     )
                     .with_context(|| format!("cannot write the table {path}"))?;
                     let content = Some(levada_store::hash_file(staged, |_| None)?);
-                    wanted.push(Wanted { path, content, is_staged: true });
+                    wanted.push(Wanted { path, content, output, key: None });
                 }
                 Some(_) => {}
             }
         }
-        refuse_clashes(&wanted)?;
+        clashes::refuse(&wanted, self.plan)?;
         Ok(wanted)
     }
 }
 
-fn add_document(wanted: &mut Vec<Wanted>, output: &Deliverable, document: &Document) {
+fn add_document<'a>(wanted: &mut Vec<Wanted<'a>>, output: &'a Deliverable, document: &Document) {
     let path = output.path_of(&document.key, &document.extension);
-    let mut add = |path, content| wanted.push(Wanted { path, content, is_staged: false });
+    let key = || Some(document.key.clone());
+    let mut add = |path, content| wanted.push(Wanted { path, content, output, key: key() });
     match &document.content.place {
         Place::Tree(entries) if entries.is_empty() => add(path, None),
         Place::Tree(entries) => {
             entries.iter().for_each(|it| add(format!("{path}/{}", it.path), it.file.clone()))
         }
         _ => add(path, Some(document.content.clone())),
-    }
-}
-
-/// Two results cannot share a path, nor can one lie inside another that is a file.
-fn refuse_clashes(wanted: &[Wanted]) -> Result<()> {
-    let mut files = FxHashSet::default();
-    let twice = wanted.iter().find(|it| it.content.is_some() && !files.insert(it.path.as_str()));
-    let empty = wanted.iter().filter(|it| it.content.is_none()).map(|it| it.path.as_str());
-    let mut folders = wanted.iter().flat_map(|it| holdings::folders_above(&it.path)).chain(empty);
-    match twice.map(|it| it.path.as_str()).or_else(|| folders.find(|it| files.contains(it))) {
-        Some(path) => {
-            bail!("two results need the path results/{path}; give one another name, key or `ext:`")
-        }
-        None => Ok(()),
     }
 }
