@@ -202,6 +202,17 @@ def test_grouping_by_a_missing_field_is_an_error(scans):
     assert scans.ledger() == []
 
 
+def test_a_document_that_fits_no_group_names_those_that_it_holds_back(project):
+    rows = [{"ward": "b"}, {"ward": "a"}, {"bed": 1}, {"ward": "b"}]
+    project.write("s.jsonl", "\n".join(map(json.dumps, rows)))
+    project.workflow("""
+        inputs: {rows: {rows: s.jsonl}}
+        steps: {sum: {group: {xs: rows}, by: ward, run: note ran}}
+    """)
+    project.run(code=1).says("`ward`, which this document lacks", "so none is run: `a`, `b`\n")
+    assert project.ledger() == []
+
+
 def test_a_collection_is_in_key_order_with_digits_as_numbers(project):
     keys = ["2", "10", "S3", "s01", "s1", "s2", "s2b", "s10", "t"]
     project.files({f"d/{key}.txt": f"{key}\n" for key in keys})

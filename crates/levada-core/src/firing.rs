@@ -1,6 +1,6 @@
 //! Deciding what a firing comes to: left out, reused, or queued for a slot.
 
-use crate::matching::Firing;
+use crate::matching::{Firing, list_keys};
 use crate::queue::Job;
 use crate::routing::Address;
 use crate::token::Gap;
@@ -12,7 +12,6 @@ use levada_model::{Activation, Errand, Meta};
 
 /// How many firings of one node are dealt with before deeper nodes get their turn.
 const TURN: usize = 1024;
-const KEYS_LISTED: usize = 20;
 
 impl Core {
     pub(crate) fn fire(&mut self, at: Address, past: &mut impl Past) {
@@ -142,12 +141,7 @@ impl Core {
 
     fn refuse_unmatched(&mut self, at: Address, binding: usize, calls: Vec<Activation>) {
         let name = self.plan[at.step].bindings[binding].name.clone();
-        let keys: Vec<_> =
-            calls.iter().take(KEYS_LISTED).map(|call| format!("`{}`", call.key)).collect();
-        let mut keys = keys.join(", ");
-        if calls.len() > KEYS_LISTED {
-            keys += &format!(" and {} more", calls.len() - KEYS_LISTED);
-        }
+        let keys = list_keys(calls.iter().map(|call| call.key.clone()));
         let hint = "to leave such keys out, add `unmatched: skip` to the step";
         let (cause, hint) = match self.plan[at.step].action {
             Action::Cwl { .. } => ("arrays differ in length", "`dotproduct` needs equal lengths"),

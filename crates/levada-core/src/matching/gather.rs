@@ -1,6 +1,6 @@
 //! Bindings that wait for a whole stream: `all`, `with` and `group`.
 
-use super::{Holding, Offer, Port, no_field};
+use super::{Holding, Offer, Port, list_keys, no_field};
 use crate::fingerprint;
 use crate::ledger::Ledger;
 use crate::token::{Culprits, Gap, Token, add_culprits};
@@ -141,7 +141,13 @@ impl Groups {
     pub fn close(self, port: &Port, base: &Key, ledger: &Ledger, mut offer: impl FnMut(Offer)) {
         // A document that cannot be placed might belong to any group, so none is known to be whole.
         if !self.faults.is_empty() {
-            return self.faults.into_iter().for_each(offer);
+            let held_back = held_back(self.placed, base);
+            return self.faults.into_iter().for_each(|mut fault| {
+                if let Holding::Fault(why) = &mut fault.holding {
+                    why.push_str(&held_back);
+                }
+                offer(fault)
+            });
         }
         let mut room = self.for_members;
         if self.placed.is_packed() {
@@ -157,6 +163,17 @@ impl Groups {
             let (meta, holding) = gather_group(tokens, &self.unplaced, &room, port, ledger);
             offer(Offer { key: base.join(&group), meta, holding });
         }
+    }
+}
+
+/// A line that names the groups, if there are any.
+fn held_back(placed: Sorter<Placed>, base: &Key) -> String {
+    let mut last = None;
+    let groups = placed.into_sorted().map(|it| it.group);
+    let groups = groups.filter(|group| last.replace(group.clone()).as_ref() != Some(group));
+    match list_keys(groups.map(|group| base.join(&group))) {
+        none if none.is_empty() => none,
+        groups => format!("\nit might belong to any group, so none is run: {groups}"),
     }
 }
 

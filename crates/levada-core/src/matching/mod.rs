@@ -346,6 +346,16 @@ impl Port {
     }
 }
 
+/// The first few, and how many more there are.
+pub fn list_keys(mut keys: impl Iterator<Item = Key>) -> String {
+    const LISTED: usize = 20;
+    let listed = Vec::from_iter(keys.by_ref().take(LISTED).map(|key| format!("`{key}`")));
+    match keys.count() {
+        0 => listed.join(", "),
+        more => format!("{} and {more} more", listed.join(", ")),
+    }
+}
+
 fn no_field(keyword: &str, field: &str, meta: &Meta) -> String {
     let known: Vec<_> = meta.iter().map(|(name, _)| format!("`{name}`")).collect();
     let known = if known.is_empty() { "none".into() } else { known.join(", ") };
