@@ -44,6 +44,9 @@ pub struct Progress {
     pub waits: Vec<String>,
     #[serde(default)]
     pub forecast: crate::Forecast,
+    /// The run takes only the plan's sample of the inputs. A list of runs reads no plans.
+    #[serde(default)]
+    pub is_sample: bool,
 }
 
 impl Progress {
@@ -62,6 +65,7 @@ impl Progress {
             workers,
             waits: Vec::new(),
             forecast: crate::Forecast::default(),
+            is_sample: false,
         }
     }
 }

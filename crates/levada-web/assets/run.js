@@ -26,7 +26,8 @@ function heading(run) {
     h("h1", h("a.dim", { href: link(["runs"]) }, "Runs"), h("span.dim", "/"), h("span", run.workflow),
       h("span.dim", `#${run.run}`), badge(run.status)),
     h("p.byline", run.started && h("span", "started ", when(run.started)), duration(run),
-      run.imported && h("span", "imported from a trace"), run.server && h("span", `on ${run.server}`)),
+      run.imported && h("span", "imported from a trace"), run.sample && h("span", "only a sample of the inputs"),
+      run.server && h("span", `on ${run.server}`)),
   ];
 }
 

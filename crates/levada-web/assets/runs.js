@@ -7,7 +7,8 @@ import { badge, empty, meter, phrase, table, when } from "./widgets.js";
 
 const row = (run) => [
   h("a", { href: link(["runs", run.run, "graph"]) }, run.workflow, " ", h("span.dim", `#${run.run}`)),
-  [badge(run.status), run.imported && [" ", badge("skipped", "imported")]],
+  [badge(run.status), run.imported && [" ", badge("skipped", "imported")],
+    run.sample && [" ", badge("skipped", "sample")]],
   h(".progress", meter(run), h("span.dim", phrase(run) || "nothing yet")),
   h("span.dim.wraps", run.file), when(run.started), run.status !== "waiting" && format.seconds(run.seconds),
 ];

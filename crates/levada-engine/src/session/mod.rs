@@ -85,6 +85,7 @@ pub fn run(
         interrupted,
     )?;
     let mut progress = Progress::new(core.tallies(), options.force.clone());
+    progress.is_sample = plan.sample.is_some();
     let earlier = session.earlier_progress(past.as_ref(), run).map_err(Error::Fault)?;
     let earlier_seconds = taken_over.and(earlier.as_ref()).map_or(0.0, |earlier| earlier.seconds);
     progress.workers = earlier.map(|earlier| earlier.workers).unwrap_or_default();

@@ -61,6 +61,8 @@ struct RunInfo {
     /// The one that holds it now.
     server: Option<String>,
     imported: bool,
+    /// It took only some of the inputs, for `levada predict --sample`.
+    sample: bool,
     #[serde(flatten)]
     counts: Counts,
 }
@@ -130,6 +132,7 @@ impl From<&RunSummary> for RunInfo {
             seconds: levada_inspect::fate::seconds_so_far(run),
             server: run.holder.clone().filter(|name| !name.is_empty()),
             imported: run.import.is_some(),
+            sample: run.progress.is_sample,
             counts: levada_inspect::fate::total(&run.progress.tallies).into(),
         }
     }

@@ -24,6 +24,8 @@ pub struct Overview {
     /// For the whole run, near its start.
     predicted_seconds: Option<f64>,
     imported: bool,
+    /// It took only some of the inputs, for `levada predict --sample`.
+    sample: bool,
     server: Option<String>,
     /// Whether servers see it through. A local run that waits goes on with the next `levada run`.
     is_submitted: bool,
@@ -93,6 +95,7 @@ fn overview(visit @ Visit { summary, .. }: &Visit, open_tasks: u64) -> Overview 
         time_left_is_least: forecast.is_lower_bound,
         predicted_seconds: forecast.predicted_seconds,
         imported: summary.import.is_some(),
+        sample: summary.progress.is_sample,
         server: summary.holder.clone().filter(|name| !name.is_empty()),
         is_submitted: summary.holder.is_some(),
         open_tasks,

@@ -39,6 +39,7 @@ fn to_json(view: &View) -> Value {
     }
     report["started"] = started(&view.summary).into();
     report["imported"] = json!(view.summary.import);
+    report["sample"] = progress.is_sample.into();
     if view.summary.import.is_some() {
         let failures = report["failures"].as_array_mut().into_iter().flatten();
         failures.for_each(|failure| failure["reproduce"] = Value::Null);
@@ -65,6 +66,10 @@ fn describe(view: &View) -> Result<String> {
         let origin =
             format!("{} ({}{})", view.summary.file, import.format, system.unwrap_or_default());
         report += &format!("imported from {}\n", text::line(&origin));
+    }
+    if progress.is_sample {
+        let note = "only a sample of the inputs, for `levada predict`; it writes no results";
+        report += &format!("{}\n", paint.apply(Tone::Warning, note));
     }
     report += &standing::table(plan, &progress.tallies, paint);
     report += &crate::run::forecast::describe(plan, progress, paint);
@@ -120,6 +125,7 @@ pub fn runs(RunsArgs { limit, before, workflow, format }: &RunsArgs, home: &Home
             let mut item = json!({
                 "run": run.id, "workflow": run.workflow, "status": run.progress.status,
                 "file": run.file, "imported": run.import.is_some(),
+                "sample": run.progress.is_sample,
                 "started": started(run), "seconds": run.progress.seconds,
             });
             for (name, count) in standing::tally_json(&standing::total(&run.progress.tallies)) {
@@ -144,7 +150,8 @@ pub fn runs(RunsArgs { limit, before, workflow, format }: &RunsArgs, home: &Home
             text::line(&run.workflow).into_owned(),
             text::line(&run.file).into_owned(),
             standing::status_name(run.progress.status).to_owned()
-                + if run.import.is_some() { ", imported" } else { "" },
+                + if run.import.is_some() { ", imported" } else { "" }
+                + if run.progress.is_sample { ", sample" } else { "" },
             started(run).unwrap_or_else(|| "unknown".into()),
             text::seconds(run.progress.seconds),
             standing::phrase(&standing::total(&run.progress.tallies)),
