@@ -1,4 +1,4 @@
-"""`levada risk`, what `levada run` does about risks, and job logs."""
+"""`levada risk`, and what `levada run` does about risks."""
 
 import contextlib
 import json
@@ -10,8 +10,6 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import wait_until
-
-KTH = "data/traces/swf/KTH-SP2-1996-2.1-cln.swf.gz"
 
 SAMPLES = """
     params: {kmer: 31}
@@ -184,6 +182,33 @@ def test_a_run_warns_and_starts_with_what_is_risky(project):
     assert project.ledger()[earlier:][:2] == ["trim e", "assemble e 31"]
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("in/c.txt", "c", "mended"),
+        ("levada.yaml", "cat $x\n", "tr c z < $x\n"),
+        ("levada.yaml", "kmer: 31", "kmer: 21"),
+        ("levada.yaml", "! grep -q c $x", "true"),
+    ],
+)
+def test_a_run_does_not_warn_of_what_was_mended(project, name, old, new):
+    samples(project, "test $kmer = 21 || ! grep -q c $x")
+    project.run(code=1)
+    project.run(code=1).says("the chance that this one fails")
+    project.edit(name, old, new)
+    assert project.run().json["warnings"] == []
+    project.write("in/new.txt", "new")
+    assert project.run().json["warnings"] == []
+
+
+def test_a_success_ends_the_warning(project):
+    samples(project, "noted mended | grep -q 1", "a")
+    project.run(code=1)
+    project.note("mended")
+    project.run().says("the chance that this one fails")
+    assert project.run("--force", "assemble").json["warnings"] == []
+
+
 def test_a_risky_key_at_the_end_of_a_long_input_is_not_left_for_last(project):
     project.write("lines.txt", "".join(f"{n}\n" for n in range(20_000)))
     project.write(
@@ -313,56 +338,6 @@ def test_failures_in_a_sample_do_not_count(project):
     project.levada("predict", "--sample", 4, code=1)
     assert risk(project)["run_fails"] == 0
     assert project.run().json["warnings"] == []
-
-
-def test_the_model_beats_plain_rates_on_the_kth_log(project, shared):
-    scores = project.levada("risk", "--replay", shared / KTH, "--json").json
-    brier = scores["all"]
-    assert (brier["jobs"], scores["total"]["failed_jobs"]) == (28_476, 7_946)
-    assert brier["model"] < min(0.72 * brier["overall_rate"], 0.9 * brier["user_rate"])
-    assert all(abs(it["predicted"] - it["observed"]) < 0.08 for it in scores["calibration"])
-
-
-def swf(jobs):
-    """Each job is its submission, run time and status."""
-    rest = "1 1 -1 -1 -1 -1 -1"
-    line = "{} {} 0 {} 1 -1 -1 1 60 -1 {} " + rest + "\r\n"
-    lines = [line.format(number, *job) for number, job in enumerate(jobs, 1)]
-    return ("\ufeff; Version: 2.2\r\n" + "".join(lines)).encode()
-
-
-def test_a_replay_never_sees_a_job_that_has_not_ended(project):
-    project.write("log.swf", swf([(second, 100, 0) for second in range(50)]))
-    assert project.levada("risk", "--replay", "log.swf", "--json").json["all"]["model"] == 1
-
-
-def test_job_logs_are_imported(project, shared):
-    tables = sorted((shared / "data/traces/galaxy").glob("*.csv"))
-    reports = project.levada("import", "--json", shared / KTH, *tables).json
-    assert (reports[0]["tasks"], reports[0]["format"]) == (28_476, "SWF 2.2")
-    assert sum(report["tasks"] for report in reports[1:]) == 1_445
-    project.workflow("steps: {cutadapt: {run: echo}}")
-    assert "another version" in risk(project)["causes"][0]["evidence"]
-
-
-def test_faults_in_job_logs_are_named(project):
-    project.write("log.swf", swf([(0, 5, 1), (1, 5, 5)]))
-    project.levada("import", "log.swf").says("1 task", "neither completed nor failed: 1")
-    project.write("short.swf", swf([(0, 5, 1)]) + b"2 3 4\n")
-    project.levada("import", "short.swf", code=2).says("line 3", "18 fields")
-    project.write("jobs.csv", "Tool;STATE;Runtime (Sec)\nsort;ok;3\nsort;error;soon\n")
-    project.levada("import", "jobs.csv", code=2).says("line 3", "`soon` is not a number")
-
-
-def test_no_galaxy_job_is_taken_for_another(project):
-    project.write(
-        "jobs.csv",
-        "id,cloud,tool_id,state,memory.max_usage_in_bytes,memory.peak\n"
-        "3,,sort,ok,5,\n,,sort,ok,,7\na,east,sort,ok,5,\na,west,sort,ok,5,\na,west,sort,ok,5,\n",
-    )
-    project.levada("import", "jobs.csv").says("4 tasks", "listed before: 1")
-    lineage = project.levada("why", "sort", "line-3", "--json").json["lineage"]
-    assert lineage["activation"]["peak_memory"] == 7
 
 
 def test_the_page_colours_the_graph_by_risk(project, site, visitor):

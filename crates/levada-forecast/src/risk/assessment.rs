@@ -29,6 +29,8 @@ pub struct Assessment {
     pub history: History,
     /// That more fail than `allow_failures` lets pass.
     pub run_fails: f64,
+    /// Some activation failed the last time, and nothing about it is known to have changed.
+    pub repeats_a_failure: bool,
     machine: Option<String>,
     /// It has a node for each activation, and one for each collection.
     pub(super) dag: Dag,
@@ -72,6 +74,7 @@ impl Assessment {
             upcoming,
             history,
             run_fails: 0.0,
+            repeats_a_failure: false,
             machine,
             dag,
             nodes,
@@ -85,10 +88,22 @@ impl Assessment {
             let chance = it.history.estimate(it.upcoming[at].step, &it.query(at)).chance;
             it.own[it.nodes[at] as usize] = chance;
         }
+        it.repeats_a_failure = it.has_unmended(plan);
         it.add_exhaustions(plan, outlooks);
         it.risks = it.dag.risks(&it.own);
         it.run_fails = it.chance_of_too_many(plan);
         it
+    }
+
+    fn has_unmended(&self, plan: &Plan) -> bool {
+        // A step that could be reused and is not has changed, and so may what follows it.
+        let all = || self.upcoming.iter().zip(&self.nodes);
+        let changed = all().filter(|(it, _)| plan[it.step].settings.cache).map(|(_, &node)| node);
+        let is_new = self.dag.with_descendants(changed);
+        all().enumerate().any(|(at, (upcoming, &node))| {
+            self.history.current(upcoming.step).is_failing(&self.query(at))
+                && !self.dag.parents(node).iter().any(|&parent| is_new[parent as usize])
+        })
     }
 
     /// The chance that a key runs out of rounds falls on its last one.
@@ -115,7 +130,9 @@ impl Assessment {
         }
     }
 
-    fn add_exhaustion(&mut self, at: usize, Exhaustion { chance, evidence }: Exhaustion) {
+    fn add_exhaustion(&mut self, at: usize, exhaustion: Exhaustion) {
+        let Exhaustion { chance, evidence, was_last } = exhaustion;
+        self.repeats_a_failure |= was_last;
         let own = &mut self.own[self.nodes[at] as usize];
         if chance > *own {
             self.exhaustions.insert(at, evidence);

@@ -106,7 +106,9 @@ impl Model {
                 is_failing,
             });
         }
-        let variant = &mut variants[at];
+        // The one that was tried last comes last.
+        variants[at..].rotate_left(1);
+        let Some(variant) = variants.last_mut() else { return };
         // One broken input that is tried run after run says no more of the others than it did.
         if !(variant.is_failing && cause.is_some()) {
             let (input_size, machine) = (Some(episode.input_size), Some(&**machine));
@@ -156,16 +158,18 @@ impl Model {
         estimate
     }
 
+    /// Whether the same activation has been tried, and failed the last time.
+    pub fn is_failing(&self, query: &Query) -> bool {
+        let variants = self.variants.get(query.key).into_iter().flatten();
+        variants.rev().find(|variant| variant.is_like(query)).is_some_and(|it| it.is_failing)
+    }
+
     /// Those of the key's episodes that were the same as this one, and the comparable others.
     fn records(&self, query: &Query, is_set_apart: bool) -> (Record, Record) {
         let (mut same, mut varied) = (Record::default(), Record::default());
         let now = &query.circumstances;
         for variant in self.variants.get(query.key).into_iter().flatten() {
-            let is_same = query.fingerprint.map_or_else(
-                || variant.params == *now.params,
-                |fingerprint| fingerprint == variant.fingerprint,
-            );
-            if is_same && now.machine.is_none_or(|machine| *machine == *variant.machine) {
+            if variant.is_like(query) {
                 same.add(variant);
             } else if match variant.cause {
                 Some(_) => !self.is_explained(variant, now),
@@ -202,6 +206,13 @@ impl Model {
                 Basis::Others => by_others(),
                 _ => false,
             }
+    }
+}
+
+impl Variant {
+    fn is_like(&self, Query { circumstances: now, fingerprint, .. }: &Query) -> bool {
+        fingerprint.map_or_else(|| self.params == *now.params, |it| it == self.fingerprint)
+            && now.machine.is_none_or(|machine| *machine == *self.machine)
     }
 }
 

@@ -13,7 +13,7 @@ const LEAST_SHOWN: f64 = 0.01;
 const LEFT_OUT_SHOWN: usize = 20;
 
 pub fn warning(plan: &Plan, assessment: &Assessment) -> Option<String> {
-    (assessment.run_fails >= WORTH_A_WARNING).then(|| {
+    (assessment.repeats_a_failure && assessment.run_fails >= WORTH_A_WARNING).then(|| {
         let chance = percent(assessment.run_fails);
         let head = format!(
             "by earlier runs, the chance that this one fails is {chance}; see `levada risk`"
