@@ -6,14 +6,13 @@ use anyhow::{Context, Result};
 use fs_err::File;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use levada_model::{Content, Place, Stamp, TreeEntry};
+use levada_sys::LONGEST_TICK;
 use std::io::{BufReader, Write};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 /// A smaller file is as quickly read and hashed as it is checked by its stamp.
 const STAMPED_BYTES: u64 = 64 << 10;
-/// The longest that any file system's clock stands still.
-const LONGEST_TICK: Duration = Duration::from_secs(2);
 
 /// Makes a directory's folders at a new path, and has `make_file` make each of its files.
 pub fn make_tree(

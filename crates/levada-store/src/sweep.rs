@@ -81,9 +81,6 @@ pub struct Swept {
     pub packs_compacted: u64,
 }
 
-/// File times can lag the clock by this much.
-const CLOCK_SLACK_NS: i64 = 2_000_000_000;
-
 impl Store {
     pub fn sweep(&self, mut wanted: Wanted, live: Option<LiveRun>, dry_run: bool) -> Result<Swept> {
         if let Some(mirror) = &self.mirror {
@@ -131,8 +128,8 @@ impl Store {
         folder.lock()?;
         let remove = || -> std::io::Result<bool> {
             let changed = Stamp::from(&fs_err::metadata(path)?).changed_ns;
-            let is_fresh =
-                live.is_some_and(|live| changed + CLOCK_SLACK_NS >= live.started as i64 * 1000);
+            let at_latest = changed + levada_sys::LONGEST_TICK.as_nanos() as i64;
+            let is_fresh = live.is_some_and(|live| at_latest >= live.started as i64 * 1000);
             if !is_fresh && !dry_run {
                 fs_err::remove_file(path)?;
             }

@@ -154,6 +154,7 @@ fn version_of(file: &RemoteFile) -> Sighting {
 /// Whether a later write would change the stamp. File times advance in ticks, which on some file
 /// systems last two seconds, so one within the tick of the last change might not.
 pub fn is_settled(stamp: &Stamp, hashed: Duration) -> bool {
-    let tick = if stamp.changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
-    i128::from(stamp.changed_ns) + tick < hashed.as_nanos() as i128
+    let is_coarse = stamp.changed_ns % 1_000_000_000 == 0;
+    let tick = if is_coarse { levada_sys::LONGEST_TICK } else { Duration::from_millis(20) };
+    i128::from(stamp.changed_ns) < hashed.saturating_sub(tick).as_nanos() as i128
 }

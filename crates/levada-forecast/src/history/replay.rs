@@ -3,6 +3,7 @@
 use super::choice::{PeriodChoice, Reliability};
 use super::faults::{Change, FaultLog, Meter};
 use super::mtbf::{self, Current, Exposure, Spread};
+use fastrand::Rng;
 use levada_model::checkpoint::Schedule;
 use levada_model::history::{Ring, Unit};
 
@@ -66,23 +67,19 @@ impl Replay {
         Self { start, end, machines, changes, estimates }
     }
 
-    /// `below(n)` draws a number under `n`.
-    pub fn jobs(
-        &self,
-        nodes: usize,
-        sets: usize,
-        below: &mut impl FnMut(usize) -> usize,
-    ) -> Jobs<'_> {
-        Jobs { replay: self, jobs: (0..sets).map(|_| self.job(nodes, below)).collect() }
+    /// On so many random sets of nodes, which are the same each time.
+    pub fn jobs(&self, nodes: usize, sets: usize) -> Jobs<'_> {
+        let mut rng = Rng::with_seed(nodes as u64);
+        Jobs { replay: self, jobs: (0..sets).map(|_| self.job(nodes, &mut rng)).collect() }
     }
 
     /// A failed node is replaced by a healthy spare; while there is none, the job goes on without.
-    fn job(&self, nodes: usize, below: &mut impl FnMut(usize) -> usize) -> Job {
+    fn job(&self, nodes: usize, rng: &mut Rng) -> Job {
         let (mut spares, mut used) = (Vec::from_iter(0..self.machines), Vec::new());
-        let phase = below(1 << 20) as f64 / f64::from(1 << 20);
+        let phase = rng.f64();
         let mut fill = |used: &mut Vec<usize>, spares: &mut Vec<usize>| {
             while used.len() < nodes && !spares.is_empty() {
-                used.push(spares.swap_remove(below(spares.len())));
+                used.push(spares.swap_remove(rng.usize(..spares.len())));
             }
         };
         fill(&mut used, &mut spares);

@@ -151,7 +151,7 @@ impl Workload {
         // How many of a step's activations one node has cores for, and how many it has memory for.
         let room = |step: usize| {
             let load = &self.steps[step];
-            let memory = load.stated_memory.or(load.peak_memory).unwrap_or(0).max(1);
+            let memory = load.memory().max(1);
             (u64::from(cluster.cores / load.cpus).max(1), (cluster.memory / memory).max(1))
         };
         let crowded = |step: usize| {

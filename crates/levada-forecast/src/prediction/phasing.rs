@@ -131,7 +131,7 @@ impl Workload {
 
 /// The step's slots on so many nodes, and the I/O of one job when all of them are busy.
 fn io_seconds(load: &StepLoad, profile: &Profile, cluster: &Cluster, nodes: u32) -> (u64, f64) {
-    let memory = load.stated_memory.or(load.peak_memory).unwrap_or(0);
+    let memory = load.memory();
     let needs = Capacity { cpus: load.cpus, memory, gpus: 0 };
     let slots = cluster.capacity().room_for(needs).max(1) * u64::from(nodes);
     let (in_all, nodes) = (slots.min(load.activations) as f64, f64::from(nodes));

@@ -14,16 +14,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::hash::Hash;
 
-/// The bytes of reference data that each earlier activation read.
+/// The bytes of reference data that each witness read.
 #[derive(Default)]
 pub struct PastReferences(FxHashMap<RecordId, u64>);
 
 impl PastReferences {
     pub fn find(journal: &Journal, experiences: &[Option<Experience>]) -> Result<Self> {
         let witnesses = experiences.iter().flatten().flat_map(Experience::witnesses);
-        let mut found = Self::default();
-        for run in BTreeSet::from_iter(witnesses.map(|it| it.id.run)) {
-            found.add_run(journal, run)?;
+        let (mut found, wanted) =
+            (Self::default(), witnesses.map(|it| it.id).collect::<FxHashSet<_>>());
+        for run in BTreeSet::from_iter(wanted.iter().map(|id| id.run)) {
+            found.add_run(journal, run, &wanted)?;
         }
         Ok(found)
     }
@@ -32,7 +33,12 @@ impl PastReferences {
         own_bytes(witness.record.input_size, self.0.get(&witness.id).copied().unwrap_or(0))
     }
 
-    fn add_run(&mut self, journal: &Journal, run: RunId) -> Result<()> {
+    fn add_run(
+        &mut self,
+        journal: &Journal,
+        run: RunId,
+        wanted: &FxHashSet<RecordId>,
+    ) -> Result<()> {
         let Some(plan) = journal.run(run)?.map(|run| run.plan) else { return Ok(()) };
         let inputs = |entry: &Entry| -> FxHashSet<DocumentId> {
             let all = (0..entry.parents.len()).flat_map(|binding| parents::listed(entry, binding));
@@ -40,10 +46,14 @@ impl PastReferences {
                 .cloned()
                 .collect()
         };
-        let mut common = Common::default();
+        let (mut common, mut reads) = (Common::default(), Vec::new());
         for step in plan.step_ids() {
             journal.entries(run, step, |entry| {
-                entry.fate.success().inspect(|_| common.add(step, inputs(&entry)));
+                if let Some(record) = entry.fate.success() {
+                    let inputs = inputs(&entry);
+                    reads.extend(wanted.contains(&record).then(|| (record, inputs.clone())));
+                    common.add(step, inputs);
+                }
                 Ok(())
             })?;
         }
@@ -58,14 +68,11 @@ impl PastReferences {
                 Ok(())
             })?;
         }
-        plan.step_ids().try_for_each(|step| {
-            journal.entries(run, step, |entry| {
-                let read = inputs(&entry).into_iter().filter_map(|it| sizes.get(&it));
-                let bytes = read.fold(0, |sum, size| size.saturating_add(sum));
-                self.0.extend(entry.fate.success().map(|record| (record, bytes)));
-                Ok(())
-            })
-        })
+        for (record, inputs) in reads {
+            let read = inputs.iter().filter_map(|it| sizes.get(it));
+            self.0.insert(record, read.fold(0, |sum, size| size.saturating_add(sum)));
+        }
+        Ok(())
     }
 }
 

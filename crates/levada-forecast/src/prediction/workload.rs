@@ -66,8 +66,6 @@ pub struct StepLoad {
     pub doubt: Doubt,
     pub read_bytes: u64,
     pub written_bytes: u64,
-    /// The upper end of the range, for the activation with the largest input.
-    pub peak_memory: Option<u64>,
     /// What a run would set aside for each input, if the step states nothing.
     pub memory_need: Option<MemoryNeed>,
     pub is_kept: bool,
@@ -166,8 +164,7 @@ impl Workload {
         let shared = shared.hypot(model.deviation).hypot(load.outlook.count_deviation);
         load.doubt = Doubt { shared, ..doubt };
         if let Some(memory) = model.memory.as_ref().filter(|_| !jobs.is_empty()) {
-            let need = memory_need(memory, smallest as f64, largest as f64);
-            (load.peak_memory, load.memory_need) = (Some(need.most as u64), Some(need));
+            load.memory_need = Some(memory_need(memory, smallest as f64, largest as f64));
         }
     }
 
@@ -218,5 +215,15 @@ impl StepLoad {
             is_kept: step.settings.keep != Keep::Needed,
             ..Self::default()
         }
+    }
+
+    /// The upper end of the range, for the activation with the largest input.
+    pub fn peak_memory(&self) -> Option<u64> {
+        self.memory_need.map(|need| need.most as u64)
+    }
+
+    /// What its largest activation has set aside; 0 if that is not known.
+    pub fn memory(&self) -> u64 {
+        self.stated_memory.or(self.peak_memory()).unwrap_or(0)
     }
 }

@@ -2,6 +2,10 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+/// The longest that any file system's clock stands still. Writes within one tick get the same times.
+pub const LONGEST_TICK: Duration = Duration::from_secs(2);
 
 /// Starts writing a file's dirty pages without waiting, so that a later sync finds little to do.
 pub fn start_writeback(file: &File) {

@@ -9,14 +9,13 @@ use levada_model::checkpoint::{FIRST_PERIOD, Happened, Manifest, Name, Notice, S
 use levada_model::plan::Step;
 use levada_model::record::RunId;
 use levada_model::{Activation, Content, Digest, Fact, Place, Stamp};
+use levada_sys::LONGEST_TICK;
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 /// Until the run has chosen a period, `auto` works at least so many times as long as it saves.
 const WORK_PER_COST: u32 = 20;
-/// The coarsest time stamps of files. One that is younger may change and keep its stamp.
-const STAMP_GRAIN: Duration = Duration::from_secs(2);
 const FETCH_TRIES: u32 = 3;
 const FETCH_PAUSE: Duration = Duration::from_millis(200);
 
@@ -162,7 +161,7 @@ impl<'a> Saver<'a> {
     /// Describes a folder. A command's has `whole_at`, in nanoseconds since 1970: nothing may be
     /// newer, and its links are kept.
     pub fn survey(&mut self, folder: &Path, whole_at: Option<i64>) -> Result<Content> {
-        let settled = UNIX_EPOCH.elapsed()?.saturating_sub(STAMP_GRAIN).as_nanos() as i64;
+        let settled = UNIX_EPOCH.elapsed()?.saturating_sub(LONGEST_TICK).as_nanos() as i64;
         let known = std::mem::take(&mut self.digests);
         let describe = |path: &Path| {
             let file = levada_store::hash_file(path.into(), |stamp| known.get(stamp).copied())?;

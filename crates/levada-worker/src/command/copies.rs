@@ -6,21 +6,20 @@
 use anyhow::Result;
 use levada_model::{Content, Digest, Place, Stamp};
 use levada_store::{PACKED_BYTES, Reader, make_tree};
+use levada_sys::LONGEST_TICK;
 use std::collections::VecDeque;
 use std::fs::{self, File, Metadata};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 const MAX_BLANKS: usize = 8;
 /// Of large documents that are remembered, and of activations that a copy of one waits for.
 const MEMORY: usize = 64;
 /// The large copies of all slots take at most this part of the disk's free space.
 const DISK_SHARE: u64 = 16;
-/// A large copy is dated back by the coarsest step of time stamps, so that any write shows.
-const BACKDATING: Duration = Duration::from_secs(2);
 
 /// Of all slots.
 static SHELVED_BYTES: AtomicU64 = AtomicU64::new(0);
@@ -165,7 +164,8 @@ impl Copies {
 impl Lent {
     fn new(path: &Path, likeness: Option<Likeness>) -> Option<Self> {
         if likeness.is_some() {
-            File::open(path).ok()?.set_modified(SystemTime::now() - BACKDATING).ok()?;
+            // Dated back, so that any write shows.
+            File::open(path).ok()?.set_modified(SystemTime::now() - LONGEST_TICK).ok()?;
         }
         Some(Self { path: path.to_owned(), as_given: fs::symlink_metadata(path).ok()?, likeness })
     }

@@ -79,7 +79,7 @@ pub fn replay(file: &Path, named: &NamedLog, args: &ImportArgs) -> Result<Value>
     for nodes in args.replay.iter().map(|&nodes| nodes as usize) {
         // Small jobs see few failures, and so need more sets for the same precision.
         let sets = (8000 / nodes).clamp(50, 1000);
-        let jobs = replay.jobs(nodes, sets, &mut dice(nodes));
+        let jobs = replay.jobs(nodes, sets);
         for cost in args.cost.iter().map(std::time::Duration::as_secs_f64) {
             let (adaptive, (best_period, best)) =
                 (jobs.adaptive_waste(cost), jobs.best_in_hindsight(cost));
@@ -113,13 +113,4 @@ pub fn replay(file: &Path, named: &NamedLog, args: &ImportArgs) -> Result<Value>
     Ok(
         json!({"file": file.to_string_lossy(), "status": "replayed", "waste": cases, "warnings": warnings}),
     )
-}
-
-/// Draws numbers under a bound, the same ones for the same seed.
-fn dice(seed: usize) -> impl FnMut(usize) -> usize {
-    let mut state = seed as u64;
-    move |bound| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) as usize % bound
-    }
 }

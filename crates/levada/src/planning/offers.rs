@@ -179,7 +179,7 @@ fn for_workflow(
 
 fn misfit(workload: &Workload, node: &NodeType) -> Option<String> {
     workload.steps.iter().filter(|step| step.activations > 0).find_map(|step| {
-        let (name, memory) = (&step.name, step.stated_memory.or(step.peak_memory).unwrap_or(0));
+        let (name, memory) = (&step.name, step.memory());
         match () {
             _ if step.gpus > 0 => Some(format!("`{name}` needs GPUs, which plans do not cover")),
             _ if step.cpus > node.cpus.get() => Some(format!("`{name}` has `cpus: {}`", step.cpus)),

@@ -51,7 +51,7 @@ fn step_json(workload: &Workload, step: &StepLoad, spent: Spent) -> Value {
         "read_seconds": spent.read, "compute_seconds": spent.compute,
         "write_seconds": spent.write, "metadata_seconds": spent.metadata,
         "read_bytes": step.read_bytes, "disk_bytes": step.written_bytes,
-        "memory_bytes": step.peak_memory,
+        "memory_bytes": step.peak_memory(),
         "observations": step.observations, "basis": step.basis,
     });
     let figures = figures.as_object_mut().map(std::mem::take).unwrap_or_default().into_iter();
@@ -109,7 +109,7 @@ fn row(step: &StepLoad, spent: Spent) -> Vec<String> {
         Some(basis) if step.activations > 0 => {
             let times = [spent.total(), spent.read + spent.metadata, spent.compute, spent.write];
             row.extend(times.map(text::seconds));
-            row.push(step.peak_memory.map_or("?".to_owned(), text::size));
+            row.push(step.peak_memory().map_or("?".to_owned(), text::size));
             row.push(text::size(step.written_bytes));
             let of = match basis {
                 Basis::SameStep => "",

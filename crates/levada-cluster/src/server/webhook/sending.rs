@@ -53,7 +53,7 @@ impl Sender {
     pub fn send(&self, Notice { id, body, .. }: &Notice) -> Result<()> {
         let time = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
         let signature = hmac::sign(&self.key, format!("{id}.{time}.{body}").as_bytes());
-        let hex = String::from_iter(signature.as_ref().iter().map(|byte| format!("{byte:02x}")));
+        let hex = data_encoding::HEXLOWER.encode(signature.as_ref());
         let request = (self.client.post(self.url.clone()))
             .header("Content-Type", "application/json")
             .header("Levada-Id", id)
