@@ -27,6 +27,7 @@ mod settings;
 mod sheet;
 mod step;
 mod streams;
+mod templates;
 mod units;
 mod yaml;
 

@@ -1,9 +1,10 @@
-//! What runs await from people, events and the clock. Runs post and take (`posting`), people
-//! answer (`answering`), other systems signal (`events`), and all may read (`listing`).
+//! What runs await from people, events and the clock. Runs ask (`posting`) and wait (`awaiting`),
+//! people answer (`answering`), other systems signal (`events`), and all may read (`listing`).
 
 mod answering;
 mod assigning;
 mod attachments;
+mod awaiting;
 mod events;
 mod listing;
 mod posting;
