@@ -11,8 +11,11 @@ import pytest
 from browser import chromium, site, visitor  # noqa: F401
 from fleet import Fleet
 from harness import REPOSITORY, Project, wait_until
-from s3 import bucket, relay, s3_server  # noqa: F401
+from inspecting import words  # noqa: F401
+from s3 import bucket, s3_server  # noqa: F401
+from s3_relay import relay  # noqa: F401
 from servers import alone, postgres, servers, several  # noqa: F401
+from testbed import box  # noqa: F401
 from traces import wfformat_schema  # noqa: F401
 
 

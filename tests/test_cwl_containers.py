@@ -3,16 +3,10 @@
 import pytest
 
 import cwl
+from containers import Containers
 from cwl import file, globbed, shell, texts
-from test_containers import Containers
-from testbed import Box
 
-
-@pytest.fixture(scope="module")
-def box(levada):
-    box = Box("podman", levada)
-    yield box
-    box.close()
+BOX = "podman"
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from harness import REPOSITORY
-from test_examples import copy_example
+from shipped import copy_example
 
 pytestmark = pytest.mark.slow
 

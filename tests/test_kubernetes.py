@@ -7,8 +7,9 @@ import pytest
 
 from following import grow_and_shrink
 from harness import wait_until
-from testbed import DOUBLES, ONE, UNTIL_GO, Box, Cluster, doubles, said
+from testbed import DOUBLES, ONE, UNTIL_GO, Cluster, doubles, said
 
+BOX = "kubernetes"
 pytestmark = pytest.mark.slow
 
 
@@ -45,13 +46,6 @@ class Kubernetes(Cluster):
         running = self.start()
         wait_until(lambda: len(self.project.ledger()) == count, "all have started")
         return running
-
-
-@pytest.fixture(scope="module")
-def box(levada):
-    box = Box("kubernetes", levada)
-    yield box
-    box.close()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from test_examples import MINUTES, copy_example
+from shipped import MINUTES, copy_example
 
 CHAIN = """
     inputs:
@@ -114,6 +114,16 @@ def test_a_sample_has_different_sizes_and_the_real_run_reuses_it(chain):
     again = predict(chain)
     assert again["complete"]
     assert set(counts(again).values()) == {0}
+
+
+def test_a_sample_is_not_shown_as_a_whole_run(chain):
+    predict(chain, "--sample", 2)
+    assert "only a sample of the inputs" in chain.levada("status").stdout
+    assert chain.levada("status", "--json").json["sample"]
+    chain.run()
+    assert "only a sample" not in chain.levada("status").stdout
+    assert [run["sample"] for run in chain.levada("runs", "--json").json] == [False, True, True]
+    assert chain.levada("runs").stdout.count("done, sample") == 2
 
 
 def test_a_sample_disturbs_no_result_dataset_or_stored_document(chain):

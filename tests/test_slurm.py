@@ -10,10 +10,11 @@ import pytest
 
 from following import grow_and_shrink
 from harness import wait_until
+from shipped import MOSAIC_SHA256, copy_example
 from test_command_checkpoints import WAITS_TO_BE_ASKED
-from test_examples import MOSAIC_SHA256, copy_example
-from testbed import DOUBLES, ONE, UNTIL_GO, Box, Cluster, doubles, said
+from testbed import DOUBLES, ONE, UNTIL_GO, Cluster, doubles, said
 
+BOX = "slurm"
 pytestmark = pytest.mark.slow
 
 
@@ -46,13 +47,6 @@ def arguments(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/cmdline").read_text().split("\0")
     return []
-
-
-@pytest.fixture(scope="module")
-def box(levada):
-    box = Box("slurm", levada)
-    yield box
-    box.close()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from test_examples import MINUTES, copy_example
+from shipped import MINUTES, copy_example
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -10,6 +10,7 @@ import pytest
 
 from fleet import LISTEN, MIB, hiding, moved, rewrite
 from harness import wait_until
+from shipped import MOSAIC_SHA256, copy_example
 
 SHAPES = """
     params: {salt: pepper}
@@ -86,8 +87,6 @@ def test_the_coordinator_can_work_too(project, shapes):
 
 
 def test_montage_on_workers_that_share_no_file(project, fleet, shared):
-    from test_examples import MOSAIC_SHA256, copy_example
-
     copy_example("montage", project.root)
     data = shared / "data/montage"
     inputs = ["-i", f"tiles={data}/tiles/*.fits", "-i", f"header={data}/region.hdr"]

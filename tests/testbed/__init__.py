@@ -89,6 +89,14 @@ class Box:
         assert list(Path("/sys/fs/cgroup/memory").rglob(self.folder.name)) == []
 
 
+@pytest.fixture(scope="module")
+def box(request, levada):
+    """Of the system that the test's module names as `BOX`."""
+    box = Box(request.module.BOX, levada)
+    yield box
+    box.close()
+
+
 class Cluster:
     """A project's use of a box. Calls of the system's own commands are written down."""
 
