@@ -1,18 +1,15 @@
 """What checkpoints cost a stateful filter and a command, by period and by the size of the state."""
 
-import argparse
-import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+from common import ENVIRONMENT, new_parser
+
 FILTER = """
 import os
 
@@ -65,8 +62,7 @@ def timed(levada: Path, folder: Path, count: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
+    parser = new_parser(__doc__)
     parser.add_argument("--n", type=int, default=40_000, help="documents, or a command's rounds")
     parser.add_argument("--work", type=int, default=3000, help="additions for each of them")
     parser.add_argument("--rounds", type=int, default=3)
@@ -84,7 +80,7 @@ def main() -> None:
                 for period in periods * args.rounds:
                     holes = {"count": args.n, "work": args.work, "mebibytes": mebibytes}
                     (folder / "levada.yaml").write_text(workflow.format(period=period, **holes))
-                    times[period].append(timed(args.levada.resolve(), folder, args.n))
+                    times[period].append(timed(args.levada, folder, args.n))
                 medians = {period: statistics.median(own) for period, own in times.items()}
                 for period, median in medians.items():
                     state, ratio = (

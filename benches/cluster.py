@@ -1,6 +1,5 @@
 """What workers and servers cost, all on this machine. `failover` and `network` need root."""
 
-import argparse
 import itertools
 import json
 import os
@@ -10,24 +9,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import ROOT, new_parser, wait_until
+
 MIB = 1 << 20
 LISTEN = ["--listen", "127.0.0.1", "-j", "0"]
 # The first step holds the rest back until all workers have joined.
 GATE = "  gate: {run: 'until [ -e %s/open ]; do sleep 0.005; done'}\n"
-
-
-def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 60
-    while not condition():
-        if time.monotonic() > deadline:
-            sys.exit("nothing happened for a minute")
-        time.sleep(0.01)
 
 
 class Bench:
@@ -138,14 +129,13 @@ PARTS = {part.__name__: part for part in (sleeping, handing_out, network, failov
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     args = parser.parse_args()
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for name in args.parts or PARTS:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-            PARTS[name](Bench(args.levada.resolve(), Path(folder), stack))
+            PARTS[name](Bench(args.levada, Path(folder), stack))
 
 
 if __name__ == "__main__":

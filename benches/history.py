@@ -13,7 +13,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import ROOT, new_parser
+
 DAY = 86_400
 MACHINES = 400
 # A machine, and the start and end of its fault in seconds.
@@ -187,13 +188,12 @@ def overhead(args: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     measures: dict[str, Callable[[argparse.Namespace, Path], None]]
     measures = {"replay": replay, "follow": follow, "overhead": overhead}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     parser.add_argument("--seconds", type=float, default=100, help="for `follow` and `overhead`")
     args = parser.parse_args()
-    args.levada, args.shared = args.levada.resolve(), args.shared.resolve()
+    args.shared = args.shared.resolve()
     with tempfile.TemporaryDirectory() as folder:
         measures[args.measure](args, Path(folder))
 

@@ -12,7 +12,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from scale import ROOT, TIER, Usage, measure, print_row
+from common import new_parser, print_row
+from scale import TIER, Usage, measure
 
 GIB = 1 << 30
 BLOCK = 1 << 20
@@ -130,7 +131,7 @@ PARTS: dict[str, Callable[[Project], Rows]] = {
 def report(part: str, blocks: int, arguments: argparse.Namespace) -> None:
     def rows(blocks: int) -> Iterator[tuple[str, Usage, float]]:
         with tempfile.TemporaryDirectory() as name:
-            project = Project(arguments.levada.resolve(), Path(name), blocks, arguments.cached)
+            project = Project(arguments.levada, Path(name), blocks, arguments.cached)
             for way, usage in PARTS[part](project):
                 yield way, usage, usage.seconds * GIB / (blocks * BLOCK)
 
@@ -142,9 +143,8 @@ def report(part: str, blocks: int, arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     parser.add_argument("--gib", type=float, default=20)
     parser.add_argument("--cached", action="store_true", help="leave files in the page cache")
     arguments = parser.parse_args()

@@ -1,6 +1,5 @@
 """The same work through each way of starting it, and the API's lists among many runs."""
 
-import argparse
 import json
 import statistics
 import subprocess
@@ -11,7 +10,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from cluster import LISTEN, ROOT, wait_until
+from cluster import LISTEN
+from common import new_parser, wait_until
 from waiting import Server
 
 WORKFLOW = """
@@ -77,14 +77,13 @@ class Ways:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
+    parser = new_parser(__doc__)
     parser.add_argument("--commands", type=int, nargs="*", default=[1, 10_000])
     parser.add_argument("--runs", type=int, default=10_000, help="waiting ones, for the lists")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        server = Server(args.levada.resolve(), Path(folder), ["-j", "2"])
+        server = Server(args.levada, Path(folder), ["-j", "2"])
         stack.callback(server.process.wait)
         stack.callback(server.process.terminate)
         server.connect()

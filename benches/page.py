@@ -1,6 +1,5 @@
 """How quickly the web page's questions are answered about a large run."""
 
-import argparse
 import http.client
 import json
 import statistics
@@ -11,7 +10,8 @@ import urllib.parse
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import memory_mib, new_parser
+
 WORKFLOW = """
 inputs:
   samples: {rows: samples.csv, key: [id], types: {depth: int}}
@@ -80,11 +80,10 @@ def browse(client: Client, count: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
+    parser = new_parser(__doc__)
     parser.add_argument("--n", type=int, default=1_000_000, help="documents in each of two streams")
     options = parser.parse_args()
-    levada = options.levada.resolve()
+    levada = options.levada
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "levada.yaml").write_text(WORKFLOW)
@@ -102,9 +101,7 @@ def main() -> None:
             token = subprocess.check_output([levada, "tokens", "add"], cwd=folder, text=True)
             port = json.loads((folder / ".levada/web").read_text())["port"]
             browse(Client(port, token.strip()), options.n)
-            status = Path(f"/proc/{server.pid}/status").read_text()
-            peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
-            print(f"\nThe server's peak memory: {peak:.0f} MiB")
+            print(f"\nThe server's peak memory: {memory_mib(server.pid):.0f} MiB")
         finally:
             server.terminate()
             server.wait()

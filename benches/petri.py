@@ -1,6 +1,5 @@
 """A Petri net, built and queried by `levada prove` and by Storm. Needs `stormpy` 2."""
 
-import argparse
 import json
 import math
 import statistics
@@ -12,7 +11,8 @@ from xml.etree import ElementTree
 import stormpy  # type: ignore[import-not-found]
 import stormpy.gspn  # type: ignore[import-not-found]
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import ROOT, new_parser
+
 # For each net, its queries in DS3 and in Storm's language.
 QUERIES = {
     "kanban_4": {
@@ -55,9 +55,8 @@ def levada(binary: Path, net: Path, rates: Path, queries: list[str]) -> list[flo
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("net", nargs="?", choices=QUERIES, default="kanban_4")
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()

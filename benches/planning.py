@@ -3,7 +3,6 @@
 The steps sleep, so only the last figure depends much on the machine.
 """
 
-import argparse
 import json
 import random
 import statistics
@@ -13,7 +12,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import new_parser
+
 # A millisecond for each byte.
 NAP = 'sleep $(wc -c < "$x")e-3'
 SIZED = f"""
@@ -87,15 +87,14 @@ def planning(project: Project, inputs: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
+    parser = new_parser(__doc__)
     parser.add_argument("--inputs", type=int, default=100)
     parser.add_argument("--planned", type=int, default=10_000)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        sized = Project(args.levada.resolve(), Path(folder, "sized"), SIZED)
+        sized = Project(args.levada, Path(folder, "sized"), SIZED)
         time_left(sized, args.inputs)
-        longest_path(Project(args.levada.resolve(), Path(folder, "chain"), CHAIN))
+        longest_path(Project(args.levada, Path(folder, "chain"), CHAIN))
         planning(sized, args.planned)
 
 

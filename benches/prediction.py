@@ -1,6 +1,5 @@
 """How well and how fast `levada predict` foresees runs that it was not fitted on."""
 
-import argparse
 import csv
 import gzip
 import json
@@ -17,7 +16,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from recovery import ENVIRONMENT, ROOT, make_images
+from common import ROOT, new_parser
+from recovery import ENVIRONMENT, make_images
 
 Json = dict[str, Any]
 
@@ -168,16 +168,15 @@ def speed(bench: Bench) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("what", choices=["traces", "runs", "speed"])
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the number of inputs")
     parser.add_argument("--only", choices=(workflows := ["tissue", "montage", "copies"]))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         data = args.shared.resolve() / "data"
-        bench = Bench(args.levada.resolve(), data, Path(scratch), args.scale)
+        bench = Bench(args.levada, data, Path(scratch), args.scale)
         if args.what == "runs":
             real_runs(bench, [args.only] if args.only else workflows)
         else:

@@ -1,6 +1,5 @@
 """What being recoverable costs, and what a crash costs. Needs NumPy and Pillow."""
 
-import argparse
 import json
 import os
 import random
@@ -15,7 +14,8 @@ from pathlib import Path
 
 from PIL import Image
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import ROOT, new_parser
+
 TISSUE = ROOT / "examples/tissue"
 # When the first, second and third fault come, as shares of an undisturbed run's time.
 MOMENTS = {"early": (0.1, 0.15, 0.2), "midway": (0.45, 0.5, 0.55), "late": (0.8, 0.85, 0.9)}
@@ -154,16 +154,15 @@ def resume(levada: Path, folder: Path, done: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("part", choices=["overhead", "faults", "resume"])
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     parser.add_argument("--tiles", type=Path, default=ROOT.parent / "shared/data/histology/tiles")
     parser.add_argument("--images", type=int, default=866)
     parser.add_argument("--documents", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        scratch, levada = Path(name), args.levada.resolve()
+        scratch, levada = Path(name), args.levada
         if args.part == "resume":
             return resume(levada, scratch / "project", args.documents)
         make_images(args.tiles, scratch / "images", args.images)

@@ -1,13 +1,13 @@
 """Times `levada risk` on a large run, and draws the calibration plot of a job log."""
 
-import argparse
 import json
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from recovery import ENVIRONMENT, ROOT
+from common import new_parser
+from recovery import ENVIRONMENT
 
 WORKFLOW = """
 inputs: {lines: {lines: lines.txt}}
@@ -102,17 +102,14 @@ def draw_calibration(binary: Path, log: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--levada", dest="binary", type=Path, default=ROOT / "target/release/levada"
-    )
+    parser = new_parser(__doc__)
     parser.add_argument("--activations", type=int, default=1_000_000)
     parser.add_argument("--plot", type=Path, metavar="LOG", help="print this log's plot as SVG")
     options = parser.parse_args()
     if options.plot:
-        print(draw_calibration(options.binary.resolve(), options.plot))
+        print(draw_calibration(options.levada, options.plot))
     else:
-        time_risk(options.binary.resolve(), options.activations)
+        time_risk(options.levada, options.activations)
 
 
 if __name__ == "__main__":

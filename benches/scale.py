@@ -1,22 +1,17 @@
 """Whether the time per item and the engine's memory stay level as a workload grows tenfold."""
 
-import argparse
-import os
 import subprocess
-import sys
 import tempfile
 import time
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import scale_cases
 import scale_files
+from common import ENVIRONMENT, memory_mib, new_parser, print_row
 from scale_cases import Case
 
-ROOT = Path(__file__).resolve().parent.parent
 CASES = {case.name: case for case in (*scale_cases.CASES, *scale_files.CASES)}
-ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
 # Small, so that the peak shows what the engine takes beside it.
 TIER = "64MiB"
 HEADINGS = ["case", "run", "N", "µs an item", "at N/10", "ratio", "MiB", "at N/10", "status", "why"]
@@ -36,14 +31,6 @@ class Trial:
     why: Usage
 
 
-def peak_mib(process: int) -> float:
-    with suppress(OSError):
-        for line in Path(f"/proc/{process}/status").read_text().splitlines():
-            if line.startswith("VmHWM:"):
-                return int(line.split()[1]) / 1024
-    return 0
-
-
 def measure(binary: Path, folder: Path, *words: str) -> Usage:
     with tempfile.TemporaryFile("w+") as log:
         began, peak = time.perf_counter(), 0.0
@@ -51,7 +38,7 @@ def measure(binary: Path, folder: Path, *words: str) -> Usage:
             [binary, *words], cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log
         )
         while process.poll() is None:
-            peak = max(peak, peak_mib(process.pid))
+            peak = max(peak, memory_mib(process.pid))
             time.sleep(min(0.02, (time.perf_counter() - began) / 50))
         seconds = time.perf_counter() - began
         if process.returncode:
@@ -87,14 +74,9 @@ def report(binary: Path, case: Case, count: int) -> None:
         print_row([case.name, label, f"{count:,}", *times, *peaks, *answers])
 
 
-def print_row(cells: list[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all")
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
     parser.add_argument("--n", type=int, help="in place of each case's own size")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
@@ -102,7 +84,7 @@ def main() -> None:
     print_row(HEADINGS)
     print_row(["---"] * len(HEADINGS))
     for case in map(CASES.__getitem__, arguments.cases or CASES):
-        report(arguments.levada.resolve(), case, arguments.n or case.size)
+        report(arguments.levada, case, arguments.n or case.size)
     print(f"\nMiB is the peak of the engine's process, with a memory tier of {TIER}.")
 
 

@@ -11,7 +11,8 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import ROOT, new_parser
+
 COMMAND = "tr a-z A-Z"
 WORKFLOW = f"""
 inputs: {{texts: in/*.txt}}
@@ -61,15 +62,14 @@ def one_job_each(folder: Path, count: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
+    parser = new_parser(__doc__)
     parser.add_argument("--n", type=int, default=1000, help="how many activations")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.inside:
         box = str(ROOT / "tests/testbed/box")
         again = [sys.executable, str(Path(__file__).resolve()), "--inside", f"--n={args.n}"]
-        os.execv(box, [box, "slurm", *again, f"--levada={args.levada.resolve()}"])
+        os.execv(box, [box, "slurm", *again, f"--levada={args.levada}"])
 
     # A Slurm that has just started takes seconds longer over its first job.
     one_job_each(prepare(Path("first"), 1), 1)

@@ -4,7 +4,6 @@ Each run is started by name, loaded, asks a person and is unloaded, like any oth
 it runs a command.
 """
 
-import argparse
 import http.client
 import json
 import random
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from cluster import ROOT, wait_until
+from common import memory_mib, new_parser, wait_until
 
 FEW = 100
 WORKFLOW = """
@@ -98,9 +97,7 @@ class Server:
         random.Random(1).shuffle(self.waiting)
         times = [self.answer(self.waiting.pop()) for _ in range(samples)]
         medians = [statistics.median(column) * 1000 for column in zip(*times, strict=True)]
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        status = dict(line.split(":", 1) for line in lines)
-        now, peak = (int(status[name].split()[0]) / 1024 for name in ("VmRSS", "VmHWM"))
+        now, peak = memory_mib(self.process.pid, "VmRSS"), memory_mib(self.process.pid)
         print(
             f"answer acknowledged in {medians[0]:.1f} ms, run done in {medians[1]:.1f} ms; "
             f"the server has {now:.0f} MiB, and had at most {peak:.0f}"
@@ -109,15 +106,14 @@ class Server:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--levada", type=Path, default=ROOT / "target/release/levada")
+    parser = new_parser(__doc__)
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--samples", type=int, default=30, choices=range(1, FEW), metavar="N")
     parser.add_argument("--journal", help="an empty PostgreSQL database [default: SQLite]")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         shared = ["--journal", args.journal, "--store", ".store"] if args.journal else []
-        server = Server(args.levada.resolve(), Path(folder), shared)
+        server = Server(args.levada, Path(folder), shared)
         try:
             server.connect()
             server.fill(FEW)
