@@ -118,6 +118,3 @@ def decode(data: bytes) -> Any:
     import json
 
     return json.loads(data)
-
-
-decode_meta = decode

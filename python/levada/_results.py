@@ -157,7 +157,7 @@ class Results:
         if len(text) > _MAX_META_BYTES:
             raise ValueError("an output's key and meta may take 1 MiB; put the rest in its value")
         if emitted.meta:
-            options["meta"] = _json_text.decode_meta(text)[0]
+            options["meta"] = _json_text.decode(text)[0]
             self.room -= len(text)
         return {name: option for name, option in options.items() if option is not None}
 
