@@ -1,6 +1,7 @@
 //! A run's checkpoints, where it is coordinated: keeping them, and dropping those that are spent.
 
 use crate::driver::Message;
+use crate::inbox::Outbox;
 use crate::{Home, Observer, Options};
 use anyhow::{Result, bail};
 use levada_core::{Core, Event};
@@ -14,7 +15,6 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use crate::inbox::Outbox;
 use std::time::Duration;
 
 /// How long an interrupted run waits for them.

@@ -9,6 +9,7 @@ use crate::desk::Desk;
 use crate::fleet::Mark;
 use crate::foresight::Foresight;
 use crate::hands::Hands;
+use crate::inbox::Inbox;
 use crate::recall::{Indexes, Recall};
 use crate::results::Delivered;
 use crate::scribe::Scribe;
@@ -22,7 +23,6 @@ use levada_model::{Fact, Key, StepId};
 use levada_store::Store;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use crate::inbox::Inbox;
 use std::time::{Duration, Instant};
 
 /// How often progress is shown, and finished work is handed to the journal.

@@ -1,6 +1,7 @@
 //! Readying a plan's steps for this machine: for a run, for a check, or for trying one by hand.
 
 use crate::driver::Message;
+use crate::inbox::Outbox;
 use crate::sources::{self, Listing};
 use crate::{Checked, Error, Home, Options};
 use anyhow::{Result, bail};
@@ -12,7 +13,6 @@ use levada_store::Store;
 use levada_worker::{Context, Worker};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use crate::inbox::Outbox;
 
 /// Finds all that would stop a run before it starts.
 pub fn check(plan: Plan, home: &Home) -> Result<Checked, Error> {

@@ -3,6 +3,7 @@
 use crate::desk::Desk;
 use crate::driver::Message;
 use crate::hands::Hands;
+use crate::inbox::{self, Outbox};
 use crate::preparation::{Purpose, prepare};
 use crate::recall::{Indexes, Recall};
 use crate::sources::{self, Sources};
@@ -19,7 +20,6 @@ use levada_model::record::RunId;
 use levada_model::{Identity, Plan};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use crate::inbox::{self, Outbox};
 
 const TOO_MANY: &str = "the inputs have more than 5,000,000 documents; predict a part of them";
 
@@ -103,8 +103,15 @@ impl Prospect {
     ) -> Result<Self, Error> {
         let store = Arc::new(home.store());
         let scratch = tempfile::tempdir().map_err(|error| Error::Fault(error.into()))?;
-        let worker =
-            prepare(plan, home, store.clone(), scratch.path(), None, Purpose::Look, Outbox::default())?;
+        let worker = prepare(
+            plan,
+            home,
+            store.clone(),
+            scratch.path(),
+            None,
+            Purpose::Look,
+            Outbox::default(),
+        )?;
         let identities = worker.identities().to_vec();
         let journal = home.journal().map_err(Error::Invalid)?;
         let models = learn(journal.as_ref(), plan, Subject::Workflow(&identities));
@@ -112,8 +119,14 @@ impl Prospect {
         let (run, options) = (RunId(u32::MAX), looking(1));
         let desk = Desk::open(plan, &identities, home, run, &options, scratch.path())
             .map_err(Error::Fault)?;
-        let checkpoints =
-            Checkpoints::open((plan, &identities), home, &options, run, |_| true, Outbox::default());
+        let checkpoints = Checkpoints::open(
+            (plan, &identities),
+            home,
+            &options,
+            run,
+            |_| true,
+            Outbox::default(),
+        );
         let mut past = Recall {
             journal: journal.as_ref(),
             run,

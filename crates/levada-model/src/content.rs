@@ -108,7 +108,8 @@ pub struct TreeEntry {
     pub file: Option<Content>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// `Eq` lets two references to one of these be compared by address.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceFile {
     pub path: PathBuf,
     /// As it was when the file was hashed.

@@ -17,6 +17,7 @@ mod reader;
 mod source;
 mod spares;
 mod sparse;
+mod spent;
 mod sweep;
 mod tier;
 mod transit;
@@ -261,11 +262,11 @@ impl Store {
         self.passage.iter().for_each(|passage| passage.spares.lend(target));
     }
 
-    /// Says that this run will not read a document again, so that it need not stay in memory.
-    pub fn release(&self, content: &Content) {
-        let Some(tier) = &self.tier else { return };
-        let objects = content.files().filter(|file| file.place == Place::Object);
-        objects.for_each(|file| tier.release(file.digest));
+    /// Says that this run will not read these documents again, so that they need not stay in memory.
+    pub fn release<'c>(&self, contents: impl Iterator<Item = &'c Content>) {
+        if let Some(tier) = &self.tier {
+            tier.release(contents.flat_map(Content::files));
+        }
     }
 
     /// Returns once everything that was put before the call would survive a power cut, or with a

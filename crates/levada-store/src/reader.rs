@@ -55,24 +55,19 @@ impl<'s> Reader<'s> {
 
     /// A whole document in memory. For a large one, prefer [`Store::file_of`] or [`Reader::copy_to`].
     pub fn read<'a>(&'a mut self, content: &'a Content) -> Result<&'a [u8]> {
-        let (origin, offset) = match &content.place {
+        let offset = match &content.place {
             Place::Inline(bytes) => return Ok(bytes),
-            Place::Packed { pack, offset } => (Origin::Pack(*pack), *offset),
-            Place::Object => (Origin::Object(content.digest), 0),
-            Place::Source { file, offset } => (Origin::Source(file.clone()), *offset),
-            Place::Passing { hold, offset } => (Origin::Passing(hold.clone()), *offset),
-            Place::Dropped(_) => bail!(
-                "the document was not kept; a run rebuilds it when a step needs it, or with --force"
-            ),
-            Place::Lost => bail!("the document was lost; the next run rebuilds it"),
-            Place::Tree(_) => return Err(anyhow!("the document is a directory")),
+            Place::Packed { offset, .. }
+            | Place::Source { offset, .. }
+            | Place::Passing { offset, .. } => *offset,
+            _ => 0,
         };
         let end = offset + content.size;
-        let covers = |w: &Window| w.start <= offset && end <= w.end() && w.origin == origin;
+        let covers = |w: &Window| w.start <= offset && end <= w.end() && w.origin.has(content);
         if let Some(at) = self.windows.iter().position(covers) {
             self.windows[..=at].rotate_right(1);
         } else {
-            let window = self.load(origin, offset, content.size)?;
+            let window = self.load(Origin::of(content)?, offset, content.size)?;
             self.windows.truncate(WINDOWS - 1);
             self.windows.insert(0, window);
         }
@@ -214,6 +209,34 @@ impl<'s> Reader<'s> {
                 source.stamp.size > PACKED_BYTES && Stamp::from(&file.metadata()?) == source.stamp;
         }
         Ok(Window { origin, start, bytes: Arc::new(bytes), trusted })
+    }
+}
+
+impl Origin {
+    fn of(content: &Content) -> Result<Self> {
+        Ok(match &content.place {
+            Place::Packed { pack, .. } => Self::Pack(*pack),
+            Place::Object => Self::Object(content.digest),
+            Place::Source { file, .. } => Self::Source(file.clone()),
+            Place::Passing { hold, .. } => Self::Passing(hold.clone()),
+            Place::Dropped(_) => bail!(
+                "the document was not kept; a run rebuilds it when a step needs it, or with --force"
+            ),
+            Place::Lost => bail!("the document was lost; the next run rebuilds it"),
+            Place::Tree(_) => bail!("the document is a directory"),
+            Place::Inline(_) => bail!("the document lies in no file"),
+        })
+    }
+
+    /// Clones nothing, since all slots share the count of references to a file of lines.
+    fn has(&self, content: &Content) -> bool {
+        match (self, &content.place) {
+            (Self::Pack(own), Place::Packed { pack, .. }) => own == pack,
+            (Self::Object(own), Place::Object) => *own == content.digest,
+            (Self::Source(own), Place::Source { file, .. }) => own == file,
+            (Self::Passing(own), Place::Passing { hold, .. }) => own == hold,
+            _ => false,
+        }
     }
 }
 

@@ -1,9 +1,10 @@
 //! The bounded memory tier, and the thread that stores it behind the run.
 
 use crate::layout::Layout;
+use crate::spent::Spent;
 use anyhow::{Result, anyhow};
 use fs_err::os::unix::fs::FileExt;
-use levada_model::{Digest, PackId};
+use levada_model::{Content, Digest, PackId};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -31,8 +32,7 @@ struct State {
     batches: BTreeMap<Position, Arc<Vec<u8>>>,
     /// Large files that are as yet only in the system's cache.
     objects: Vec<(Digest, u64)>,
-    /// Large files that this run is done with.
-    consumed: Vec<Digest>,
+    spent: Spent,
     held: u64,
     end: Position,
     syncs_asked: u64,
@@ -53,7 +53,7 @@ impl Tier {
         let state = State {
             batches: BTreeMap::new(),
             objects: Vec::new(),
-            consumed: Vec::new(),
+            spent: Spent::default(),
             held: 0,
             end: (first_pack, 0),
             syncs_asked: 0,
@@ -102,8 +102,9 @@ impl Tier {
         Ok(())
     }
 
-    pub fn release(&self, object: Digest) {
-        self.state.lock().consumed.push(object);
+    pub fn release<'c>(&self, files: impl Iterator<Item = &'c Content>) {
+        let mut state = self.state.lock();
+        files.for_each(|file| state.spent.note(file, self.first_pack));
     }
 
     /// The batch that holds this position, with its own, unless it has been written.
@@ -160,8 +161,8 @@ impl Tier {
             }
             let batches: Vec<_> = state.batches.iter().map(|(at, b)| (*at, b.clone())).collect();
             let objects = std::mem::take(&mut state.objects);
-            let consumed = std::mem::take(&mut state.consumed);
             let (asked, done) = (state.syncs_asked, state.syncs_done);
+            let spent = state.spent.take(asked > done && !writer.is_cache);
             for (position, batch) in batches {
                 MutexGuard::unlocked(&mut state, || writer.append(position, &batch))?;
                 state.batches.remove(&position);
@@ -174,12 +175,12 @@ impl Tier {
                 state.held -= size;
                 self.progress.notify_all();
             }
-            MutexGuard::unlocked(&mut state, || writer.forget_objects(&consumed));
             if asked > done {
                 MutexGuard::unlocked(&mut state, || writer.sync())?;
                 state.syncs_done = asked;
                 self.progress.notify_all();
             }
+            MutexGuard::unlocked(&mut state, || spent.forget(&writer.layout));
         }
         Ok(())
     }
@@ -218,12 +219,6 @@ impl Writer {
             levada_sys::start_writeback(fs_err::File::open(self.layout.object(*object))?.file());
         }
         Ok(())
-    }
-
-    fn forget_objects(&self, objects: &[Digest]) {
-        let files =
-            objects.iter().flat_map(|object| std::fs::File::open(self.layout.object(*object)));
-        files.for_each(|file| levada_sys::forget_pages(&file));
     }
 
     fn sync_object(&mut self, object: Digest) -> Result<()> {

@@ -75,13 +75,10 @@ impl Driver<'_> {
     fn release_inputs(&self, report: &Report) {
         let ended =
             &report.task.activations[..report.attempts.len().min(report.task.activations.len())];
-        for arg in ended.iter().flat_map(|activation| &activation.args) {
-            match arg {
-                Arg::Document(document) if Arc::strong_count(document) == 1 => {
-                    self.store.release(&document.content)
-                }
-                _ => {}
-            }
-        }
+        let args = ended.iter().flat_map(|activation| &activation.args);
+        self.store.release(args.filter_map(|arg| match arg {
+            Arg::Document(document) if Arc::strong_count(document) == 1 => Some(&document.content),
+            _ => None,
+        }));
     }
 }

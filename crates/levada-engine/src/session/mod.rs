@@ -7,6 +7,7 @@ use crate::driver::{Driver, Harvest, Unsent};
 use crate::foresight::Foresight;
 use crate::hands::Hands;
 use crate::home::Lock;
+use crate::inbox::{self, Outbox};
 use crate::preparation::{Purpose, machines, prepare, warnings};
 use crate::scribe::Scribe;
 use crate::sources::Sources;
@@ -22,7 +23,6 @@ use levada_store::Store;
 use opening::{Claim, Opened};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use crate::inbox::{self, Outbox};
 use std::time::{Duration, Instant, SystemTime};
 
 /// Runs a plan, reusing whatever the home has on record.

@@ -4,6 +4,7 @@ use super::Session;
 use crate::driver::Message;
 use crate::fleet::{Assignment, Crew};
 use crate::home::Lock;
+use crate::inbox::Outbox;
 use crate::sources::{self, Listing};
 use crate::{Error, Observer, results};
 use anyhow::Result;
@@ -13,7 +14,6 @@ use levada_model::record::{RunId, RunStatus, WriterId};
 use levada_store::Store;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use crate::inbox::Outbox;
 use std::time::{Duration, UNIX_EPOCH};
 
 pub struct Claim {

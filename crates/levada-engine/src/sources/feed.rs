@@ -9,6 +9,7 @@ use super::listing::{FileItem, Listing};
 use super::sheet::SampleSheet;
 use super::{Reading, document};
 use crate::driver::Message;
+use crate::inbox::Outbox;
 use anyhow::{Context, Result, bail, ensure};
 use levada_core::Item;
 use levada_inputs::{Line, Matches, Row};
@@ -20,7 +21,6 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use crate::inbox::Outbox;
 
 const BATCH_ITEMS: usize = 1024;
 /// Fewer documents than this are looked up in a moment.

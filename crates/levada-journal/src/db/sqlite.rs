@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// The log is moved into the journal at this length, and what is left of it when a run ends.
+const LOG_PAGES: u32 = 256;
+
 static POOL: Pool<PathBuf, Connection> = Pool::new(64);
 
 pub struct Sqlite {
@@ -56,6 +59,7 @@ impl Sqlite {
         let open = || Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI);
         let connection = POOL.take(&path.to_owned()).map_or_else(open, Ok)?;
         connection.busy_timeout(PATIENCE)?;
+        connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
         connection.set_prepared_statement_cache_capacity(64);
         Ok(Self { connection, path: path.to_owned(), syncs: Cell::new(None) })
     }

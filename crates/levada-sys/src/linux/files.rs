@@ -14,9 +14,11 @@ pub fn start_writeback(file: &File) {
 }
 
 /// Lets the system reuse the memory of a file's synced pages now, rather than that of other files.
-pub fn forget_pages(file: &File) {
+pub fn forget_pages(file: &File, part: Option<std::ops::Range<u64>>) {
+    // A length of 0 reaches to the end.
+    let (start, length) = part.map_or((0, 0), |it| (it.start as _, (it.end - it.start) as _));
     // SAFETY: the descriptor is open, and the call touches no memory. It is only a hint.
-    unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+    unsafe { libc::posix_fadvise(file.as_raw_fd(), start, length, libc::POSIX_FADV_DONTNEED) };
 }
 
 /// Makes an empty file a reflink of another, and says whether the file system can.

@@ -1,5 +1,7 @@
 //! What this machine offers a run.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -31,20 +33,24 @@ fn group_limit(groups: &str, mount: &Path) -> Option<u64> {
 /// How many processes the kernel has killed for lack of memory: in our control group, or if that
 /// keeps no count, on the machine.
 pub fn out_of_memory_kills() -> u64 {
-    static COUNTER: LazyLock<PathBuf> = LazyLock::new(|| {
+    // It stays open, since every batch asks.
+    static COUNTER: LazyLock<Option<File>> = LazyLock::new(|| {
         let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         kill_counter(&groups, Path::new("/sys/fs/cgroup"))
     });
-    kills_in(&COUNTER).unwrap_or(0)
+    COUNTER.as_ref().and_then(kills_in).unwrap_or(0)
 }
 
-fn kill_counter(groups: &str, mount: &Path) -> PathBuf {
+fn kill_counter(groups: &str, mount: &Path) -> Option<File> {
     let files = group_files(groups, mount, ["memory.oom_control", "memory.events"]);
-    files.into_iter().find(|file| kills_in(file).is_some()).unwrap_or("/proc/vmstat".into())
+    let files = files.into_iter().chain(["/proc/vmstat".into()]);
+    files.flat_map(File::open).find(|file| kills_in(file).is_some())
 }
 
-fn kills_in(file: &Path) -> Option<u64> {
-    let text = std::fs::read_to_string(file).ok()?;
+fn kills_in(file: &File) -> Option<u64> {
+    let mut buffer = [0; 8 << 10];
+    let length = file.read_at(&mut buffer, 0).ok()?;
+    let text = str::from_utf8(&buffer[..length]).ok()?;
     text.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
 }
 
@@ -129,7 +135,7 @@ mod tests {
         std::fs::create_dir_all(mount.path().join("job/step")).unwrap();
         let events = "oom 5\noom_kill 3\noom_group_kill 1\n";
         std::fs::write(mount.path().join("job/memory.events"), events).unwrap();
-        assert_eq!(kills_in(&kill_counter("0::/job/step\n", mount.path())), Some(3));
+        assert_eq!(kills_in(&kill_counter("0::/job/step\n", mount.path()).unwrap()), Some(3));
         assert_eq!(kill_counter("0::/\n", mount.path()), Path::new("/proc/vmstat"));
     }
 

@@ -247,15 +247,16 @@ fn write_bare(node: Node, json: &mut Vec<u8>) -> Result<(), String> {
 }
 
 fn write_text(text: &[u8], json: &mut Vec<u8>) -> Result<(), String> {
-    // With no early exit, so that it is vectorised.
-    let is_odd = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    let has_odd = |piece: &[u8]| piece.iter().fold(false, |any, &byte| any | is_odd(byte));
-    if !text.is_ascii() && str::from_utf8(text).is_err() {
+    // One pass with no early exit, so that it is vectorised. `"` becomes 32, and `\` 0.
+    let (least, nearest, any) = text.iter().fold((u8::MAX, u8::MAX, 0), |(a, b, c), &byte| {
+        (a.min(byte ^ 2), b.min(byte ^ b'\\'), c | byte)
+    });
+    if !any.is_ascii() && str::from_utf8(text).is_err() {
         return Err("UnicodeEncodeError: 'utf-8' codec can't encode a character: \
                     surrogates not allowed"
             .into());
     }
-    if has_odd(text) {
+    if least <= b' ' || nearest == 0 {
         let text = str::from_utf8(text).unwrap_or_default();
         return serde_json::to_writer(json, text).map_err(|error| error.to_string());
     }

@@ -46,11 +46,19 @@ pub struct Stager<'a> {
     /// Counts an instance's requests, whose copies must not meet.
     requests: usize,
     collections: BTreeMap<usize, Offered<'a>>,
+    ahead: Option<Ahead>,
     copies: HashSet<(PathBuf, usize)>,
     originals: Vec<Content>,
     /// The bytes of the frame that is being made.
     table: Vec<u64>,
     payload: Vec<u8>,
+}
+
+/// The next part of a collection of small documents that is being read in order.
+struct Ahead {
+    collection: usize,
+    start: usize,
+    frame: Option<Frame<Request>>,
 }
 
 #[derive(Clone)]
@@ -81,6 +89,7 @@ impl<'a> Stager<'a> {
             instance: None,
             requests: 0,
             collections: BTreeMap::new(),
+            ahead: None,
             copies: HashSet::new(),
             originals: Vec::new(),
             table: Vec::new(),
@@ -212,8 +221,30 @@ impl<'a> Stager<'a> {
         Ok(CollectionHead { id, length, members: members.transpose()?.map(Box::new) })
     }
 
-    /// Answers a fetch with the next members, no more than fit a frame.
-    pub fn members(&mut self, id: usize, start: usize) -> Result<Frame<Request>, Stop> {
+    /// Answers a fetch.
+    pub fn members(&mut self, collection: usize, start: usize) -> Result<Frame<Request>, Stop> {
+        let foreseen = self.ahead.take_if(|it| (it.collection, it.start) == (collection, start));
+        let is_in_order = start == 0 || foreseen.is_some();
+        let frame = foreseen.and_then(|it| it.frame);
+        let frame = frame.map_or_else(|| self.part(collection, start), Ok)?;
+        let are_small =
+            matches!(&frame.head, Request::Members { column: Some(it) } if it.others.is_empty());
+        let next = Ahead { collection, start: start + frame.table.len(), frame: None };
+        self.ahead = (is_in_order && are_small).then_some(next);
+        Ok(frame)
+    }
+
+    /// Readies the next part while the filter reads the last. A fault can wait until that is fetched.
+    pub fn read_ahead(&mut self) {
+        if let Some(ahead) = self.ahead.take() {
+            let frame = self.part(ahead.collection, ahead.start).ok();
+            (self.table, self.payload) = Default::default();
+            self.ahead = Some(Ahead { frame, ..ahead });
+        }
+    }
+
+    /// The next members, no more than fit a frame.
+    fn part(&mut self, id: usize, start: usize) -> Result<Frame<Request>, Stop> {
         let Some(offered) = self.collections.get(&id).cloned() else {
             return Ok(Frame::new(Request::Members { column: None }));
         };
@@ -329,6 +360,7 @@ impl<'a> Stager<'a> {
     /// Ends the activations that were staged. Fails if a user's file changed while they read it.
     pub fn clear(&mut self) -> Result<()> {
         self.collections.clear();
+        self.ahead = None;
         self.requests = 0;
         if !std::mem::take(&mut self.copies).is_empty() {
             copies::clear(self.job, &self.inbox)?;

@@ -238,6 +238,7 @@ impl<'a, 'p> Session<'a, 'p> {
                 Reply::Results(results) => results,
                 Reply::Fetch { collection, start } => {
                     link.send(&self.stager.members(collection, start)?)?;
+                    self.stager.read_ahead();
                     continue;
                 }
                 Reply::Description(_) => return Err(Stop::breach("it described itself unasked")),

@@ -123,7 +123,7 @@ impl Probes<'_> {
             Some(bucket) => through_bucket(bucket, &drafts)?,
             None => {
                 let flush = together(&drafts, |draft| Ok(draft.as_file().sync_data()?))?;
-                drafts.iter().for_each(|draft| levada_sys::forget_pages(draft.as_file()));
+                drafts.iter().for_each(|draft| levada_sys::forget_pages(draft.as_file(), None));
                 (flush, together(&drafts, |draft| read_through(draft.as_file()))?)
             }
         };
