@@ -112,3 +112,60 @@ def test_what_json_cannot_hold_fails_its_own_call(project):
     made = {path.stem: path.read_bytes() for path in (project.root / "results/o").iterdir()}
     expected = {str(n): b"[%d]" % n for n in range(1, 101) if not 40 <= n < 47}
     assert made == {**expected, "30": b"\x80\x03N."}
+
+
+SHARING = """
+TEXT = "the same object " * 3
+shared, inner, last = {}, [], {}
+
+def fresh(n: int): return {"n": n, "text": TEXT}
+def refills(n: int):
+    shared.update(n=n, text=TEXT)
+    return shared
+def spoils_the_last(n: int):
+    global last
+    last["n"] = "spoilt"
+    last = {"n": n, "text": TEXT}
+    return last
+def shares_a_part(n: int):
+    inner[:] = [n]
+    return {"n": inner, "text": TEXT}
+def skips_some(n: int):
+    return None if n % 50 == 0 else {"n": n, "text": TEXT}
+
+def change(x: dict):
+    x["seen"] = x.get("seen", 0) + 1
+    return x
+def change_with_key(x: dict, key): return change(x)
+def show(x: dict): return {**x, "text": x["text"] is TEXT}
+"""
+
+
+@pytest.mark.parametrize("changer", ["change", "change_with_key"])
+@pytest.mark.parametrize(
+    "maker", ["fresh", "refills", "spoils_the_last", "shares_a_part", "skips_some"]
+)
+def test_a_value_that_is_handed_on_is_as_good_as_a_copy(project, maker, changer):
+    project.write("f.py", SHARING)
+    project.write("n.txt", "".join(f"{n}\n" for n in range(1, CALLS + 1)))
+    project.workflow(
+        """
+        inputs: {numbers: {lines: n.txt}}
+        steps:
+          make: {each: {n: numbers}, python: "f.py:<maker>"}
+          aside: {each: {x: make}, python: "f.py:<changer>"}
+          change: {each: {x: make}, python: "f.py:<changer>"}
+          show: {each: {x: change}, python: "f.py:show"}
+        outputs: {aside: aside, show: show}
+        """,
+        maker=maker,
+        changer=changer,
+    )
+    project.run("-j1")
+    numbers = [n for n in range(1, CALLS + 1) if maker != "skips_some" or n % 50]
+    expected = {f"{n}.json": ([n] if maker == "shares_a_part" else n, 1) for n in numbers}
+    for output in ("aside", "show"):
+        made = {name: json.loads(text) for name, text in project.results(output).items()}
+        assert {name: (it["n"], it["seen"]) for name, it in made.items()} == expected
+    # Only a value that was never copied still has the module's own text.
+    assert any(it["text"] for it in made.values()) == (maker in ("fresh", "skips_some"))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from io import BytesIO
+from sys import getrefcount
 from time import perf_counter_ns
 
 from ._alarm import Alarm
 from ._imports import Importer
 from ._inputs import Column, fresh
 from ._observe import Observer
+from ._originals import Originals
 from ._pieces import Pieces
 from ._results import INLINE_BYTES, Results
 from ._workdir import Workdir
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
 #: The values of a smaller batch are likely to be too large, or too few to matter.
 _WORTH_PICKLING = 8
+#: The count of references to an item that only its list holds, while it is being counted.
+_UNSHARED = 2
 
 
 class Runner:
@@ -47,6 +51,7 @@ class Runner:
         self._savers: dict[int, Saver] = {}
         #: By step, the outputs of its latest frame, and whether they are pickles.
         self._held: dict[int, tuple[Pieces, bool]] = {}
+        self._originals = Originals()
         self._payload = BytesIO()
         self._has_inputs = False
         self.failed = False
@@ -70,9 +75,11 @@ class Runner:
         may_pickle = request["count"] >= _WORTH_PICKLING and not is_stateful
         results = Results(self._channel, self._workdir, news, self._payload, may_pickle)
         self._observer.running = step["step"]
-        self._call_each(calls, results, budget, is_stateful)
+        kept = self._originals.begin(step["step"])
+        self._call_each(calls, results, budget, is_stateful, kept if may_pickle else None)
         self._observer.running = None
-        self._held[step["step"]] = results.send(last=True)
+        outputs, are_pickles = self._held[step["step"]] = results.send(last=True)
+        self._originals.end(len(outputs) if are_pickles and not results.calls_sent else None)
 
     def _function(self, step: Head, part: str) -> Callable[..., Any]:
         if step["step"] not in self._entries:
@@ -113,17 +120,11 @@ class Runner:
     ) -> Calls:
         count, columns, start = request["count"], {}, 0
         for head in request["inputs"]:
-            kind = Column
             if "held" in head:
-                held, are_pickles = self._held[head["held"]["step"]]
-                own = held.part(head["held"]["start"], count)
-                if are_pickles:
-                    from ._handover import PickledColumn
-
-                    kind = PickledColumn
+                columns[head["name"]] = self._held_column(head, count)
             else:
                 own, start = pieces.part(start, count), start + count
-            columns[head["name"]] = kind(head, own, self._channel, self._workdir)
+                columns[head["name"]] = Column(head, own, self._channel, self._workdir)
         arguments = step["python"]["parts"].get(request["part"], [])
         simple = self._plan_simply(function, arguments, step["params"], columns)
         if simple:
@@ -148,6 +149,17 @@ class Runner:
 
         return call, int, range(count)
 
+    def _held_column(self, head: Head, count: int) -> Column:
+        held, are_pickles = self._held[head["held"]["step"]]
+        own = held.part(head["held"]["start"], count)
+        if not are_pickles:
+            return Column(head, own, self._channel, self._workdir)
+        from ._handover import PickledColumn
+
+        column = PickledColumn(head, own, self._channel, self._workdir)
+        column.originals = self._originals.take(head["held"], count)
+        return column
+
     def _plan_simply(
         self,
         function: Callable[..., Any],
@@ -169,9 +181,11 @@ class Runner:
         more = [params[other["name"]] for other in rest if other["positional"]]
         named = {other["name"]: params[other["name"]] for other in rest if not other["positional"]}
         call = (lambda value: function(value, *more, **named)) if rest else function
-        return call, column.decoder(form), column.pieces
+        return call, *column.in_order(form)
 
-    def _call_each(self, calls: Calls, results: Results, budget: int, is_stateful: bool) -> None:
+    def _call_each(
+        self, calls: Calls, results: Results, budget: int, is_stateful: bool, kept: list[Any] | None
+    ) -> None:
         """The inner loop. Anything unusual rings the alarm or leaves its first branch."""
         function, decode, items = calls
         alarm, clock = self._alarm, perf_counter_ns
@@ -189,6 +203,8 @@ class Runner:
                     if size <= INLINE_BYTES:
                         add(write(data))
                         results.room -= size
+                        if kept is not None:
+                            kept.append(value)
                     else:
                         results.add_large(data)
                 else:
@@ -199,6 +215,9 @@ class Runner:
                     budget = alarm.at = 0
             # Freed before the next call, whose large values can then take the same pages.
             value = data = None
+            if kept and getrefcount(kept[-1]) > _UNSHARED:
+                kept.pop()
+                kept = None
             now = clock()
             ended(now)
             if now > alarm.at or results.room < 0:

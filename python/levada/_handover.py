@@ -7,13 +7,14 @@ The worker has a step read it only if the value is just what reading the JSON wo
 from __future__ import annotations
 
 import _pickle
+from itertools import repeat
 
 from . import _json_text
 from ._inputs import Column
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 #: However much longer its JSON is, that is still a small document.
@@ -58,14 +59,23 @@ def encoder() -> Callable[[Any], bytes]:
 class PickledColumn(Column):
     """Of outputs that this process has handed over as pickles."""
 
+    #: The values themselves. Each is given away, since its function may change or return it.
+    originals: list[Any] | None = None
+
     def common_form(self, form: str) -> str | None:
         return "json" if super().common_form(form) == "json" else None
 
-    def decoder(self, form: str) -> Callable[[Any], Any]:
-        return _pickle.loads
+    def in_order(self, form: str) -> tuple[Callable[[Any], Any], Iterable[Any]]:
+        if self.originals is None:
+            return _pickle.loads, self.pieces
+        self.originals.reverse()
+        return list.pop, repeat(self.originals, len(self.originals))
 
     def piece(self, at: int) -> bytes:
         return _json_text.encode(self._json(at))
 
     def _json(self, at: int) -> Any:
-        return _pickle.loads(self.pieces[at])
+        value = None
+        if self.originals:
+            value, self.originals[at] = self.originals[at], None
+        return _pickle.loads(self.pieces[at]) if value is None else value

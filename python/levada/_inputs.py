@@ -12,7 +12,7 @@ from ._pieces import Pieces
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
     from ._wire import Channel, Head
@@ -101,8 +101,9 @@ class Column:
         form = self.resolve(form, self.head["extension"])
         return form if form in _DECODERS and not self.others else None
 
-    def decoder(self, form: str) -> Decoder:
-        return _DECODERS[form]
+    def in_order(self, form: str) -> tuple[Decoder, Iterable[Any]]:
+        """For a common form: some items, and what makes each into the next value."""
+        return _DECODERS[form], self.pieces
 
     def piece(self, at: int) -> bytes:
         return self.pieces[at]
@@ -120,7 +121,7 @@ class Column:
             return lambda at: self.argument(at, form, shape)
         if common == "json":
             return self._json
-        decode, pieces = self.decoder(common), list(self.pieces)
+        decode, pieces = _DECODERS[common], list(self.pieces)
         return lambda at: decode(pieces[at])
 
     def argument(self, at: int, form: str, shape: str | None) -> Any:

@@ -172,6 +172,8 @@ pub struct Column {
 pub struct Held {
     pub step: u32,
     pub start: usize,
+    /// They were sent as pickles, and none has a list or dict within it.
+    pub flat: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -22,14 +22,21 @@ pub struct Answer<'a> {
     /// When the running call began, in nanoseconds since 1970.
     clock: u128,
     running: Result<Outputs, Box<Failure>>,
-    /// The outputs of the latest frame, as the filter holds them.
-    pub held: Vec<Option<Digest>>,
+    pub held: HeldFrame,
+}
+
+/// The outputs of the latest frame, as the filter holds them.
+#[derive(Default)]
+pub struct HeldFrame {
+    /// `None` for one that it cannot be asked to use.
+    pub digests: Vec<Option<Digest>>,
+    pub is_flat: bool,
 }
 
 impl<'a> Answer<'a> {
     pub fn new(context: &'a Context, outbox: PathBuf, extension: Option<&'a str>) -> Self {
         let clock = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let (attempts, running, held) = (Vec::new(), Ok(Outputs::new()), Vec::new());
+        let (attempts, running, held) = (Vec::new(), Ok(Outputs::new()), HeldFrame::default());
         Self { context, outbox, extension, attempts, clock, running, held }
     }
 
@@ -49,9 +56,9 @@ impl<'a> Answer<'a> {
                 .ok_or_else(|| Stop::breach("an output is a malformed pickle"))?;
         }
         let contents = self.context.store.put_many(texts.payload, &texts.ranges)?;
-        self.held.clear();
-        self.held.extend(contents.iter().map(|content| Some(content.digest)));
-        texts.unlike.into_iter().for_each(|at| self.held[at] = None);
+        let digests = contents.iter().map(|content| Some(content.digest)).collect();
+        self.held = HeldFrame { digests, is_flat: texts.is_flat };
+        texts.unlike.into_iter().for_each(|at| self.held.digests[at] = None);
         let mut refusals = texts.refusals.into_iter().peekable();
         self.attempts.reserve(head.calls);
 
@@ -113,7 +120,7 @@ impl<'a> Answer<'a> {
     ) -> Result<Result<Output, Box<Failure>>, Stop> {
         let content = match &detail.file {
             Some(name) => {
-                self.held[at] = None;
+                self.held.digests[at] = None;
                 self.adopt(name)?
             }
             None => Ok(inline),

@@ -19,6 +19,8 @@ pub struct Transcript {
     pub ranges: Vec<Range<usize>>,
     /// Those whose documents would be read as another value than what the filter holds of them.
     pub unlike: Vec<usize>,
+    /// It has pickles, and none of them has a group within a group.
+    pub is_flat: bool,
     /// Those that JSON cannot hold, each with the exception.
     pub refusals: Vec<(usize, String)>,
 }
@@ -27,12 +29,13 @@ pub struct Transcript {
 /// `None` means that one is malformed.
 pub fn transcribe(sent: &Transcript, detailed: impl Iterator<Item = usize>) -> Option<Transcript> {
     let (mut detailed, mut transcriber) = (detailed.peekable(), Transcriber::default());
-    let mut made = Transcript::default();
+    let mut made = Transcript { is_flat: true, ..Transcript::default() };
     made.payload.reserve(sent.payload.len());
     for (at, range) in sent.ranges.iter().enumerate() {
         let (bytes, start) = (&sent.payload[range.clone()], made.payload.len());
         let is_alike = if detailed.next_if_eq(&at).is_none() && bytes.starts_with(&[FIRST_BYTE]) {
             transcriber.read(bytes)?;
+            made.is_flat &= !transcriber.nodes[1..].iter().any(|it| matches!(it, Node::Group(..)));
             transcriber.write(&mut made.payload).unwrap_or_else(|why| {
                 made.payload.truncate(start);
                 made.refusals.push((at, why));

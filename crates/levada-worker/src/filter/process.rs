@@ -5,13 +5,14 @@ use super::gauge::Gauge;
 use super::host::Host;
 use super::launch::{self, Ends};
 use super::prints::Prints;
+use super::request::HeldOutputs;
 use crate::Context;
 use crate::container::Container;
 use crate::environment::Variables;
 use crate::log::LIVE_PERIOD;
 use levada_filter::protocol::{Frame, Reply, Request};
+use levada_model::Fact;
 use levada_model::record::{Cause, Failure};
-use levada_model::{Digest, Fact};
 use levada_sys::{Child, Interest, Status, poll};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Read, Write};
@@ -40,8 +41,7 @@ pub struct Process {
     pub instances: BTreeSet<(u32, String)>,
     /// The steps whose code it has imported ahead of their first call.
     pub warmed: BTreeSet<u32>,
-    /// By step, the outputs of its latest frame; `None` for one that was a file.
-    pub held: BTreeMap<u32, Vec<Option<Digest>>>,
+    pub held: HeldOutputs,
     /// By step, all that it was seen to use in this process.
     pub facts: BTreeMap<u32, BTreeSet<Fact>>,
     gauge: Gauge,

@@ -1,5 +1,6 @@
 //! Turns activations into requests, and collections into their parts.
 
+use super::answer::HeldFrame;
 use super::host::{INBOX, OUTBOX};
 use super::{Job, Stop, Takes, copies, path_text};
 use anyhow::Result;
@@ -7,7 +8,7 @@ use levada_filter::protocol::{
     Calls, CollectionHead, Column, Detail, FRAME_BYTES, Fields, Frame, Held, INLINE_BYTES,
     NeededInput, Part, Request,
 };
-use levada_model::{Activation, Arg, Collection, Content, Digest, Document, Key, Meta};
+use levada_model::{Activation, Arg, Collection, Content, Document, Key, Meta};
 use levada_store::Reader;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -28,7 +29,8 @@ const HELD_CANDIDATES: usize = 4;
 /// In the outbox: a file that the Python runtime may write its next large output over.
 const SPARE: &str = "spare";
 
-pub type HeldOutputs = BTreeMap<u32, Vec<Option<Digest>>>;
+/// By step.
+pub type HeldOutputs = BTreeMap<u32, HeldFrame>;
 
 /// Hands a filter its documents. The files and collections last until [`Stager::clear`].
 pub struct Stager<'a> {
@@ -386,11 +388,11 @@ fn new_column(needed: &NeededInput, documents: &[Option<&Document>]) -> Column {
 fn find_held(held: &HeldOutputs, documents: &[Option<&Document>]) -> Option<Held> {
     let wanted = || documents.iter().map(|document| document.map(|d| d.content.digest));
     let first = wanted().next()?;
-    held.iter().find_map(|(&step, outputs)| {
-        let runs = outputs.windows(documents.len()).enumerate();
+    held.iter().find_map(|(&step, frame)| {
+        let runs = frame.digests.windows(documents.len()).enumerate();
         let mut candidates = runs.filter(|(_, run)| run[0] == first).take(HELD_CANDIDATES);
         let (start, _) = candidates.find(|(_, run)| run.iter().copied().eq(wanted()))?;
-        Some(Held { step, start })
+        Some(Held { step, start, flat: frame.is_flat })
     })
 }
 
