@@ -64,7 +64,7 @@ pub fn encode_tags(records: &[(Key, Record)]) -> Vec<u8> {
 
 /// The `records` of a batch's row.
 pub fn encode_records<'a>(records: impl ExactSizeIterator<Item = &'a Record>) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(records.len() * 96);
+    let mut bytes = Vec::with_capacity(records.len() * 112);
     bytes.resize(records.len() * 4, 0);
     for (position, record) in records.enumerate() {
         let offset = u32::try_from(bytes.len()).context("a batch's records exceed 4 GiB")?;

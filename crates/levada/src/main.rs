@@ -1,6 +1,7 @@
 //! The `levada` command.
 
 mod access;
+mod allocator;
 mod args;
 mod backup;
 mod calibrate;
@@ -33,9 +34,10 @@ use levada_inspect::{keyword, text};
 use std::process::ExitCode;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::BySize = allocator::BySize;
 
 fn main() -> ExitCode {
+    levada_sys::keep_freed_buffers();
     let cli = Cli::parse_from(args::with_plain_numbers(std::env::args_os()));
     dispatch(&cli).unwrap_or_else(|error| exit::report(&error, &cli.command)).into()
 }

@@ -128,20 +128,26 @@ impl<T: Packable> Iterator for Drain<T> {
 pub struct Queue<T> {
     front: Drain<T>,
     back: Pile<T>,
+    /// How many came together last time, and so are likely to again.
+    usual: usize,
 }
 
 impl<T: Packable> Queue<T> {
     pub fn new(room: Room) -> Self {
-        Self { front: Pile::new(Room::default()).into_iter(), back: Pile::new(room) }
+        Self { front: Pile::new(Room::default()).into_iter(), back: Pile::new(room), usual: 0 }
     }
 
     pub fn push(&mut self, item: T) {
+        if self.back.is_empty() {
+            self.back.loose.reserve_exact(self.usual);
+        }
         self.back.push(item);
     }
 
     pub fn pop(&mut self) -> Option<T> {
         match self.front.next() {
             None if !self.back.is_empty() => {
+                self.usual = self.back.loose.len();
                 self.front = self.back.take().into_iter();
                 self.front.next()
             }

@@ -85,3 +85,14 @@ fn kibibytes(status: &str, label: &str) -> Option<u64> {
     let line = status.lines().find_map(|line| line.strip_prefix(label))?;
     line.split_whitespace().next()?.parse().ok()
 }
+
+/// Lets this process reuse a batch's buffers for the next, where glibc would give them back to the
+/// system and fault them in anew.
+pub fn keep_freed_buffers() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the calls only set numbers, under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+    }
+}

@@ -18,7 +18,7 @@ pub use child::{Child, Exit, Group, Status, describe_signal};
 pub use files::*;
 pub use load::{CpuTime, used_memory_share};
 pub use machine::{gpus, host_name, out_of_memory_kills, total_memory, user_name};
-pub use memory::Memory;
+pub use memory::{Memory, keep_freed_buffers};
 pub use named_pipe::named_pipe;
 pub use poll::{Interest, poll, set_nonblocking};
 pub use socket::socket_pair;
