@@ -37,6 +37,14 @@ pub struct Family<'a> {
     pub container: Option<Container>,
 }
 
+impl Family<'_> {
+    /// Call when all have ended. Only the leader stays, as the group's name. Returns how many do.
+    pub(super) fn release_ended(&mut self) -> usize {
+        self.children.truncate(1);
+        self.children.len()
+    }
+}
+
 impl Drop for Family<'_> {
     fn drop(&mut self) {
         self.watch = None;
@@ -56,9 +64,8 @@ impl Execution<'_, '_> {
         store: &Store,
     ) -> Result<(i32, Option<Content>), Stop> {
         self.variables.set("PWD", self.folder.c_path.as_bytes())?;
-        let is_set = |name| self.variables.get(name).is_some() || self.fed_as(name).is_some();
-        let status = match self.command.script.as_ref().filter(|s| s.variables().all(is_set)) {
-            Some(script) => self.script(script, &mut monitor),
+        let status = match &self.command.script {
+            Some(script) => script.run(&mut self, &mut monitor),
             None => {
                 let streams = [self.stdin.as_fd(), monitor.stdout(), monitor.stderr()];
                 match self.family.container.as_ref().map(|container| container.spawn(streams)) {
@@ -66,7 +73,7 @@ impl Execution<'_, '_> {
                     Some(Err(error)) => {
                         return Err(Stop::invalid(format!("cannot start the container: {error}")));
                     }
-                    None => self.start_bash(&self.command.text, streams)?,
+                    None => self.start_bash(&self.command.text, &streams)?,
                 }
                 monitor.wait(&self.family.children, self.slot)
             }
@@ -85,7 +92,11 @@ impl Execution<'_, '_> {
         }
     }
 
-    pub(super) fn start_bash(&mut self, text: &str, streams: Streams) -> Result<(), Stop> {
+    pub(super) fn start_bash(
+        &mut self,
+        text: &str,
+        descriptors: &[BorrowedFd],
+    ) -> Result<(), Stop> {
         for (name, content) in self.fed {
             if self.variables.get(name).is_none() {
                 let path = format!("{INPUTS}/{name}");
@@ -103,25 +114,29 @@ impl Execution<'_, '_> {
             .map_err(|_| Stop::invalid("`run:` holds a NUL character; take it out".into()))?;
         let args = [&[c"bash"], &BASH_OPTIONS[..], &[c"-c", c"--", &text]].concat();
         let bash = &self.command.bash;
-        self.start(bash, &args, streams, may_be_warm).map_err(|error| match error.kind() {
-            ErrorKind::ArgumentListTooLong => Stop::invalid(
-                "the command and its variables are too long for the system; \
+        self.start(bash, &args, None, descriptors, may_be_warm).map_err(|error| {
+            match error.kind() {
+                ErrorKind::ArgumentListTooLong => Stop::invalid(
+                    "the command and its variables are too long for the system; \
                  move the text to a script in bin/, or pass long values as documents"
-                    .into(),
-            ),
-            _ => Stop::invalid(format!("cannot start {}: {error}", bash.to_string_lossy())),
+                        .into(),
+                ),
+                _ => Stop::invalid(format!("cannot start {}: {error}", bash.to_string_lossy())),
+            }
         })
     }
 
+    /// With `changed` in place of the given variables, if it is there.
     pub(super) fn start(
         &mut self,
         program: &CStr,
         args: &[&CStr],
-        streams: Streams,
+        changed: Option<&Variables>,
+        descriptors: &[BorrowedFd],
         may_be_warm: bool,
     ) -> io::Result<()> {
-        let (env, dir) = (&self.variables.entries(), &self.folder.c_path);
-        let launch = Launch { program, args, env, dir, descriptors: &streams };
+        let (env, dir) = (&changed.unwrap_or(self.variables).entries(), &self.folder.c_path);
+        let launch = Launch { program, args, env, dir, descriptors };
         let child = match self.family.children.first() {
             Some(leader) => leader.spawn_beside(&launch)?,
             None if may_be_warm => self.slot.shells.lock().spawn(&launch)?,

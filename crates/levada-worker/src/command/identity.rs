@@ -147,8 +147,7 @@ impl Command {
             let folder = context.scratch.join(format!("{label}-{}", self.id.0));
             self.bin.place(&mut context.store.reader(), self.bin_folder.insert(folder))?;
         }
-        let called = self.script.iter().flat_map(Script::calls).filter(|it| it.builtin.is_none());
-        for name in called.map(|call| call.program.as_str()) {
+        for name in self.script.iter().flat_map(Script::programs) {
             let found = match name.contains('/') {
                 true => Some(name.into()),
                 false => find_program(name, self.bin_folder.iter().chain(&self.python_bin))

@@ -1,12 +1,10 @@
 //! `run:` steps.
 
-mod builtins;
 mod by_hand;
 mod check;
 mod collect;
 mod contained;
 mod copies;
-mod direct;
 mod execute;
 mod folder;
 mod identity;
@@ -18,6 +16,7 @@ pub mod plain;
 mod programs;
 mod python_path;
 mod saving;
+mod spool;
 mod stage;
 mod withheld;
 

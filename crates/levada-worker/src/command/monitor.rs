@@ -1,16 +1,17 @@
 //! Watches over running processes: their output, their memory and the time limit.
 
 use super::Stop;
+use super::spool::Spool;
 use crate::log::{LIVE_PERIOD, Log};
 use crate::slot::Slot;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use levada_model::Content;
 use levada_model::record::{Cause, Failure};
-use levada_store::{PACKED_BYTES, Store};
+use levada_store::Store;
 use levada_sys::{Child, Interest, Status, poll};
-use std::io::{PipeReader, PipeWriter, Read, Write, pipe};
+use std::io::{PipeReader, PipeWriter, Read, pipe};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub const READ_BYTES: usize = 64 << 10;
@@ -24,6 +25,8 @@ pub struct Monitor<'a, 'l> {
     log_pipe: (PipeReader, PipeWriter),
     /// Present if standard output is a document.
     stdout: Option<Stdout>,
+    /// Of each `$(...)` that is under way. The last stands in for standard output.
+    captures: Vec<Stdout>,
     buffer: &'a mut [u8],
     began: Instant,
     timeout: Option<Duration>,
@@ -33,9 +36,7 @@ pub struct Monitor<'a, 'l> {
 
 struct Stdout {
     pipe: (PipeReader, PipeWriter),
-    bytes: Vec<u8>,
-    spill_path: PathBuf,
-    spill: Option<fs_err::File>,
+    spool: Spool,
 }
 
 impl<'a, 'l> Monitor<'a, 'l> {
@@ -47,13 +48,11 @@ impl<'a, 'l> Monitor<'a, 'l> {
         timeout: Option<Duration>,
         peak_memory: &'a mut u64,
     ) -> Result<Self> {
-        let stdout = |spill_path| {
-            pipe().map(|pipe| Stdout { pipe, bytes: Vec::new(), spill_path, spill: None })
-        };
         Ok(Self {
             log,
             log_pipe: pipe()?,
-            stdout: spill.map(stdout).transpose()?,
+            stdout: spill.map(Stdout::new).transpose()?,
+            captures: Vec::new(),
             buffer,
             began: Instant::now(),
             timeout,
@@ -63,7 +62,8 @@ impl<'a, 'l> Monitor<'a, 'l> {
     }
 
     pub fn stdout(&self) -> BorrowedFd<'_> {
-        self.stdout.as_ref().map_or(self.stderr(), |stdout| stdout.pipe.1.as_fd())
+        let stdout = self.captures.last().or(self.stdout.as_ref());
+        stdout.map_or(self.stderr(), |stdout| stdout.pipe.1.as_fd())
     }
 
     pub fn stderr(&self) -> BorrowedFd<'_> {
@@ -73,11 +73,41 @@ impl<'a, 'l> Monitor<'a, 'l> {
     /// Adds to standard output or error, after what the processes have written so far.
     pub fn print(&mut self, bytes: &[u8], is_stdout: bool) -> Result<()> {
         self.drain()?;
-        match self.stdout.as_mut().filter(|_| is_stdout) {
-            Some(stdout) => stdout.push(bytes)?,
+        match self.captures.last_mut().or(self.stdout.as_mut()).filter(|_| is_stdout) {
+            Some(stdout) => stdout.spool.push(bytes)?,
             None => self.log.push(bytes),
         }
         Ok(())
+    }
+
+    /// Sets standard output aside until [`Self::end_capture`]. Much of it goes to a file in `folder`.
+    pub(super) fn begin_capture(&mut self, folder: &Path) -> Result<()> {
+        self.captures.push(Stdout::new(folder.join(format!("capture-{}", self.captures.len())))?);
+        Ok(())
+    }
+
+    pub(super) fn is_capturing(&self) -> bool {
+        !self.captures.is_empty()
+    }
+
+    /// As bash does, waits until the pipe is closed, also by what was left in the background.
+    pub(super) fn end_capture(&mut self, slot: &Slot) -> Result<Spool, Stop> {
+        let Stdout { pipe: (mut reader, writer), mut spool } =
+            self.captures.pop().context("no output is being captured")?;
+        drop(writer);
+        loop {
+            let patience = self.check(slot)?;
+            if self.pump(Interest::Read(reader.as_fd()), patience)?.0
+                && spool.read_from(&mut reader, self.buffer)? == 0
+            {
+                return Ok(spool);
+            }
+        }
+    }
+
+    /// Looks for a cancellation or the time limit while no child runs, as [`Self::tick`] does.
+    pub(super) fn check(&mut self, slot: &Slot) -> Result<Duration, Stop> {
+        if slot.is_cancelled() { Err(Stop::Cancelled) } else { self.tick(&[]) }
     }
 
     /// Waits for all of a pipeline, and returns its status as bash does with `pipefail`.
@@ -124,19 +154,21 @@ impl<'a, 'l> Monitor<'a, 'l> {
 
     /// Says whether `other` is ready, and whether there was output.
     fn pump(&mut self, other: Interest, patience: Duration) -> Result<(bool, bool)> {
-        let stdout = self.stdout.as_ref().map(|stdout| Interest::Read(stdout.pipe.0.as_fd()));
+        let [stdout, capture] = [self.stdout.as_ref(), self.captures.last()]
+            .map(|it| it.map_or(Interest::Nothing, |it| Interest::Read(it.pipe.0.as_fd())));
         let log = Interest::Read(self.log_pipe.0.as_fd());
-        let [is_ready, has_log, has_stdout] =
-            poll([other, log, stdout.unwrap_or(Interest::Nothing)], Some(patience))?;
+        let [is_ready, has_log, has_stdout, has_capture] =
+            poll([other, log, stdout, capture], Some(patience))?;
         if has_log {
             let length = self.log_pipe.0.read(self.buffer)?;
             self.log.push(&self.buffer[..length]);
         }
-        if let (Some(stdout), true) = (&mut self.stdout, has_stdout) {
-            let length = stdout.pipe.0.read(self.buffer)?;
-            stdout.push(&self.buffer[..length])?;
+        let stdout = self.stdout.as_mut().filter(|_| has_stdout);
+        let capture = self.captures.last_mut().filter(|_| has_capture);
+        for Stdout { pipe, spool } in stdout.into_iter().chain(capture) {
+            spool.read_from(&mut pipe.0, self.buffer)?;
         }
-        Ok((is_ready, has_log || has_stdout))
+        Ok((is_ready, has_log || has_stdout || has_capture))
     }
 
     /// Reads what is left in the pipes once the processes are gone.
@@ -150,32 +182,12 @@ impl<'a, 'l> Monitor<'a, 'l> {
     }
 
     pub fn store_stdout(&mut self, store: &Store) -> Result<Option<Content>> {
-        let stored = self.stdout.as_mut().map(|stdout| match stdout.spill {
-            Some(_) => store.adopt(&stdout.spill_path),
-            None => store.put(std::mem::take(&mut stdout.bytes)),
-        });
-        stored.transpose()
+        self.stdout.as_mut().map(|stdout| stdout.spool.store(store)).transpose()
     }
 }
 
 impl Stdout {
-    fn push(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.spill.is_none() && (self.bytes.len() + bytes.len()) as u64 > PACKED_BYTES {
-            let file = self.spill.insert(fs_err::File::create(&self.spill_path)?);
-            file.write_all(&std::mem::take(&mut self.bytes))?;
-        }
-        match &mut self.spill {
-            Some(file) => file.write_all(bytes)?,
-            None => self.bytes.extend_from_slice(bytes),
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Stdout {
-    fn drop(&mut self) {
-        if self.spill.is_some() {
-            let _ = std::fs::remove_file(&self.spill_path);
-        }
+    fn new(spill_path: PathBuf) -> std::io::Result<Self> {
+        Ok(Self { pipe: pipe()?, spool: Spool::new(spill_path) })
     }
 }

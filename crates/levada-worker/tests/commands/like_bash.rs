@@ -4,10 +4,11 @@ use crate::project::*;
 use levada_model::plan::{Collected, Mode};
 use levada_model::record::{Attempt, Cause};
 use levada_model::{Activation, Key};
+use levada_worker::plain::Script;
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 
-const FORCES_NEW_BASH: &str = ": /proc";
+pub const FORCES_NEW_BASH: &str = "hash -r # /proc/";
 
 const TEXTS: &str = r#"tr a-z A-Z < "$x"
 wc -c <$x; cat < "${x}" | rev
@@ -60,6 +61,36 @@ ls absent || /bin/false | cat || echo a; missing || echo b; cat < absent || echo
 [ -n "$empty" ] || [ -z "$word" ] || [ $word = v ] || [ "$word" != w ] || echo none
 [ -n $empty ] && echo a; [ $spaced = a ] || echo b; [ ! = ! ] && [ ! "$option" a ]
 test -e f > f && [ -e /dev/fd/2 ] && [ ! -e /dev/fd/9 ] && /bin/echo [ ] ! != a"#;
+
+/// Each is plain, though many come to a doubt. `¶` ends a line.
+const CONTROL_FLOW: &str = r#"if [ -s "$x" ]; then tr a-z A-Z < "$x"; fi
+sum=0¶for file in "$x" $x; do sum=$((sum + $(wc -c < "$file"))); done¶echo "$sum"
+if false; then echo a; elif false; true; then echo b; false; echo c; else echo d; fi
+{ false && true; }; if false; then :; fi; for i in 1; do ! true; done; ! { false; echo a; }; ! :
+for i in $empty; do false; done; for i in; do false; done; for i in a b; do :; done; echo $i
+for i in 1 2 3; do for j in a b; do [ $i = 2 ] && continue; echo $i$j; break; done; done
+echo a; if true; then exit 3; fi; echo b
+v=$(exit 4) || echo "b$v"; export e=$(false); echo $(false) a; v=$(echo c && false); echo d
+v=1; word=2; export e=3; f=4 /usr/bin/printenv v word e f || /usr/bin/printenv f || echo $word
+echo $word; word=changed; for empty in a; do :; done; export new=1; sh -c 'echo $empty $new'
+echo $(/usr/bin/printenv SHLVL _) "$(LC_ALL=C /usr/bin/printenv LC_ALL SHLVL | cat)"
+v=$(printf '\na\n\nb \n\n'); echo "[$v]" [ $v ] ""$v"" "$(echo "$(echo "a  b")")"
+echo "$(sh -c '(sleep 0.05; echo late) & echo early')" after
+v=$(sh -c 'kill -INT $$') || echo went on
+echo "${x%.*}" ${x##*/} ${x#*/} ${x%%/*} ${x%none} ${unset:-4} "${empty:-}" ${word:-no}
+echo $((-7 / 2)) $((-7 % 2)) $((2 + 3 * (4 - 1) - - 1)) $((9223372036854775807 + 1)) -3 ---
+printf '%s\t%03d%%\n' a 1 b -2 c; printf 'none\n' a; printf '%s\n'; v=010; printf '%d\n' $v $word
+[ 1 -lt 2 ] && [ ! 2 -le 1 ] && [ a == a ] && [ $word ] && ! [ $empty ] && v=010 && [ $v -eq 10 ]
+v=1¶for i in a b c; do¶echo $i >> f; i=$i$i; v=$((v * 2))¶[ $v -lt 4 ] || echo $i $star¶done¶missing
+for i in 1 2; do for j in 1 0 $i; do echo $i $j; echo $((6 / j)); done; done; echo a¶echo next
+v=$(echo v=5); echo $(( $(sh -c 'echo >> f; echo 1') + $v )) $v; wc -l < f; /usr/bin/printenv v
+echo a >> f; if ! echo $(echo b >> f) "$unset"; then echo c; fi; echo d
+for i in 1 2; do v=$(/usr/bin/printf 'a\0%s\n' $i); echo $v; done
+v=$(seq 30000); echo "$v" | wc -c; v=$(seq 300000 && false) || echo "$v" | wc -c
+v=ab; for i in $(seq 18); do v=$v$v; done; echo "$v" | wc -c
+export v=$long; v=$v$v; /bin/true
+v=a; export e=b¶¶echo $(cat /dev/null | missing) $(no-shebang $v); cat /dev/null | no-shebang $v$e
+v=1; echo > /dev/stderr; ls /proc/self/fd; /usr/bin/env | cut -d= -f1 | sort"#;
 
 /// Each shows a part of the shell's state, and most then change it. `\n` ends a line.
 const SCRIPTS: &str = r#"if [[ -s $x ]]; then for f in in/*/*; do echo "$f $(wc -c < "$f")"; done; fi
@@ -130,16 +161,27 @@ fn outcomes(
     project.attempts(vec![activation(&args); count]).into_iter().map(outcome).collect()
 }
 
+fn compare(text: &str) {
+    // The second kind compares the files that it wrote, and shows its output in the log.
+    for out in [None, Some(Collected::Path(".".into()))] {
+        if out.is_none() || !text.contains("mkfifo") {
+            let expected = outcomes(FORCES_NEW_BASH, text, out.clone(), 1);
+            assert_eq!(outcomes("", text, out, 3)[2], expected[0], "{text}");
+        }
+    }
+}
+
 #[test]
 fn plain_commands_cannot_be_told_from_bash() {
-    for text in TEXTS.lines() {
-        // The second kind compares the files that it wrote, and shows its output in the log.
-        for out in [None, Some(Collected::Path(".".into()))] {
-            if out.is_none() || !text.contains("mkfifo") {
-                let expected = outcomes(FORCES_NEW_BASH, text, out.clone(), 1);
-                assert_eq!(outcomes("", text, out, 3)[2], expected[0], "{text}");
-            }
-        }
+    assert!(Script::parse(FORCES_NEW_BASH).is_none());
+    TEXTS.lines().for_each(compare);
+}
+
+#[test]
+fn control_flow_cannot_be_told_from_bash() {
+    for text in CONTROL_FLOW.lines().map(|text| text.replace('¶', "\n")) {
+        assert!(Script::parse(&text).is_some(), "{text}");
+        compare(&text);
     }
 }
 
@@ -147,7 +189,7 @@ fn plain_commands_cannot_be_told_from_bash() {
 #[test]
 fn a_warm_bash_cannot_be_told_from_a_new_one() {
     for text in SCRIPTS.lines() {
-        let all = outcomes("{ :; }", &text.replace("\\n", "\n"), None, 4);
+        let all = outcomes("hash -r", &text.replace("\\n", "\n"), None, 4);
         assert!(all.iter().all(|outcome| *outcome == all[0]), "{text}: {all:#?}");
     }
 }
@@ -182,7 +224,7 @@ fn a_warm_bash_has_its_own_variables_seed_and_peak() {
 
 #[test]
 fn a_wrapper_of_bash_runs_each_time() {
-    let mut project = Project::new("echo $((1 + 1))");
+    let mut project = Project::new("cd .; echo 2");
     let wrapper = project.write("tools/bash", "#!/bin/sh\necho wrapped\nexec /bin/bash \"$@\"\n");
     let path = wrapper.parent().unwrap().display().to_string();
     project.step().settings.env.insert("PATH".into(), Some(path));
@@ -193,8 +235,11 @@ fn a_wrapper_of_bash_runs_each_time() {
 
 #[test]
 fn a_plain_command_has_no_shell_above_it() {
-    let parent = |text| Project::new(text).stdout(&[]).trim().parse::<u32>().unwrap();
+    let parent = |text: &str| Project::new(text).stdout(&[]).trim().parse::<u32>().unwrap();
     assert_eq!(parent("sh -c 'echo $PPID' | cat"), std::process::id());
     assert_eq!(parent("set -e; [ -d . ] && echo | sh -c 'echo $PPID'; :"), std::process::id());
+    let scripted =
+        "for i in 1 2; do if [ $((i * 2)) -gt 3 ]; then v=$(sh -c 'echo $PPID'); fi; done";
+    assert_eq!(parent(&format!("{scripted}; echo $v")), std::process::id());
     assert_ne!(parent("cd .; sh -c 'echo $PPID' | cat"), std::process::id());
 }

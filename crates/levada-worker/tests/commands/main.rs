@@ -8,3 +8,4 @@ mod like_bash;
 mod outputs;
 mod processes;
 mod project;
+mod random_scripts;

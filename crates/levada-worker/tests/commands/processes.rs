@@ -61,6 +61,41 @@ fn a_running_task_has_a_live_log_and_can_be_cancelled() {
     assert!(!live.exists());
 }
 
+const ENDLESS: [&str; 2] = [
+    "n=$(seq 9999); for a in $n; do for b in $n; do for c in $n; do :; done; done; done",
+    "v=$(sh -c 'sleep 1000 &')",
+];
+
+#[test]
+fn a_timeout_ends_a_loop_of_builtins_and_an_output_that_stays_open() {
+    for text in ENDLESS {
+        let mut project = Project::new(text);
+        project.step().settings.timeout = Some(Duration::from_millis(100));
+        assert_eq!(project.failure(&[]).cause, Cause::Timeout, "{text}");
+    }
+}
+
+#[test]
+fn a_cancellation_ends_a_loop_of_builtins_and_an_output_that_stays_open() {
+    for text in ENDLESS {
+        let project = Project::new(&format!("echo began >&2; {text}"));
+        let (mut worker, reports) = project.worker();
+        worker.start(task(vec![activation(&[])]));
+        let live = project.dir.path().join(".live");
+        await_line(&levada_worker::live_log_path(&live, StepId(0), &Key::new("k")));
+        worker.cancel(0, TaskId(1));
+        assert!(reports.recv().unwrap().unwrap().attempts.is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn a_loop_leaves_no_trail_of_ended_processes() {
+    let first_and_second = "a=$(sh -c 'echo $$'); b=$(sh -c 'echo $$')";
+    let text = format!("{first_and_second}; for i in 1 2; do /bin/true; done; ls -d /proc/$b");
+    let project = Project::new(&format!("{text} 2> /dev/null || echo gone"));
+    assert_eq!(project.stdout(&[]), "gone\n");
+}
+
 #[test]
 fn a_spent_budget_leaves_the_rest() {
     let project = Project::new("true");

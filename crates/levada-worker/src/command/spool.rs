@@ -1,0 +1,62 @@
+//! What a command prints to be kept: in memory while it is small, and then in a file.
+
+use anyhow::Result;
+use levada_model::Content;
+use levada_store::{PACKED_BYTES, Store};
+use std::io::{PipeReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+/// Dropping it removes the file.
+pub struct Spool {
+    bytes: Vec<u8>,
+    path: PathBuf,
+    file: Option<fs_err::File>,
+}
+
+impl Spool {
+    pub fn new(path: PathBuf) -> Self {
+        Self { bytes: Vec::new(), path, file: None }
+    }
+
+    /// `None` once it is at its path.
+    pub fn in_memory(&self) -> Option<&[u8]> {
+        self.file.is_none().then_some(&self.bytes)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Reads once, and says how much came.
+    pub fn read_from(&mut self, pipe: &mut PipeReader, buffer: &mut [u8]) -> Result<usize> {
+        let length = pipe.read(buffer)?;
+        self.push(&buffer[..length]).map(|()| length)
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.file.is_none() && (self.bytes.len() + bytes.len()) as u64 > PACKED_BYTES {
+            let file = self.file.insert(fs_err::File::create(&self.path)?);
+            file.write_all(&std::mem::take(&mut self.bytes))?;
+        }
+        match &mut self.file {
+            Some(file) => file.write_all(bytes)?,
+            None => self.bytes.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    pub fn store(&mut self, store: &Store) -> Result<Content> {
+        match self.file {
+            Some(_) => store.adopt(&self.path),
+            None => store.put(std::mem::take(&mut self.bytes)),
+        }
+    }
+}
+
+impl Drop for Spool {
+    fn drop(&mut self) {
+        if self.file.is_some() {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
