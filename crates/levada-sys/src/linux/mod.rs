@@ -19,7 +19,7 @@ pub use files::*;
 pub use load::{CpuTime, used_memory_share};
 pub use machine::{gpus, host_name, out_of_memory_kills, total_memory, user_name};
 pub use memory::Memory;
-pub use named_pipe::named_pipe;
+pub use named_pipe::{named_pipe, resize_pipe};
 pub use poll::{Interest, poll, set_nonblocking};
 pub use socket::socket_pair;
 pub use spawn::Launch;
