@@ -18,7 +18,8 @@ const PARAMS: [(&str, &str); 7] = [
 ];
 
 /// Each `<rule>` is replaced by one of its choices, which ` ¦ ` divides. Those after ` ¦¦ ` are
-/// likely to be in doubt or to fail, and are rare. Deep down, a rule takes its first choice.
+/// likely to be in doubt or to fail, and are drawn once in `rarity` times. Deep down, a rule takes
+/// its first choice.
 const GRAMMAR: &str = r#"
 script: a=1; b=w<sep>i=2 c=<text><sep><list><sep><list><sep>echo "$a|$b|$c|$i|$n"; <environment>
 sep: ;  ¦ <nl> ¦  # note<nl><nl> ¦ ; \<nl>
@@ -33,7 +34,7 @@ items: 1 0 ¦ <word> <word> ¦ $(seq 2) ¦ $empty ¦ 3 <number> ¦¦ 1 $star 2 �
 jump: break ¦ continue ¦ { echo last; break; }
 assign: a=<number> ¦ <string>=<word> ¦ <string>=<output> ¦ a=$((a + 1)) b=<text> ¦ n=<number> ¦ export <string>=<word> ¦ i=<number> ¦ c=
 string: b ¦ c
-simple: echo <word> ¦ echo <word> \<nl> <word> <to> ¦ printf <format> <word> <word> ¦ printf '%d,%03d\n' <number> <number> ¦ <show> <word> <word> <to> ¦ c=<word> <environment> ¦ <pipeline> ¦ : <word> ¦¦ <failure> ¦ exit <number> ¦ no-shebang <word> ¦ echo <word> > <word>
+simple: echo <word> ¦ echo <word> \<nl> <word> <to> ¦ printf <format> <word> <word> ¦ printf '%d,%03d\n' <number> <number> ¦ <show> <word> <word> <to> ¦ c=<word> <environment> ¦ <pipeline> ¦ : <word> ¦¦ <failure> ¦ exit 0 ¦ exit 5 ¦ no-shebang <word> ¦ echo <word> > <word>
 show: /usr/bin/printf '[%s]'
 environment: sh -c 'echo "${a-},${b-},${c-},${i-},$n,$SHLVL"'
 failure: false ¦ missing <word> ¦ sh -c 'exit 3' ¦ cat < absent ¦ cat /dev/null | missing ¦ cat /dev/null | cat > no/f
@@ -57,20 +58,21 @@ output: $(<inner>) ¦ $(<inner> || true) ¦ $( <inner> && echo yes || echo no )
 inner: <count> ¦ echo <word> ¦ <show> <word> ¦ printf 'x\n\ny\n\n' ¦ <environment> ¦ echo <calm> | cat ¦ sh -c 'echo o; echo e >&2' ¦ false ¦ ! true ¦¦ <failure> ¦ exit 4 ¦ /usr/bin/printf 'a\0b\n' ¦ <show> $star ¦ /usr/bin/printf '\377 *'
 "#;
 
-fn draw(rule: &str, depth: usize, random: &mut fastrand::Rng) -> Option<String> {
+fn draw(rule: &str, depth: usize, rarity: u8, random: &mut fastrand::Rng) -> Option<String> {
     if rule == "nl" {
         return Some("\n".into());
     }
     let line = GRAMMAR.lines().find_map(|line| line.strip_prefix(rule)?.strip_prefix(": "))?;
     let (usual, rare) = line.split_once(" ¦¦ ").unwrap_or((line, line));
-    let choices = Vec::from_iter(if random.u8(..30) == 0 { rare } else { usual }.split(" ¦ "));
+    let choices = Vec::from_iter(if random.u8(..rarity) == 0 { rare } else { usual }.split(" ¦ "));
     let is_deep = depth > 7 && ["list", "chain", "command", "condition"].contains(&rule);
     let chosen = if is_deep || depth > 16 { choices[0] } else { random.choice(choices)? };
     let mut pieces = chosen.split('<');
     let mut text = pieces.next()?.to_owned();
     for piece in pieces {
         let inner = piece.split_once('>');
-        let drawn = inner.and_then(|(rule, rest)| Some(draw(rule, depth + 1, random)? + rest));
+        let drawn =
+            inner.and_then(|(rule, rest)| Some(draw(rule, depth + 1, rarity, random)? + rest));
         text += &drawn.unwrap_or_else(|| format!("<{piece}"));
     }
     Some(text)
@@ -107,8 +109,9 @@ fn random_scripts_cannot_be_told_from_bash() {
     let (mut all, mut without_shell, mut handed_over) = (0, 0, 0);
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let mut random = fastrand::Rng::with_seed(seed);
-        let texts = std::iter::repeat_with(|| draw("script", 0, &mut random).unwrap());
-        let text = texts.take(20).find(|text| Script::parse(text).is_some()).unwrap();
+        let rarity = random.u8(4..40);
+        let texts = std::iter::repeat_with(|| draw("script", 0, rarity, &mut random).unwrap());
+        let text = texts.take(500).find(|text| Script::parse(text).is_some()).unwrap();
         let (log, result, used_bash) = run(&format!("\n{text}"), seed % 2 == 0);
         let expected = run(&format!("{FORCES_NEW_BASH}\n{text}"), seed % 2 == 0);
         assert_eq!((log, result, true), expected, "seed {seed}:\n{text}");

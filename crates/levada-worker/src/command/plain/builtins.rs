@@ -51,7 +51,8 @@ impl Builtin {
             }
             [Some("echo"), ..] => Self::Echo,
             [Some("printf"), ..] => Self::Printf,
-            [Some("exit"), _] => Self::Exit,
+            // An empty value would make it use `$?`, which a hand-over does not keep.
+            [Some("exit"), Some(_)] => Self::Exit,
             [Some("test"), ..] => Self::Test { is_bracketed: false },
             [Some("["), ..] => Self::Test { is_bracketed: true },
             _ => return None,

@@ -262,7 +262,7 @@ mod tests {
         let texts = "echo -e 1\nset -x\na | echo\n[ a -nt b ]\n[[ a ]]\ncat *\na &\ncat <<E\ncat ~\n\
             cat {a,b}\ncat 3>x\ncat $1\ncat $RANDOM\ncat 'x\n> x\n$a b\na;;\n! ! a\na |& b\n\
             a &> b\na >| b\nIFS=,\nPATH=. a\nLC_ALL=$a b\nA=1 echo\nA=1 B=$A c\nA=1 b < $A\na+=1\n\
-            a=1 | b\na=1 > b\nexport a\necho ${TERM:-a}\necho ${a%?}\necho $?\nexit\nbreak\n\
+            a=1 | b\na=1 > b\nexport a\necho ${TERM:-a}\necho ${a%?}\necho $?\nexit $a\nbreak\n\
             a $(b; c)\na $(b && c)\na $(b=1)\na $(<b)\na $(b) | c\na > \"$(b)\"\na $()\na )\n\
             a $((b++))\na $((b = 1))\na $((010))\na $((2 ** 3))\na $((b) )\nprintf %f 1\n\
             if a; then fi\nif a; then b; fi > c\n{ a; } | b\n{ a }\nfor a; do b; done\n\
