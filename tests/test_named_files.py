@@ -139,3 +139,20 @@ def test_files_leaves_out_a_home_in_the_project(project, pattern):
     home = ("--home", "data/state")
     assert [project.run(*home).executed for _ in range(2)] == [{"do": 1}, {}]
     assert project.cat("do", *home) == "data/a.txt\n"
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "cat <outside>/run*/chr[[:digit:]].fa",
+        "cat '<outside>/run[1]'/*.fa",
+        'ref=\'<outside>\'; fa="$ref/run[1]/chr"; cat "${fa}2.fa"',
+        'for c in 1 2; do cat "<outside>/run[1]/chr$c.fa" || true; done',
+        'd=/none; if true; then d=<outside>; fi; cat "$d/run[1]/chr2.fa"',
+    ],
+)
+def test_a_path_counts_however_it_is_put_together(project, run):
+    step(project, run)
+    for text, executed in [("a", {"do": 1}), ("a", {}), ("b", {"do": 1})]:
+        project.write(project.outside / "run[1]/chr2.fa", text)
+        assert (project.run().executed, project.cat("do")) == (executed, text)

@@ -11,9 +11,9 @@ from ._alarm import Alarm
 from ._imports import Importer
 from ._inputs import Column, fresh
 from ._observe import Observer
-from ._originals import Originals
 from ._pieces import Pieces
 from ._results import INLINE_BYTES, Results
+from ._returned import Returned
 from ._workdir import Workdir
 
 TYPE_CHECKING = False
@@ -29,8 +29,9 @@ if TYPE_CHECKING:
 
 #: The values of a smaller batch are likely to be too large, or too few to matter.
 _WORTH_PICKLING = 8
-#: The count of references to an item that only its list holds, while it is being counted.
-_UNSHARED = 2
+_PICKLED = (dict, list)
+#: The references to a value that nothing else holds: a variable, a list, and that of the count.
+_UNSHARED = 3
 
 
 class Runner:
@@ -51,7 +52,7 @@ class Runner:
         self._savers: dict[int, Saver] = {}
         #: By step, the outputs of its latest frame, and whether they are pickles.
         self._held: dict[int, tuple[Pieces, bool]] = {}
-        self._originals = Originals()
+        self._returned = Returned()
         self._payload = BytesIO()
         self._has_inputs = False
         self.failed = False
@@ -75,11 +76,11 @@ class Runner:
         may_pickle = request["count"] >= _WORTH_PICKLING and not is_stateful
         results = Results(self._channel, self._workdir, news, self._payload, may_pickle)
         self._observer.running = step["step"]
-        kept = self._originals.begin(step["step"])
+        kept = self._returned.begin(step["step"])
         self._call_each(calls, results, budget, is_stateful, kept if may_pickle else None)
         self._observer.running = None
         outputs, are_pickles = self._held[step["step"]] = results.send(last=True)
-        self._originals.end(len(outputs) if are_pickles and not results.calls_sent else None)
+        self._returned.end(len(outputs) if are_pickles and not results.calls_sent else None)
 
     def _function(self, step: Head, part: str) -> Callable[..., Any]:
         if step["step"] not in self._entries:
@@ -157,7 +158,7 @@ class Runner:
         from ._handover import PickledColumn
 
         column = PickledColumn(head, own, self._channel, self._workdir)
-        column.originals = self._originals.take(head["held"], count)
+        column.returned = self._returned.take(head["held"], count)
         return column
 
     def _plan_simply(
@@ -198,26 +199,28 @@ class Runner:
                 if type(value) is not usual:
                     usual, encode = type(value), results.encoder(value)
                 if encode:
+                    if kept is not None:
+                        kept.append(value)
+                        if usual not in _PICKLED or getrefcount(kept[-1]) > _UNSHARED:
+                            self._returned.give_up()
+                            kept = None
                     data = encode(value)
                     size = len(data)
                     if size <= INLINE_BYTES:
                         add(write(data))
                         results.room -= size
-                        if kept is not None:
-                            kept.append(value)
                     else:
                         results.add_large(data)
                 else:
                     results.add(value)
             except BaseException as error:
                 results.fail(self._explain(error))
+                self._returned.give_up()
+                kept = None
                 if is_stateful:
                     budget = alarm.at = 0
             # Freed before the next call, whose large values can then take the same pages.
             value = data = None
-            if kept and getrefcount(kept[-1]) > _UNSHARED:
-                kept.pop()
-                kept = None
             now = clock()
             ended(now)
             if now > alarm.at or results.room < 0:
@@ -228,6 +231,8 @@ class Runner:
                     break
                 if results.room < 0:
                     results.send(last=False)
+                    self._returned.give_up()
+                    kept = None
 
     def _explain(self, error: BaseException) -> str:
         from . import _tracebacks

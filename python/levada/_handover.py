@@ -60,22 +60,22 @@ class PickledColumn(Column):
     """Of outputs that this process has handed over as pickles."""
 
     #: The values themselves. Each is given away, since its function may change or return it.
-    originals: list[Any] | None = None
+    returned: list[Any] | None = None
 
     def common_form(self, form: str) -> str | None:
         return "json" if super().common_form(form) == "json" else None
 
     def in_order(self, form: str) -> tuple[Callable[[Any], Any], Iterable[Any]]:
-        if self.originals is None:
+        if self.returned is None:
             return _pickle.loads, self.pieces
-        self.originals.reverse()
-        return list.pop, repeat(self.originals, len(self.originals))
+        self.returned.reverse()
+        return list.pop, repeat(self.returned, len(self.returned))
 
     def piece(self, at: int) -> bytes:
         return _json_text.encode(self._json(at))
 
     def _json(self, at: int) -> Any:
         value = None
-        if self.originals:
-            value, self.originals[at] = self.originals[at], None
+        if self.returned:
+            value, self.returned[at] = self.returned[at], None
         return _pickle.loads(self.pieces[at]) if value is None else value

@@ -84,6 +84,7 @@ impl Reader {
                 *self.0.lent.lock() = None;
             }
         }
+        debug_assert_eq!(std::thread::current().id(), self.thread.id());
         let _take_back = TakeBack(self);
         // SAFETY: it is used only under the lock, and is taken back before this call ends.
         *self.lent.lock() = Some(unsafe { std::mem::transmute::<Turn, Turn<'static>>(turn) });

@@ -9,7 +9,6 @@ pub fn check(bytes: &[u8]) -> bool {
         let alone = Script::parse(&call.source).expect("a call's own text parses");
         assert_eq!(format!("{:?}", Vec::from_iter(alone.calls())), format!("{:?}", [call]));
     }
-    assert!(script.variables().all(|name| !name.is_empty()));
     true
 }
 

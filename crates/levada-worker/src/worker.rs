@@ -49,6 +49,7 @@ struct Shared {
     schedules: Vec<Option<(Schedule, Digest)>>,
 }
 
+/// A slot calls it with no lock held, and it may start or cancel tasks before it returns.
 type OnReport = Box<dyn Fn(Result<Report>) + Send + Sync>;
 
 struct SlotThread {

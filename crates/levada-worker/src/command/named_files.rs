@@ -5,25 +5,42 @@ use crate::environment::Environment;
 use crate::file_digests::{FileDigests, by_stamp};
 use glob::Pattern;
 use levada_model::{Digest, Fact, Stamp};
-use std::collections::BTreeSet;
+use parking_lot::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 const FILE: &str = "named file ";
 const PATTERN: &str = "named pattern ";
 const ABSENT: &str = "absent";
 /// With more matches, each is known by its size and times, so that a run starts at once.
 const MOST_HASHED: usize = 1000;
+/// A look at a pattern's matches stands for so many times as long as it took, since every task asks.
+const LOOKS_APART: u32 = 20;
+const LONGEST_LOOK: Duration = Duration::from_millis(500);
+/// The library knows only ranges.
+const CLASSES: [(&str, &str); 6] = [
+    ("[:alnum:]", "0-9a-zA-Z"),
+    ("[:alpha:]", "a-zA-Z"),
+    ("[:digit:]", "0-9"),
+    ("[:lower:]", "a-z"),
+    ("[:upper:]", "A-Z"),
+    ("[:xdigit:]", "0-9a-fA-F"),
+];
 
 #[derive(Default)]
 pub struct NamedFiles {
     /// Each with whether it has changed while the step ran, as a log or a counter does.
     paths: Vec<(String, AtomicBool)>,
-    patterns: Vec<String>,
+    patterns: BTreeMap<String, Mutex<Option<Look>>>,
     written: BTreeSet<String>,
     project: PathBuf,
 }
+
+/// The state that a pattern's matches were last found in, and until when that stands.
+type Look = (Option<String>, Instant);
 
 /// The files as they were before a task.
 pub struct Before<'a> {
@@ -37,7 +54,8 @@ impl NamedFiles {
     pub fn new(text: &str, environment: &Environment, project: &Path) -> Self {
         let NamedPaths { read, written } = NamedPaths::new(text, environment);
         let is_pattern = |path: &&String| has_wildcards(path) && looks_like_a_path(path);
-        let patterns = read.iter().filter(is_pattern).cloned().collect();
+        let patterns = read.iter().filter(is_pattern).map(|it| (it.clone(), Mutex::default()));
+        let patterns = patterns.collect();
         let paths = read.into_iter().map(|path| (path, AtomicBool::new(false))).collect();
         Self { paths, patterns, written, project: project.to_owned() }
     }
@@ -50,7 +68,7 @@ impl NamedFiles {
         Before {
             files: self,
             stamps: self.paths.iter().map(|(path, _)| stamp(path)).collect(),
-            of_patterns: self.patterns.iter().map(fact).collect(),
+            of_patterns: self.patterns.keys().map(fact).collect(),
         }
     }
 
@@ -65,7 +83,7 @@ impl NamedFiles {
     /// None unless the fact is about one of these files or patterns.
     pub fn holds(&self, fact: &Fact, digests: &FileDigests) -> Option<bool> {
         let now = if let Some(pattern) = fact.name.strip_prefix(PATTERN) {
-            self.state_of(self.patterns.iter().find(|own| *own == pattern)?, digests)
+            self.state_of(self.patterns.get_key_value(pattern)?.0, digests)
         } else {
             let path = fact.name.strip_prefix(FILE)?;
             self.paths.iter().find(|(own, _)| own == path)?;
@@ -76,8 +94,18 @@ impl NamedFiles {
         Some(now.is_none_or(|now| now == fact.value))
     }
 
-    /// Stands for the names of the matches, and the bytes of those that are files. None if there are none.
     fn state_of(&self, pattern: &str, digests: &FileDigests) -> Option<String> {
+        let mut known = self.patterns.get(pattern)?.lock();
+        known.take_if(|(_, until)| Instant::now() >= *until);
+        let look = || {
+            let (began, state) = (Instant::now(), self.look_at(pattern, digests));
+            (state, began + began.elapsed().min(LONGEST_LOOK) * LOOKS_APART)
+        };
+        known.get_or_insert_with(look).0.clone()
+    }
+
+    /// Stands for the names of the matches, and the bytes of those that are files. None if there are none.
+    fn look_at(&self, pattern: &str, digests: &FileDigests) -> Option<String> {
         let is_read = |path: &PathBuf| !path.to_str().is_some_and(|it| self.written.contains(it));
         let found = Vec::from_iter(matches(pattern).filter(is_read));
         let parts = |path: &PathBuf| {
@@ -137,7 +165,14 @@ fn may_appear(path: &str) -> bool {
 
 /// In the order of their names. As in bash, a folder that cannot be read has none.
 fn matches(pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let mut pattern = pattern.replace("[^", "[!");
+    // The brackets in a folder that exists were most likely quoted.
+    let is_folder = |at: &usize| Path::new(&pattern[..=*at]).is_dir();
+    let split = pattern.rmatch_indices('/').map(|(at, _)| at).find(is_folder).unwrap_or(0);
+    let rest =
+        CLASSES.iter().fold(pattern[split..].replace("[^", "[!"), |rest, (class, ranges)| {
+            rest.replace(class, ranges)
+        });
+    let mut pattern = Pattern::escape(&pattern[..split]) + &rest;
     // `**` means any depth only between slashes.
     while pattern.contains("**") && Pattern::new(&pattern).is_err() {
         pattern = pattern.replace("**", "*");

@@ -2,12 +2,15 @@
 
 use super::mentions::leading_name;
 use crate::environment::Environment;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What lies in these differs from process to process.
 const NOT_FILES: [&str; 4] = ["/proc/", "/sys/", "/dev/fd/", "/dev/std"];
 const QUOTES: [char; 2] = ['"', '\''];
 const PATH_BYTES: usize = 4096;
+/// These bound the guesses at what a text's own variables hold.
+const VALUE_BYTES: usize = 256;
+const GUESSED_BYTES: usize = 256 << 10;
 
 /// Each may be a pattern.
 #[derive(Default)]
@@ -18,12 +21,21 @@ pub struct NamedPaths {
 
 impl NamedPaths {
     pub fn new(text: &str, environment: &Environment) -> Self {
-        let mut text = expand(text, environment);
+        let mut text = expand(text, |name| environment.value(name));
+        let guesses = with_own_variables(&text);
         for value in environment.named_values() {
             text += &format!("\n'{value}'");
         }
+        let mut paths = Self::in_text(&text, environment);
+        // A guess that a file is written must not hide that it is read.
+        let guessed = Self::in_text(&guesses, environment).read;
+        paths.read.extend(guessed.into_iter().filter(|path| !paths.written.contains(path)));
+        paths
+    }
+
+    fn in_text(text: &str, environment: &Environment) -> Self {
         let Self { mut read, mut written } = Self::default();
-        for (before, path) in absolute_paths(&text) {
+        for (before, path) in absolute_paths(text) {
             let path = match (path.strip_prefix('~'), environment.value("HOME")) {
                 (Some(rest), Some(home)) => format!("{home}{rest}"),
                 _ => path,
@@ -42,8 +54,43 @@ impl NamedPaths {
     }
 }
 
-/// With each `$name` and `${name}` replaced that is the same for all activations.
-fn expand(text: &str, environment: &Environment) -> String {
+/// The text with the first value of each variable that it sets itself, then with the second, and so on.
+fn with_own_variables(text: &str) -> String {
+    let mut values = BTreeMap::<&str, Vec<String>>::new();
+    for (name, words) in text.split([';', '\n']).flat_map(assignments) {
+        for word in words {
+            let value = expand(&word, |name| values.get(name)?.last().map(String::as_str));
+            if !value.contains('$') && value.len() <= VALUE_BYTES {
+                values.entry(name).or_default().push(value);
+            }
+        }
+    }
+    let mut guesses = String::new();
+    for at in 0..values.values().map(Vec::len).max().unwrap_or(0) {
+        if guesses.len() < GUESSED_BYTES {
+            let nth = |name: &str| values.get(name).map(|it| it[at.min(it.len() - 1)].as_str());
+            guesses += &(expand(text, nth) + "\n");
+        }
+    }
+    guesses
+}
+
+/// Each `name=word` and `for name in words` in a line.
+fn assignments(line: &str) -> impl Iterator<Item = (&str, Vec<String>)> {
+    let starts = line.match_indices([' ', '\t']).map(|(at, _)| &line[at + 1..]);
+    std::iter::once(line).chain(starts).filter_map(|rest| {
+        let rest = &rest[..rest.floor_char_boundary(PATH_BYTES)];
+        if let Some((name, words)) = rest.strip_prefix("for ").and_then(|it| it.split_once(" in "))
+        {
+            return Some((name, words.split_whitespace().map(|it| shell_word(it, None)).collect()));
+        }
+        let name = leading_name(rest)?;
+        Some((name, vec![shell_word(rest[name.len()..].strip_prefix('=')?, None)]))
+    })
+}
+
+/// With each `$name` and `${name}` replaced whose value is known.
+fn expand<'v>(text: &str, value_of: impl Fn(&str) -> Option<&'v str>) -> String {
     let mut pieces = text.split('$');
     let mut expanded = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
@@ -51,7 +98,7 @@ fn expand(text: &str, environment: &Environment) -> String {
             Some(braced) => braced.split_once('}'),
             None => leading_name(piece).map(|name| piece.split_at(name.len())),
         };
-        match split.and_then(|(name, rest)| Some((environment.value(name)?, rest))) {
+        match split.and_then(|(name, rest)| Some((value_of(name)?, rest))) {
             Some((value, rest)) => expanded.extend([value, rest]),
             None => expanded.extend(["$", piece]),
         }

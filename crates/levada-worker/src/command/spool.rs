@@ -8,7 +8,8 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 /// Of the pipe and of each read, once there is a file: fewer turns between the command and us.
-const WIDE_BYTES: usize = 1 << 20;
+/// All of a user's pipes may take only 64 MiB.
+const WIDE_BYTES: usize = 256 << 10;
 /// The disk starts on each such stretch while the command runs, so that the sync finds little to do.
 const WRITEBACK_BYTES: usize = 32 << 20;
 

@@ -6,8 +6,6 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const FIRST_SAMPLE: Duration = Duration::from_millis(20);
-/// A task this short cannot have touched much memory, and a sample would add to its time.
-const BRIEF_TASK: Duration = Duration::from_millis(5);
 /// So much counts for every step, whichever came first: an interpreter and its usual imports.
 const COMMON_BYTES: u64 = 32 << 20;
 
@@ -19,8 +17,6 @@ pub struct Gauge {
     /// What the process held after the last task, and how much of that each step had added.
     held: u64,
     kept: BTreeMap<u32, u64>,
-    /// By step: when its peak was last sampled, and what it was.
-    peaks: BTreeMap<u32, (Instant, u64)>,
 }
 
 impl Gauge {
@@ -37,22 +33,10 @@ impl Gauge {
 
     /// The peak of the task that has just ended, less what other steps keep in the process.
     pub fn take_peak(&mut self, child: &Child, step: u32) -> u64 {
-        let is_brief = self.waiting.take().is_none_or(|(began, _)| began.elapsed() < BRIEF_TASK);
-        match self.peaks.get(&step) {
-            Some(&(sampled, peak)) if is_brief && sampled.elapsed() < LIVE_PERIOD / 20 => peak,
-            _ => {
-                let peak = self.sample_peak(child, step);
-                self.peaks.insert(step, (Instant::now(), peak));
-                peak
-            }
-        }
-    }
-
-    fn sample_peak(&mut self, child: &Child, step: u32) -> u64 {
         let memory = child.take_memory();
         let own = self.kept.entry(step).or_default();
         let others = self.held.saturating_sub(*own);
-        (*own, self.held) = (memory.held.saturating_sub(others), memory.held);
+        (*own, self.held, self.waiting) = (memory.held.saturating_sub(others), memory.held, None);
         let peak = std::mem::take(&mut self.peak).max(memory.peak);
         peak.saturating_sub(others.saturating_sub(COMMON_BYTES))
     }

@@ -26,8 +26,8 @@ macro_rules! embed {
 const RUNTIME: &[(&str, &str)] = &embed!(
     "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_census" "_children" "_describe"
     "_handover" "_imports" "_inputs" "_json_text" "_kinds" "_main" "_mentions" "_modules" "_observe"
-    "_originals" "_packages"
-    "_pickling" "_pieces" "_reach" "_results" "_saving" "_sharing" "_signatures"
+    "_packages"
+    "_pickling" "_pieces" "_reach" "_results" "_returned" "_saving" "_sharing" "_signatures"
     "_tracebacks" "_uses" "_wire" "_workdir"
 );
 

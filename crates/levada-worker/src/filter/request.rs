@@ -56,7 +56,7 @@ pub struct Stager<'a> {
     payload: Vec<u8>,
 }
 
-/// The next part of a collection of small documents that is being read in order.
+/// The next part of a collection that is being read in order.
 struct Ahead {
     collection: usize,
     start: usize,
@@ -228,25 +228,26 @@ impl<'a> Stager<'a> {
         let foreseen = self.ahead.take_if(|it| (it.collection, it.start) == (collection, start));
         let is_in_order = start == 0 || foreseen.is_some();
         let frame = foreseen.and_then(|it| it.frame);
-        let frame = frame.map_or_else(|| self.part(collection, start), Ok)?;
-        let are_small =
-            matches!(&frame.head, Request::Members { column: Some(it) } if it.others.is_empty());
+        let frame = match frame {
+            Some(frame) => frame,
+            None => self.part(collection, start, true)?,
+        };
         let next = Ahead { collection, start: start + frame.table.len(), frame: None };
-        self.ahead = (is_in_order && are_small).then_some(next);
+        self.ahead = is_in_order.then_some(next);
         Ok(frame)
     }
 
     /// Readies the next part while the filter reads the last. A fault can wait until that is fetched.
     pub fn read_ahead(&mut self) {
         if let Some(ahead) = self.ahead.take() {
-            let frame = self.part(ahead.collection, ahead.start).ok();
+            let frame = self.part(ahead.collection, ahead.start, false).ok();
             (self.table, self.payload) = Default::default();
             self.ahead = Some(Ahead { frame, ..ahead });
         }
     }
 
-    /// The next members, no more than fit a frame.
-    fn part(&mut self, id: usize, start: usize) -> Result<Frame<Request>, Stop> {
+    /// The next members, no more than fit a frame. Without files, it ends before the first that needs one.
+    fn part(&mut self, id: usize, start: usize, with_files: bool) -> Result<Frame<Request>, Stop> {
         let Some(offered) = self.collections.get(&id).cloned() else {
             return Ok(Frame::new(Request::Members { column: None }));
         };
@@ -256,8 +257,9 @@ impl<'a> Stager<'a> {
             .take_while(|member| {
                 let has_room = total < FRAME_BYTES;
                 let as_file = FILE_BYTES.saturating_add(member.content.size as usize / 16);
-                total += self.weight(offered.input.needed, member).unwrap_or(as_file);
-                has_room
+                let weight = self.weight(offered.input.needed, member);
+                total += weight.unwrap_or(as_file);
+                has_room && (with_files || weight.is_some())
             })
             .collect();
         if members.is_empty() {

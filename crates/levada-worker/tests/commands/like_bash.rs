@@ -80,6 +80,7 @@ v=$(sh -c 'kill -INT $$') || echo went on
 echo "${x%.*}" ${x##*/} ${x#*/} ${x%%/*} ${x%none} ${unset:-4} "${empty:-}" ${word:-no}
 echo $((-7 / 2)) $((-7 % 2)) $((2 + 3 * (4 - 1) - - 1)) $((9223372036854775807 + 1)) -3 ---
 printf '%s\t%03d%%\n' a 1 b -2 c; printf 'none\n' a; printf '%s\n'; v=010; printf '%d\n' $v $word
+v=' 3'; printf '%d\n' "$v"; v='3 '; [ "$v" -eq 3 ] && printf '%d\n' "$v"
 [ 1 -lt 2 ] && [ ! 2 -le 1 ] && [ a == a ] && [ $word ] && ! [ $empty ] && v=010 && [ $v -eq 10 ]
 v=1¶for i in a b c; do¶echo $i >> f; i=$i$i; v=$((v * 2))¶[ $v -lt 4 ] || echo $i $star¶done¶missing
 for i in 1 2; do for j in 1 0 $i; do echo $i $j; echo $((6 / j)); done; done; echo a¶echo next

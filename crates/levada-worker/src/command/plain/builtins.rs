@@ -125,7 +125,9 @@ fn printf(args: &[&[u8]]) -> Option<Vec<u8>> {
     loop {
         let (mut rest, values_before) = (*format, values.len());
         let padded = |value: Option<&[u8]>, width: u8| {
-            let (number, width) = (value.map_or(Some(0), decimal)?, usize::from(width - b'0'));
+            // Unlike a test, `printf` refuses a space after the digits.
+            let number = value.map_or(Some(0), |it| decimal(it).filter(|_| !it.ends_with(b" ")))?;
+            let width = usize::from(width - b'0');
             Some(format!("{number:0width$}").into_bytes())
         };
         while !rest.is_empty() {

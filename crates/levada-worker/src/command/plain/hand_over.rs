@@ -117,7 +117,9 @@ impl Mark {
                     }
                 };
                 *state += &format!("{saved}={value}\n");
-                let guard = format!(" (({DURING})) && {print} \"${saved}\" && exit {status}; ");
+                let guard = format!(
+                    " (({DURING})) && {{ {print} \"${saved}\" || kill $$; exit {status}; }}; "
+                );
                 vec![insert(*start, guard)]
             }
             Mark::InDoubt(span) => {

@@ -108,11 +108,6 @@ impl Script {
         self.all_calls().filter(|call| !call.words().any(Word::runs_commands))
     }
 
-    /// Each use of a variable.
-    pub fn variables(&self) -> impl Iterator<Item = &str> {
-        links(&self.0).into_iter().flat_map(|link| link.form.words()).flat_map(Word::variables)
-    }
-
     /// Whether it is programs alone, with variables as they are given, and each runs unless one fails.
     pub fn is_straight(&self) -> bool {
         let is_straight = |call: &Call| {

@@ -17,7 +17,7 @@ _PATIENCE = 8
 _RARELY = 64
 
 
-class Originals:
+class Returned:
     def __init__(self) -> None:
         self._step: int | None = None
         self._values: list[Any] = []
@@ -30,10 +30,13 @@ class Originals:
         untaken = self._untaken[step] = self._untaken.get(step, 0) + 1
         return self._values if untaken <= _PATIENCE or untaken % _RARELY == 0 else None
 
+    def give_up(self) -> None:
+        self._values = []
+
     def end(self, outputs: int | None) -> None:
         """`outputs` is how many the batch had, if they are pickles and went in one frame."""
         if len(self._values) != outputs:
-            self._values = []
+            self.give_up()
 
     def take(self, held: Head, count: int) -> list[Any] | None:
         if not (self._values and held["flat"] and held["step"] == self._step):
