@@ -178,6 +178,7 @@ def test_dates_overlaps_and_unrepaired_faults(project):
         ("node,start_date,start_time\na,2026-01-01,10:00", [], "both `start_date` and"),
         ("node,start,end\na,1", [], "line 2 has 2 cells"),
         ("node,start\na,nan", [], "negative or too large"),
+        (b"node,start\nn\xe4,1\nn\xf6,2", [], "line 2 is not in the UTF-8"),
         ("node,start\n", [], "no faults"),
         ('[{"node_id": 1}]', [], "event_time"),
         (FAULTS, ["--machines", 1], "names 2 machines"),

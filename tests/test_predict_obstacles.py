@@ -2,7 +2,7 @@
 
 import pytest
 
-from test_predict import counts, predict, reasons
+from predicting import counts, predict, reasons
 
 NODE = ["--cpus", 1, "--price", 1]
 REVIEW = """

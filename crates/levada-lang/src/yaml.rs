@@ -19,8 +19,12 @@ pub fn load(path: &Path, named_at: Option<&Span>, report: &mut Diagnostics) -> R
     if bytes.len() > limits::FILE_BYTES {
         return Err(errors::file_too_large(named_at, path));
     }
-    let text = decode(bytes).ok_or_else(|| errors::not_text(named_at, path))?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    // The parser would take a NUL for the end of the file.
+    if is_malformed || text.contains('\0') {
+        return Err(errors::not_text(named_at, path));
+    }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let is_json = serde_json::from_str::<&RawValue>(&text).is_ok();
     let text = if is_json { without_surrogates(&text) } else { text };
     parse(&Span::whole(path.display().to_string(), text), report)
@@ -38,20 +42,6 @@ fn without_surrogates(json: &str) -> String {
         rest = &rest[at + length..];
     }
     yaml + rest
-}
-
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, []) = bytes.as_chunks() else { return None };
-        char::decode_utf16(pairs.iter().copied().map(unit)).map(|c| c.ok()).collect()
-    };
-    let text: String = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).ok()?,
-    };
-    // The parser would take a NUL for the end of the file.
-    (!text.contains('\0')).then_some(text)
 }
 
 pub fn parse(whole: &Span, report: &mut Diagnostics) -> Result<Node> {

@@ -17,6 +17,7 @@ pub mod log;
 mod modules;
 pub mod project;
 pub mod provisions;
+mod sampling;
 mod secrets;
 mod shortage;
 pub mod slot;

@@ -126,7 +126,7 @@ fn text_from(source: impl Read) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     source.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
     anyhow::ensure!(bytes.len() as u64 <= FILE_BYTES, "it is over {} MiB", FILE_BYTES >> 20);
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| anyhow::anyhow!("it is not UTF-8 text"))?;
-    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    anyhow::ensure!(!is_malformed && !text.contains('\0'), "it is not UTF-8 text");
+    Ok(text.into_owned())
 }

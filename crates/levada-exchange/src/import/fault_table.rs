@@ -2,7 +2,6 @@
 
 use super::faults::{LATEST_DATE, MOST_FAULTS, NamedLog, Row};
 use anyhow::{Context, Result, bail, ensure};
-use encoding_rs::{UTF_8, WINDOWS_1252};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// So many lines of titles and comments may come before the headings.
@@ -21,9 +20,7 @@ const SPREADSHEET_DAYS: std::ops::Range<f64> = 30_000.0..60_000.0;
 
 /// `None` if it has no headings for a machine and a start.
 pub fn parse(bytes: &[u8]) -> Option<Result<NamedLog>> {
-    // A byte order mark overrides it.
-    let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    let text = encoding.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
     let mut rest = text.as_str();
     for lines_before in 0..=MOST_TITLES {
         let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
@@ -105,6 +102,11 @@ fn read(
         }
         ensure!(cells == expected, "line {line} has {cells} cells for {expected} headings");
         ensure!(!record[machine].is_empty(), "line {line} names no machine");
+        // Two names could differ in just what was lost.
+        ensure!(
+            !record[machine].contains(char::REPLACEMENT_CHARACTER),
+            "line {line} is not in the UTF-8 encoding; save the file as CSV UTF-8"
+        );
         ensure!(written.len() < MOST_FAULTS, "it has over a million faults");
         let end = Some(&record[end.unwrap_or(start)]);
         let end = end.filter(|cell| !NOT_REPAIRED.iter().any(|it| it.eq_ignore_ascii_case(cell)));

@@ -4,9 +4,7 @@ use super::TOOL;
 use crate::mistake::{self, Mistake};
 use crate::net::check_rate;
 use crate::{Net, Transition};
-use encoding_rs::{UTF_8, WINDOWS_1252};
 use roxmltree::{Document, Node};
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 /// The XML parser recurses.
@@ -24,7 +22,11 @@ enum End<'a> {
 
 /// A transition without a rate gets 1.
 pub fn read(bytes: &[u8]) -> Read<Net> {
-    let text = &*decode(bytes);
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        return Err(Mistake::new("it is not UTF-8 text; save it with that encoding"));
+    }
+    let text = &*text;
     check_depth(text)?;
     let document = Document::parse(text).map_err(|error| {
         let (position, said) = (error.pos(), error.to_string());
@@ -50,11 +52,6 @@ pub fn read(bytes: &[u8]) -> Read<Net> {
         (_, Some(second)) => Err(at(second, "this is a second net; keep one to a file")),
         (None, _) => Err(at(root, "there is no <net> in it")),
     }
-}
-
-/// What a byte order mark says, or else UTF-8, or else Windows-1252.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 }.decode(bytes).0
 }
 
 fn check_depth(text: &str) -> Read<()> {

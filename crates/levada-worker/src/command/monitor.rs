@@ -2,7 +2,8 @@
 
 use super::Stop;
 use super::spool::Spool;
-use crate::log::{LIVE_PERIOD, Log};
+use crate::log::Log;
+use crate::sampling::Sampling;
 use crate::slot::Slot;
 use anyhow::{Context, Result};
 use levada_model::Content;
@@ -12,13 +13,11 @@ use levada_sys::{Child, Interest, Status, poll};
 use std::io::{PipeReader, PipeWriter, Read, pipe};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub const READ_BYTES: usize = 64 << 10;
 /// Enough for the largest pipe. A process that left its group could go on writing for ever.
 const FINAL_READS: usize = 32;
-/// Samples of memory come ever more rarely from here on.
-const FIRST_SAMPLE: Duration = Duration::from_millis(20);
 
 pub struct Monitor<'a, 'l> {
     log: &'a mut Log<'l>,
@@ -28,9 +27,8 @@ pub struct Monitor<'a, 'l> {
     /// Of each `$(...)` that is under way. The last stands in for standard output.
     captures: Vec<Stdout>,
     buffer: &'a mut [u8],
-    began: Instant,
+    sampling: Sampling,
     timeout: Option<Duration>,
-    next_sample: Duration,
     peak_memory: &'a mut u64,
 }
 
@@ -54,9 +52,8 @@ impl<'a, 'l> Monitor<'a, 'l> {
             stdout: spill.map(Stdout::new).transpose()?,
             captures: Vec::new(),
             buffer,
-            began: Instant::now(),
+            sampling: Sampling::begin(),
             timeout,
-            next_sample: FIRST_SAMPLE,
             peak_memory,
         })
     }
@@ -137,19 +134,19 @@ impl<'a, 'l> Monitor<'a, 'l> {
 
     /// Does what is due, and says how long it is until something is again.
     fn tick(&mut self, running: &[Child]) -> Result<Duration, Stop> {
-        let now = self.began.elapsed();
+        let now = self.sampling.elapsed();
         if let Some(limit) = self.timeout.filter(|&limit| now >= limit) {
             let message =
                 format!("still running after its `timeout` of {limit:?}, so it was killed");
             return Err(Failure::new(Cause::Timeout, message).into());
         }
-        if now >= self.next_sample {
+        let (is_due, until_next) = self.sampling.tick();
+        if is_due {
             let memory: u64 = running.iter().map(Child::sample_memory).sum();
             *self.peak_memory = memory.max(*self.peak_memory);
-            self.next_sample = now + now.min(LIVE_PERIOD / 2);
             self.log.tick()?;
         }
-        Ok(self.next_sample.min(self.timeout.unwrap_or(Duration::MAX)) - now)
+        Ok(until_next.min(self.timeout.unwrap_or(Duration::MAX) - now))
     }
 
     /// Says whether `other` is ready, and whether there was output.

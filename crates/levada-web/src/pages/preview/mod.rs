@@ -114,7 +114,7 @@ pub fn of_file(name: &str, stored: &Stored) -> Result<Preview> {
         is_cut |= { unpacked }.read_to_end(&mut plain).is_err() || plain.len() == HEAD_BYTES;
         (name, head) = (name.rsplit_once('.').map_or(name, |(rest, _)| rest), plain);
     }
-    let Some(text) = decode(&head, is_cut) else {
+    let Some(text) = as_text(&head) else {
         let note = match may_be_picture(name) && stored.size > MOST_PICTURE_BYTES {
             true => format!("A picture of over {} is not shown.", text::size(MOST_PICTURE_BYTES)),
             false => "It is not text, a NumPy array or a picture that browsers can show.".into(),
@@ -124,12 +124,8 @@ pub fn of_file(name: &str, stored: &Stored) -> Result<Preview> {
     Ok(of_text(&extension(name), &text, is_cut))
 }
 
-/// UTF-8 or what a byte order mark says, and failing that Windows-1252.
-fn decode(bytes: &[u8], is_cut: bool) -> Option<String> {
-    let is_broken =
-        str::from_utf8(bytes).is_err_and(|error| !is_cut || error.error_len().is_some());
-    let encoding = if is_broken { encoding_rs::WINDOWS_1252 } else { encoding_rs::UTF_8 };
-    let text = encoding.decode(bytes).0;
+fn as_text(bytes: &[u8]) -> Option<String> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
     let controls = text.chars().filter(|c| c.is_control() && !"\t\n\r\x1b".contains(*c)).count();
     (!text.contains('\0') && controls <= text.len() / 50).then(|| text.into_owned())
 }
