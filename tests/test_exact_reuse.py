@@ -74,6 +74,9 @@ def test_a_file_that_appears(project, value, old, new):
         "os.popen('cat < d/t.txt').read()",
         "out('./tool')",
         "out(sys.executable, 'lib/main.py')",
+        "out('grep', '-v', '>', 'd/t.txt')",
+        "out('grep', '.*', '-o', 'd/t.txt')",
+        "os.popen('grep -v \">\" d/t.txt').read()",
     ],
 )
 def test_a_project_file_that_python_does_not_open(project, value):
@@ -95,6 +98,29 @@ def test_a_file_outside_the_project(project, value, padding):
     save("old")
     set_up(project, f"return {value}", "{model: <outside>/model}", "model")
     assert_only_this_reruns(project, lambda: save("new"), "old", "new", "outside/model")
+
+
+@pytest.mark.parametrize(
+    ("seed", "draw"),
+    [("random.seed(1)", "random.random()"), ("start()", "draw()")],
+)
+def test_an_earlier_draw_after_a_seed(project, seed, draw):
+    code = f"""
+        import random
+        def start(): random.seed(1)
+        def draw(): return random.random()
+        {seed}
+        TRAIN = [{draw} for _ in range(1)]
+        TEST = {draw}
+        def use(): return round(TEST, 2)
+        def idle(): return len(TRAIN)
+    """
+    project.write("f.py", code)
+    project.workflow(STEPS)
+    project.run()
+    project.edit("f.py", "range(1)", "range(2)")
+    project.run()
+    assert project.cat("use").strip() == "0.76"
 
 
 def test_a_database(project):

@@ -148,6 +148,11 @@ def test_files_leaves_out_a_home_in_the_project(project, pattern):
         "cat '<outside>/run[1]'/*.fa",
         'ref=\'<outside>\'; fa="$ref/run[1]/chr"; cat "${fa}2.fa"',
         'for c in 1 2; do cat "<outside>/run[1]/chr$c.fa" || true; done',
+        "cat '<outside>/run[1]'/chr{2..3}.fa || true",
+        'for c in {1..22}; do cat "<outside>/run[1]/chr$c.fa" || true; done',
+        "grep -v \\> <outside>/run*/chr2.fa | tr -d '\\n'",
+        "cd '<outside>/run[1]' && cat chr2.fa",
+        "cd <outside>; cat run*/*.fa",
         'd=/none; if true; then d=<outside>; fi; cat "$d/run[1]/chr2.fa"',
     ],
 )
@@ -156,3 +161,25 @@ def test_a_path_counts_however_it_is_put_together(project, run):
     for text, executed in [("a", {"do": 1}), ("a", {}), ("b", {"do": 1})]:
         project.write(project.outside / "run[1]/chr2.fa", text)
         assert (project.run().executed, project.cat("do")) == (executed, text)
+
+
+@pytest.mark.parametrize("run", ["tool", "bash <outside>/outer.sh", "by_prefix <outside>/ref"])
+def test_a_file_that_a_script_or_a_prefix_leads_to_counts(project, run):
+    reference = project.outside / "ref.1.txt"
+    project.write("bin/tool", f"#!/bin/sh\ncat {reference}\n", executable=True)
+    project.write("bin/by_prefix", '#!/bin/sh\ncat "$1".1.txt\n', executable=True)
+    project.write(project.outside / "outer.sh", f". {project.outside}/inner.sh")
+    project.write(project.outside / "inner.sh", f"cat {reference}")
+    step(project, run)
+    for text, executed in [("a", {"do": 1}), ("a", {}), ("b", {"do": 1})]:
+        project.write(reference, text)
+        assert (project.run().executed, project.cat("do")) == (executed, text)
+    reference.unlink()
+    assert project.run().executed == {}
+
+
+def test_what_is_written_under_a_prefix_does_not_count(project):
+    project.write("bin/tool", '#!/bin/sh\necho $$ > "$1".log\n', executable=True)
+    project.write(project.outside / "made.log", "old")
+    step(project, "tool <outside>/made")
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]

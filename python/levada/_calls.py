@@ -45,7 +45,7 @@ class Runner:
         self._alarm = Alarm(watch_prints=not self._by_hand)
         self._workdir = Workdir(python, load["outbox"], self._alarm.ring)
         self._observer = Observer(python, load["steps"], self._workdir)
-        self._importer = Importer(python, self._observer.imported)
+        self._importer = Importer(python, self._observer)
         self._entries: dict[int, Any] = {}
         self._instance: Any = None
         self._state: str = load["state"]

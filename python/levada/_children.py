@@ -24,10 +24,11 @@ def uses(arguments: list[str], folder: str) -> Iterator[tuple[str, str]]:
         is_whole = os.path.lexists(os.path.join(folder, argument))
         for word in [argument] if is_whole else _WORD.findall(argument):
             word = word.strip("\"'")
+            # Even what looks like an output may be read, as by `grep '>' reads.fa`.
+            if word:
+                yield from _named_by(word, folder)
             if _BEFORE_OUTPUT.fullmatch(previous):
                 yield "output", os.path.normpath(os.path.join(folder, word))
-            if word and previous != ">":
-                yield from _named_by(word, folder)
             previous = word
 
 

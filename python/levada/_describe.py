@@ -147,8 +147,8 @@ class Describer:
     def _import(self, module: Module, name: str) -> Any:
         if self.importer is None:
             python = {**self._python, **self.snapshot()}
-            Observer(python, [], Workdir(python, os.pardir, lambda: None))
-            self.importer = Importer(python, lambda *_: None)
+            observer = Observer(python, [], Workdir(python, os.pardir, lambda: None))
+            self.importer = Importer(python, observer)
         self.importer.sources.update(self.snapshot()["sources"])
         try:
             self.importer.entry(module.name, module.path, "__name__")

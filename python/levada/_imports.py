@@ -9,11 +9,12 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
     from importlib.machinery import ModuleSpec
     from types import CodeType
     from typing import Any
 
+    from ._observe import Observer
     from ._wire import Head
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -56,10 +57,10 @@ class _Loader(external.SourceFileLoader):
 
 
 class Importer:
-    def __init__(self, python: Head, imported: Callable[[str, str | None], None]) -> None:
+    def __init__(self, python: Head, observer: Observer) -> None:
         self.sources: dict[str, str] = python["sources"]
         self._files: dict[str, str] = python["modules"]
-        self._imported = imported
+        self._observer = observer
         # After the standard library, so that a step's file may be called `select.py`.
         last = max((at for at, path in enumerate(sys.path) if is_standard(path)), default=0)
         sys.path[last + 1 : last + 1] = python["roots"]
@@ -74,6 +75,8 @@ class Importer:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
+        if name == "multiprocessing.reduction":  # It follows `multiprocessing.process`.
+            self._observer.follow_children()
         file = self._files.get(name)
         if file is None:
             spec = self._find_elsewhere(name, path)
@@ -81,12 +84,12 @@ class Importer:
             if file is None or is_installed(file):
                 if path is None and not (file and is_standard(file)):
                     # A namespace package has no file.
-                    self._imported(name, "" if spec and not file else file)
+                    self._observer.imported(name, "" if spec and not file else file)
                 return spec
             if not file.endswith(".py"):
-                self._imported(name, file)
+                self._observer.imported(name, file)
                 return spec
-        self._imported(name, file)
+        self._observer.imported(name, file)
         loader = _Loader(name, file, self.sources.get(file))
         return external.spec_from_file_location(name, file, loader=loader)
 

@@ -7,7 +7,8 @@ import sys
 
 from ._imports import is_installed, is_standard
 from ._packages import Packages, plain_name
-from ._uses import Uses
+from ._relay import Relay, RelayedUses
+from ._uses import Uses, stamp_of
 from ._workdir import below
 
 TYPE_CHECKING = False
@@ -80,7 +81,7 @@ class Observer:
         self._running: int | None = None
         self._workdir = workdir
         self._uses = Uses(workdir.project)
-        self.news = self._uses.news
+        self._relay = Relay(os.path.join(os.path.dirname(workdir.path), "uses"))
         self._folders = (workdir.project, os.path.realpath(workdir.project))
         self._hidden: list[str] = [os.path.dirname(workdir.path), *python["hidden"]]
         self._roots: list[str] = python["roots"]
@@ -93,7 +94,31 @@ class Observer:
             for step, recipe in self._recipes.items()
         }
         self._packages: Packages | None = None
-        notice, unobserved = self._notice, workdir.unobserved
+        self._install()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`multiprocessing` is starting a new interpreter, which is to be observed too."""
+        self._relay.expect_child()
+        return {**vars(self), "_uses": None, "_packages": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._become_child()
+        self._install()
+
+    def _become_child(self) -> None:
+        self._uses = RelayedUses(self._workdir.project, self._relay.path)
+        self._running = None
+
+    def follow_children(self) -> None:
+        """Each process gets a copy of its parent's `_config`, also under joblib."""
+        if process := sys.modules.get("multiprocessing.process"):
+            process.current_process()._config["levada"] = self
+
+    def _install(self) -> None:
+        os.register_at_fork(before=self._relay.expect_child, after_in_child=self._become_child)
+        self.follow_children()
+        notice, unobserved = self._notice, self._workdir.unobserved
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
             if event in _EVENTS and not unobserved.depth:
@@ -111,10 +136,20 @@ class Observer:
 
     @running.setter
     def running(self, step: int | None) -> None:
+        self._hear_children()
         self._running = step
         if step is not None:
             for kind, path in self._mentioned[step]:
                 self._uses.add_path(kind, path, {step})
+
+    def news(self) -> list[Head]:
+        self._hear_children()
+        return self._uses.news()
+
+    def _hear_children(self) -> None:
+        if self._relay.has_children and self._running is not None:
+            with self._workdir.unobserved:
+                self._relay.pour(self._uses, {self._running})
 
     def imported(self, name: str, file: str | None) -> None:
         """Takes note of an import, for the steps whose analysis did not provide for it."""
@@ -176,7 +211,7 @@ class Observer:
         if event == "sqlite3.connect":
             path = path.removeprefix("file:").partition("?")[0]
             self._workdir.touch()
-            self._uses.may_be_written(os.path.abspath(path))
+            self._uses.may_be_written(os.path.abspath(path), stamp_of(path))
             if os.path.exists(path + "-wal") and os.path.getsize(path + "-wal"):
                 self._before_read("file", path + "-wal", frame)
         if event != "open":
@@ -205,7 +240,10 @@ class Observer:
         if relative := below(path, self._workdir.path):
             self._workdir.prepare_write(relative, keep_content)
         elif source := self._source(path, "file"):
-            (self._uses.may_be_written if is_in_doubt else self._uses.written)(source)
+            if is_in_doubt:
+                self._uses.may_be_written(source, stamp_of(source))
+            else:
+                self._uses.written(source)
 
     def _before_start(self, command: Any, folder: Any, frame: FrameType | None) -> None:
         from . import _children

@@ -148,7 +148,7 @@ def _on_import(module: Module) -> tuple[list[ast.stmt], list[str]]:
 
 @cache
 def _meddlers(project: Project, module: Module) -> list[ast.stmt]:
-    return [node for node in module.statements if any(_touched(project, module, node))]
+    return [node for node in module.statements if _touched(project, module, node).statements]
 
 
 class Reach:
@@ -313,11 +313,15 @@ class Reach:
         """Adds statements like `@register def f()`, whose calls can change what was reached."""
         changeable = {node for node in self.statements if _can_change(node)}
         names = {(module, chain[0]) for module, chain in self._used}
-        for module in list(self._loaded):
-            for statement in _meddlers(self._project, module):
-                touched, assigned = _touched(self._project, module, statement)
-                if touched & changeable or assigned & names:
-                    self._add(module, statement)
+        meddlers = [
+            (module, statement, _touched(self._project, module, statement))
+            for module in self._loaded
+            for statement in _meddlers(self._project, module)
+        ]
+        is_seeded = any(it.seeds for _, node, it in meddlers if node in self.statements)
+        for module, statement, it in meddlers:
+            if it.statements & changeable or it.assigned & names or (is_seeded and it.may_draw):
+                self._add(module, statement)
         return bool(self._pending)
 
 
@@ -328,14 +332,24 @@ class _Touched(Reach):
         self._loaded[module] = None
 
 
-@cache
-def _touched(
-    project: Project, module: Module, statement: ast.stmt
-) -> tuple[set[ast.stmt], set[tuple[Module, str]]]:
-    """The statements that its calls reach, and the globals that those assign."""
-    reach = _Touched(project)
-    reach._pending = [(module, call) for call in _calls_at_import(module, statement)]
-    reach._settle()
-    found = reach.statements.items()
-    assigned = {(home, name) for node, home in found for name in _declared_global(node)}
-    return set(reach.statements), assigned
+class _Meddling:
+    """What the calls of a top-level statement can change."""
+
+    def __init__(self, project: Project, module: Module, statement: ast.stmt) -> None:
+        calls = list(_calls_at_import(module, statement))
+        reach = _Touched(project)
+        reach._pending = [(module, call) for call in calls]
+        reach._settle()
+        #: The statements that they reach, and the globals that those assign.
+        self.statements = set(reach.statements)
+        found = reach.statements.items()
+        self.assigned = {(home, name) for node, home in found for name in _declared_global(node)}
+        # After `random.seed(1)`, each draw decides the later ones. Any package may draw.
+        self.may_draw = not isinstance(statement, DEFINITIONS) and any(
+            top == "random" or not project.is_standard(top) for top in reach.outside
+        )
+        words = reach.words().union(*map(_words, calls))
+        self.seeds = self.may_draw and _has_effect(statement) and any("seed" in it for it in words)
+
+
+_touched = cache(_Meddling)

@@ -71,8 +71,8 @@ class Uses:
             self._filled.add(folder)
         self._own.add(path)
 
-    def may_be_written(self, path: str) -> None:
-        self._writable.setdefault(path, stamp_of(path))
+    def may_be_written(self, path: str, stamp: Stamp | None) -> None:
+        self._writable.setdefault(path, stamp)
 
     def _is_own(self, kind: str, path: str) -> bool:
         if kind in ("folder", "tree") and path in self._filled:

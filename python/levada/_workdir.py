@@ -33,6 +33,9 @@ class Unobserved(_thread._local):
     def __exit__(self, *_: object) -> None:
         self.depth -= 1
 
+    def __reduce__(self) -> tuple[type[Unobserved], tuple[()]]:
+        return Unobserved, ()
+
 
 class Workdir:
     def __init__(self, python: Head, outbox: str, on_change: Callable[[], None]) -> None:
@@ -43,12 +46,16 @@ class Workdir:
         self._outbox = os.path.abspath(outbox)
         self._on_change = on_change
         self._files_made = 0
-        #: Top-level links that a write has replaced, and private copies of inputs.
-        self._shadowed: set[str] = set()
+        #: Private copies of inputs.
         self._copies: list[str] = []
         self._is_touched = False
         self._link_entries(self.project, self.path)
+        self._linked = self._links() & set(os.listdir(self.project))
         self.keep_all()
+
+    def __getstate__(self) -> dict[str, object]:
+        """For a child process, which has nobody to tell of a change."""
+        return {**vars(self), "_on_change": tuple}
 
     def _link_entries(self, source: str, target: str) -> None:
         for name in os.listdir(source):
@@ -63,12 +70,24 @@ class Workdir:
         """Replaces each link to the project on this path, so that a write stays private."""
         self.touch()
         parts = relative.split(os.sep)
+        if parts[0] in self._linked:
+            import fcntl
+
+            # Threads and child processes may be at the same links.
+            turn = os.open(self.path, os.O_RDONLY)
+            try:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                self._replace_links(parts, keep_content)
+            finally:
+                fcntl.flock(turn, fcntl.LOCK_UN)
+                os.close(turn)
+
+    def _replace_links(self, parts: list[str], keep_content: bool) -> None:
         for depth in range(1, len(parts) + 1):
             link = os.path.join(self.path, *parts[:depth])
             original = os.path.join(self.project, *parts[:depth])
             if not os.path.islink(link) or os.readlink(link) != original:
                 continue
-            self._shadowed.add(parts[0])
             os.unlink(link)
             if os.path.isdir(original):
                 os.mkdir(link)
@@ -95,17 +114,25 @@ class Workdir:
             return
         self._is_touched = False
         with self.unobserved:
-            for name in (set(os.listdir(self.path)) - self._lasting) | self._shadowed:
+            shadowed = self._shadowed()
+            for name in (set(os.listdir(self.path)) - self._lasting) | shadowed:
                 _remove(os.path.join(self.path, name))
             while self._copies:
                 _remove(self._copies.pop())
-            while self._shadowed:
-                name = self._shadowed.pop()
+            for name in shadowed:
                 os.symlink(os.path.join(self.project, name), os.path.join(self.path, name))
             try:
                 os.getcwd()
             except FileNotFoundError:  # The activation had moved into a folder of its own.
                 os.chdir(self.path)
+
+    def _links(self) -> set[str]:
+        with self.unobserved, os.scandir(self.path) as entries:
+            return {entry.name for entry in entries if entry.is_symlink()}
+
+    def _shadowed(self) -> set[str]:
+        """The top-level links that have been replaced or removed, here or by a child process."""
+        return self._linked - self._links()
 
     def _own_entries(self, folder: str = "") -> Iterator[tuple[str, tuple[int, ...] | None]]:
         """All but the links to the project, each with its stamp, or None if it is a folder."""
@@ -120,8 +147,8 @@ class Workdir:
 
     def copy_leftovers(self, target: str) -> list[str]:
         """Copies the files that calls have made into a new folder, and names their new folders."""
-        if self._shadowed:
-            raise ValueError(f"it has written to its copy of the project's {min(self._shadowed)}")
+        if shadowed := self._shadowed():
+            raise ValueError(f"it has written to its copy of the project's {min(shadowed)}")
         with self.unobserved:
             entries, folders = dict(self._own_entries()), []
             for name, stamp in self._imported.items():

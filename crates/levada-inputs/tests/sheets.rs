@@ -33,6 +33,26 @@ fn assert_refused(name: &str, bytes: impl AsRef<[u8]>, sheet: &Sheet, cause: &st
 }
 
 #[test]
+fn a_point_among_decimal_commas_is_refused_where_it_could_mark_thousands() {
+    let sheet = Sheet { types: [("dose".into(), ColumnType::Float)].into(), ..Sheet::default() };
+    for cells in [["2,5", "1.000"], ["1.000", "2,5"]] {
+        assert_refused(
+            "a.tsv",
+            format!("id\tdose\na\t{}", cells.join("\nb\t")),
+            &sheet,
+            "thousands",
+        );
+    }
+    assert_eq!(objects("a.tsv", "id\tdose\na\t2,5\nb\t1.25", &sheet).len(), 2);
+}
+
+#[test]
+fn what_r_writes_by_default_is_named() {
+    assert_refused("a.txt", "\"id\" \"dose\"\n\"1\" \"a\" 2\n", &keyed(&[]), "by spaces");
+    assert_refused("a.tsv", "id\tdose\n1\ta\t2\n", &keyed(&["id"]), "row names");
+}
+
+#[test]
 fn a_sheet_reads_the_same_however_it_was_saved() {
     let texts = [
         CLEAN.into(),

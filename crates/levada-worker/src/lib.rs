@@ -18,6 +18,7 @@ mod modules;
 pub mod project;
 pub mod provisions;
 mod sampling;
+mod scripts;
 mod secrets;
 mod shortage;
 pub mod slot;

@@ -54,8 +54,10 @@ fn examine(home: &Home, journal: &mut Journal) -> Result<Verified> {
             outputs.chain(record.attempt.log.as_deref_mut().map(|log| (log, true)))
         {
             let is_stored = takes_space(content);
-            verified.documents += u64::from(is_stored || matches!(content.place, Place::Inline(_)));
-            verified.bytes += if is_stored { content.size } else { 0 };
+            if is_stored || matches!(content.place, Place::Inline(_)) {
+                verified.documents += 1;
+                verified.bytes += content.size;
+            }
             let condition = reader.examine(content)?;
             if condition != Condition::Intact {
                 found.entry(id).or_default().push((

@@ -20,6 +20,26 @@ pub fn convert(value: &Value, to: ColumnType) -> Result<Value, Problem> {
     }
 }
 
+/// What a `float` column has shown so far. Among decimal commas, `1.000` may be a thousand.
+#[derive(Default)]
+pub struct Marks {
+    has_comma: bool,
+    has_doubtful_point: bool,
+}
+
+impl Marks {
+    pub fn note(&mut self, cell: &Value) -> Result<(), Problem> {
+        let text = cell.as_str().unwrap_or_default().trim();
+        self.has_comma |= text.contains(',');
+        self.has_doubtful_point |= may_group_thousands(text, '.');
+        match self.has_comma && self.has_doubtful_point {
+            true => Err("makes a column with both decimal commas and a number like 1.234, whose \
+                         point could mark thousands; use one decimal mark, and none for thousands"),
+            false => Ok(()),
+        }
+    }
+}
+
 fn boolean(text: &str) -> Result<bool, Problem> {
     match &*text.to_ascii_lowercase() {
         "true" | "t" | "yes" | "y" | "1" => Ok(true),

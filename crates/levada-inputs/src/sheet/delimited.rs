@@ -84,6 +84,10 @@ impl<L: Iterator<Item = Result<Line>>> Records<L> {
             let close = if is_quoted { self.closing_quote(line, &mut text, start)? } else { start };
             let end = text[close..].find(self.separator).map_or(text.len(), |end| close + end);
             cells.push(match is_quoted {
+                true if cells.is_empty() && text[close + 1..end].starts_with(" \"") => bail!(
+                    "line {line} has its cells separated by spaces; separate them by commas or \
+                     tabs, as R's `write.csv` does"
+                ),
                 true if !text[close + 1..end].trim().is_empty() => bail!(
                     "line {line}: text follows the closing quote of cell {}; look for a quote \
                      that is not closed, and within quotes write a quote twice",

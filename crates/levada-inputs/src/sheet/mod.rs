@@ -12,6 +12,7 @@ mod workbook;
 pub use levada_model::column_name;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use convert::Marks;
 use levada_model::plan::{ColumnType, Sheet};
 use levada_model::{Key, Meta, value_text};
 use seen_keys::SeenKeys;
@@ -41,7 +42,7 @@ pub struct Rows {
     path: PathBuf,
     source: Source,
     key_columns: Vec<String>,
-    types: Vec<(String, ColumnType)>,
+    types: Vec<(String, ColumnType, Marks)>,
     count: u64,
     seen: Option<SeenKeys>,
 }
@@ -66,7 +67,11 @@ pub fn read_rows_as(
         path: path.into(),
         source,
         key_columns: wanted[..sheet.key.len()].into(),
-        types: sheet.types.iter().map(|(name, &to)| (column_name(name), to)).collect(),
+        types: sheet
+            .types
+            .iter()
+            .map(|(name, &to)| (column_name(name), to, Marks::default()))
+            .collect(),
         count: 0,
         seen: Some(SeenKeys::new()),
     })
@@ -157,9 +162,12 @@ impl Rows {
             true => Key::number(self.count),
             false => self.key(line, fields)?,
         };
-        for (column, to) in &self.types {
+        for (column, to, marks) in &mut self.types {
             let value = fields.entry(column).or_insert(Value::Null);
-            *value = convert::convert(value, *to).map_err(|problem| {
+            let converted = convert::convert(value, *to).and_then(|new| {
+                if *to == ColumnType::Float { marks.note(value).map(|()| new) } else { Ok(new) }
+            });
+            *value = converted.map_err(|problem| {
                 anyhow!("line {line}, column `{column}`: {} {problem}", quoted(&value_text(value)))
             })?;
         }

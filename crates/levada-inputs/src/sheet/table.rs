@@ -163,7 +163,8 @@ impl Table {
         if let Some((at, cell)) = cells.find(|(at, cell)| !cell.is_empty() && !has_name(*at)) {
             bail!(
                 "line {line} has {} in column {}, which has no name on line {header_line}; name \
-                 the column, or quote a cell that holds the separator. If line {header_line} is \
+                 every column, also one of R's row names, or quote a cell that holds the \
+                 separator. If line {header_line} is \
                  not the header, name one of the header's columns under `key:` or `types:`",
                 quoted(cell),
                 at + 1

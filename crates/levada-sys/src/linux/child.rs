@@ -4,10 +4,12 @@ use super::memory::{Memory, Meter};
 use super::reaper::Entry;
 use super::spawn::{self, Launch, Placement};
 use super::strays::{self, Outset};
+use super::writers::{self, Writer};
 use super::{check, retry};
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// Killed processes may finish the system call that they are in. They are awaited only so long,
@@ -115,6 +117,12 @@ impl Child {
             _ => Status::Signalled(number),
         };
         Ok(Exit { status, peak_memory: self.meter.peak_at_exit(&usage) })
+    }
+
+    /// Another process in this leader's group that has a wanted file open for writing. If there is
+    /// none, the group is stopped for good.
+    pub fn find_writer(&self, is_wanted: impl Fn(&Path) -> bool) -> Option<Writer> {
+        writers::find(self.pid, self.entry.as_ref()?.1, is_wanted)
     }
 
     /// The most memory that this running process and its descendants are seen to have needed.

@@ -12,6 +12,7 @@ mod socket;
 mod spawn;
 mod strays;
 mod warm;
+mod writers;
 
 pub use asking::ask_to_save;
 pub use child::{Child, Exit, Group, Status, describe_signal};
@@ -24,6 +25,7 @@ pub use poll::{Interest, poll, set_nonblocking};
 pub use socket::socket_pair;
 pub use spawn::Launch;
 pub use warm::WarmStarts;
+pub use writers::Writer;
 
 use std::io;
 

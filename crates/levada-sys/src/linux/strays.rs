@@ -47,7 +47,7 @@ pub(super) fn end(outset: Outset, mark: &CStr) {
 }
 
 /// May have others too.
-fn started_since(Outset { began, latest_id: before }: Outset) -> Vec<libc::pid_t> {
+pub(super) fn started_since(Outset { began, latest_id: before }: Outset) -> Vec<libc::pid_t> {
     match latest_id().filter(|&latest| latest >= before && began.elapsed() < BRIEF) {
         Some(latest) => (before + 1..=latest).collect(),
         None => (std::fs::read_dir("/proc").into_iter().flatten().flatten())

@@ -91,7 +91,7 @@ impl Command {
 
     fn in_bash(&self) -> Vec<u8> {
         let options = BASH_OPTIONS.map(|option| option.to_bytes()).join(&b' ');
-        [b"bash ", &options[..], b" -c -- ", &quote(self.text.as_bytes())].concat()
+        [b"bash ", &options[..], b" -c -- ", &quote(self.shell_text().as_bytes())].concat()
     }
 }
 

@@ -35,7 +35,7 @@ impl Command {
         let desk = self.desk(work);
         mounts.extend(desk.iter().map(|desk| Mount::writable(&desk.root, &desk.root)));
         let mut command =
-            Vec::from(["/bin/sh", "-c", START, "sh", BIN, &self.text].map(Into::into));
+            Vec::from(["/bin/sh", "-c", START, "sh", BIN, &self.shell_text()].map(Into::into));
         command.extend(desk.map(|desk| desk.directory.into_os_string()));
         act(&Request {
             command: &command,

@@ -14,6 +14,7 @@ use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 pub const BASH_OPTIONS: [&CStr; 3] = [c"--norc", c"-euo", c"pipefail"];
 
@@ -64,7 +65,7 @@ impl Execution<'_, '_> {
         store: &Store,
     ) -> Result<(i32, Option<Content>), Stop> {
         self.variables.set("PWD", self.folder.c_path.as_bytes())?;
-        let status = match &self.command.script {
+        let mut status = match &self.command.script {
             Some(script) => script.run(&mut self, &mut monitor),
             None => {
                 let streams = [self.stdin.as_fd(), monitor.stdout(), monitor.stderr()];
@@ -73,13 +74,20 @@ impl Execution<'_, '_> {
                     Some(Err(error)) => {
                         return Err(Stop::invalid(format!("cannot start the container: {error}")));
                     }
-                    None => self.start_bash(&self.command.text, &streams)?,
+                    None => self.start_bash(&self.command.shell_text(), &streams)?,
                 }
                 monitor.wait(&self.family.children, self.slot)
             }
         };
         if let (Some(container), Ok(status)) = (&mut self.family.container, &status) {
             container.ended_with(*status);
+        }
+        if let (Some(leader), Ok(0)) = (self.family.children.first(), &status)
+            && self.command.collects_files()
+        {
+            let root = &self.folder.path;
+            let is_output = |file: &Path| self.command.collects(root, file);
+            status = monitor.await_writers(leader, self.slot, root, is_output).map(|()| 0);
         }
         drop(self.family);
         if self.slot.is_cancelled() {

@@ -2,7 +2,7 @@
 
 use super::plain::Script;
 use super::programs::{self, Programs};
-use super::{Command, Delivery, NamedFiles, mentions, python_path};
+use super::{Command, Delivery, NamedFiles, mentions, python_path, stragglers};
 use crate::Context;
 use crate::environment::{Environment, c_path, find_program, users_variable};
 use crate::project::Snapshot;
@@ -51,7 +51,8 @@ impl Command {
         let steers_bash = given.any(|name| mentions::is_shell_variable(name));
         // In a container, programs and absolute paths are the image's.
         let is_on_host = settings.container.is_none();
-        let script = Script::parse(text).filter(|_| is_on_host && !steers_bash);
+        let substitutes = stragglers::substitutes(text, files.texts().chain(bin.texts()));
+        let script = Script::parse(text).filter(|_| is_on_host && !steers_bash && !substitutes);
         let mut named =
             programs.named_by(text, files.texts().chain(bin.texts()), &environment.path);
         if let Some(prefix) = crate::conda::prefix(&step) {
@@ -61,7 +62,9 @@ impl Command {
             });
         }
         let named_files = match is_on_host {
-            true => NamedFiles::new(text, &environment, &step.dir),
+            true => {
+                NamedFiles::new(text, files.texts().chain(bin.texts()), &environment, &step.dir)
+            }
             false => NamedFiles::default(),
         };
         let bash = programs.find("bash", &environment.path).unwrap_or("/bin/bash".into());
@@ -74,6 +77,7 @@ impl Command {
             text: text.to_owned(),
             out: Vec::new(),
             script,
+            substitutes,
             located: BTreeMap::new(),
             deliveries: Vec::new(),
             sees_key: true,

@@ -1,5 +1,6 @@
 //! `run:` steps.
 
+mod brace_lists;
 mod by_hand;
 mod check;
 mod collect;
@@ -8,6 +9,7 @@ mod copies;
 mod execute;
 mod folder;
 mod identity;
+mod implied_paths;
 mod kept;
 mod mentions;
 mod monitor;
@@ -19,6 +21,7 @@ mod python_path;
 mod saving;
 mod spool;
 mod stage;
+mod stragglers;
 mod withheld;
 
 pub use check::Check;
@@ -63,6 +66,8 @@ pub struct Command {
     out: Vec<Collect>,
     /// Present if it can run without a shell.
     script: Option<plain::Script>,
+    /// It or one of its scripts has `>(...)`.
+    substitutes: bool,
     bash: CString,
     /// Where the script's programs are.
     located: BTreeMap<String, CString>,

@@ -107,6 +107,13 @@ impl<'a, 'l> Monitor<'a, 'l> {
         if slot.is_cancelled() { Err(Stop::Cancelled) } else { self.tick(&[]) }
     }
 
+    /// Takes output for up to so long, with the same looks.
+    pub(super) fn linger(&mut self, slot: &Slot, time: Duration) -> Result<(), Stop> {
+        let patience = self.check(slot)?;
+        self.pump(Interest::Nothing, patience.min(time))?;
+        Ok(())
+    }
+
     /// Waits for all of a pipeline, and returns its status as bash does with `pipefail`.
     pub fn wait(&mut self, pipeline: &[Child], slot: &Slot) -> Result<i32, Stop> {
         let mut status = 0;

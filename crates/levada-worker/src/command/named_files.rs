@@ -1,8 +1,9 @@
 //! The files that a command names by absolute paths and patterns, which it is taken to read.
 
-use super::named_paths::NamedPaths;
+use super::implied_paths::{named_by, under_prefixes};
 use crate::environment::Environment;
 use crate::file_digests::{FileDigests, by_stamp};
+use crate::scripts;
 use glob::Pattern;
 use levada_model::{Digest, Fact, Stamp};
 use parking_lot::Mutex;
@@ -51,8 +52,17 @@ pub struct Before<'a> {
 }
 
 impl NamedFiles {
-    pub fn new(text: &str, environment: &Environment, project: &Path) -> Self {
-        let NamedPaths { read, written } = NamedPaths::new(text, environment);
+    /// `given` are the files that it gets from the project, by name.
+    pub fn new<'a>(
+        text: &str,
+        given: impl Iterator<Item = (&'a str, &'a [u8])>,
+        environment: &Environment,
+        project: &Path,
+    ) -> Self {
+        let scripts = given.filter(|(name, bytes)| scripts::is_script(Path::new(name), bytes));
+        let scripts = scripts.map(|(_, bytes)| String::from_utf8_lossy(bytes).into_owned());
+        let (mut read, written) = named_by(text, scripts.collect(), environment);
+        read.extend(under_prefixes(&read).into_iter().filter(|path| !written.contains(path)));
         let is_pattern = |path: &&String| has_wildcards(path) && looks_like_a_path(path);
         let patterns = read.iter().filter(is_pattern).map(|it| (it.clone(), Mutex::default()));
         let patterns = patterns.collect();
@@ -80,13 +90,12 @@ impl NamedFiles {
                 || name.strip_prefix(PATTERN).is_some_and(|it| matches(it).next().is_none()))
     }
 
-    /// None unless the fact is about one of these files or patterns.
+    /// None unless the fact is about a named file, or one of these patterns.
     pub fn holds(&self, fact: &Fact, digests: &FileDigests) -> Option<bool> {
         let now = if let Some(pattern) = fact.name.strip_prefix(PATTERN) {
             self.state_of(self.patterns.get_key_value(pattern)?.0, digests)
         } else {
             let path = fact.name.strip_prefix(FILE)?;
-            self.paths.iter().find(|(own, _)| own == path)?;
             let digest = |file| digests.of(Path::new(path), &file, &self.project);
             regular(path).map(|file| digest(file).map(|it| it.to_string()).unwrap_or_default())
         };
@@ -159,7 +168,7 @@ fn looks_like_a_path(text: &str) -> bool {
     text[1..].starts_with(|c: char| c.is_alphanumeric() || c == '_') && !text.contains(['$', '\n'])
 }
 
-fn may_appear(path: &str) -> bool {
+pub(super) fn may_appear(path: &str) -> bool {
     looks_like_a_path(path) && !has_wildcards(path) && !Path::new(path).exists()
 }
 

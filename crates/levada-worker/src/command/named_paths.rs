@@ -1,8 +1,10 @@
 //! The absolute paths in a command's text. Nothing here parses bash: a path in doubt counts.
 
+use super::brace_lists;
 use super::mentions::leading_name;
 use crate::environment::Environment;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 /// What lies in these differs from process to process.
 const NOT_FILES: [&str; 4] = ["/proc/", "/sys/", "/dev/fd/", "/dev/std"];
@@ -17,6 +19,8 @@ const GUESSED_BYTES: usize = 256 << 10;
 pub struct NamedPaths {
     pub read: BTreeSet<String>,
     pub written: BTreeSet<String>,
+    /// What follows a `cd`.
+    pub entered: BTreeSet<String>,
 }
 
 impl NamedPaths {
@@ -28,20 +32,39 @@ impl NamedPaths {
         }
         let mut paths = Self::in_text(&text, environment);
         // A guess that a file is written must not hide that it is read.
-        let guessed = Self::in_text(&guesses, environment).read;
-        paths.read.extend(guessed.into_iter().filter(|path| !paths.written.contains(path)));
+        let guessed = Self::in_text(&guesses, environment);
+        paths.read.extend(guessed.read.into_iter().filter(|path| !paths.written.contains(path)));
+        paths.entered.extend(guessed.entered);
+        if !paths.entered.is_empty() {
+            paths.add_relative(&(text + "\n" + &guesses));
+        }
         paths
     }
 
+    /// Any word may be meant in any of the entered folders. It is if it has a file there.
+    fn add_relative(&mut self, text: &str) {
+        let words = text
+            .split(|c| ends_word(c) || c == '=')
+            .filter(|word| !word.starts_with(['/', '~']) && word.contains(char::is_alphanumeric));
+        let words = BTreeSet::from_iter(words.flat_map(brace_lists::expand));
+        for folder in self.entered.iter().filter(|folder| Path::new(folder).is_dir()) {
+            let paths = words.iter().map(|word| format!("{}/{word}", folder.trim_end_matches('/')));
+            self.read.extend(paths.filter(|path| path.contains('*') || Path::new(path).is_file()));
+        }
+    }
+
     fn in_text(text: &str, environment: &Environment) -> Self {
-        let Self { mut read, mut written } = Self::default();
+        let Self { mut read, mut written, mut entered } = Self::default();
         for (before, path) in absolute_paths(text) {
             let path = match (path.strip_prefix('~'), environment.value("HOME")) {
                 (Some(rest), Some(home)) => format!("{home}{rest}"),
                 _ => path,
             };
+            if is_entered(before) {
+                entered.insert(path.clone());
+            }
             let paths = if is_output(before) { &mut written } else { &mut read };
-            paths.extend(levada_inputs::expand_braces(&path).into_iter().flatten());
+            paths.extend(brace_lists::expand(&path));
             paths.insert(path);
         }
         read.retain(|path| {
@@ -50,7 +73,7 @@ impl NamedPaths {
                 && !written.contains(path)
                 && !NOT_FILES.iter().any(|prefix| path.starts_with(prefix))
         });
-        Self { read, written }
+        Self { read, written, entered }
     }
 }
 
@@ -145,11 +168,16 @@ fn shell_word(text: &str, mut quote: Option<char>) -> String {
     word
 }
 
+fn is_entered(before: &str) -> bool {
+    let last_word = before.trim_end_matches(QUOTES).trim_end().rsplit(ends_word).next();
+    matches!(last_word, Some("cd" | "pushd"))
+}
+
 /// Whether a path that follows this text is redirected to, or given to `tee`.
 fn is_output(before: &str) -> bool {
     let before = before.trim_end_matches(QUOTES).trim_end_matches([' ', '\t']);
     let call = before.rsplit(['|', ';', '&', '(', '\n']).next().unwrap_or_default();
-    before.ends_with('>')
+    (before.ends_with('>') && !before.ends_with("\\>"))
         || before.ends_with(">|")
         || (call.split_whitespace().next() == Some("tee") && !before.ends_with('<'))
 }

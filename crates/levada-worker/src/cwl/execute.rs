@@ -62,7 +62,15 @@ impl CwlStep {
         let child =
             child.map_err(|error| Stop::invalid(format!("cannot start `{program}`: {error}")))?;
         let watch = slot.watch(child.group());
-        let status = monitor.wait(std::slice::from_ref(&child), slot);
+        let status = monitor.wait(std::slice::from_ref(&child), slot).and_then(|status| {
+            let streams = || call.stdout.iter().chain(&call.stderr);
+            let is_output =
+                |file: &Path| file.starts_with(&folders.output) && streams().all(|it| it != file);
+            if success_codes.contains(&status) {
+                monitor.await_writers(&child, slot, &folders.output, is_output)?;
+            }
+            Ok(status)
+        });
         drop(watch);
         child.group().kill();
         drop(child);

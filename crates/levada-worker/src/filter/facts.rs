@@ -1,9 +1,9 @@
 //! What filters were seen to use, and whether it is still as it was.
 
 use super::host::Host;
-use super::scripts;
 use crate::command::Programs;
 use crate::file_digests::{FileDigests, by_stamp};
+use crate::scripts;
 use levada_filter::protocol::Observed;
 use levada_model::{Digest, Fact, Stamp};
 use parking_lot::Mutex;

@@ -19,7 +19,6 @@ mod program;
 mod python;
 mod request;
 mod run;
-mod scripts;
 
 pub use run::attempt_since;
 

@@ -2,11 +2,11 @@
 
 use super::contained::Contained;
 use super::host::Host;
-use super::scripts::reached_from;
 use crate::Context;
 use crate::container::Image;
 use crate::environment::{find_program, is_program};
 use crate::project::Snapshot;
+use crate::scripts::reached_from;
 use anyhow::{Context as _, Result, ensure};
 use levada_model::Digest;
 use levada_model::paths::plain;

@@ -30,10 +30,14 @@ pub fn reached_from(script: &Path, dir: &Path) -> BTreeSet<PathBuf> {
 
 /// None if the file is not a script.
 pub fn text_of(file: &Path) -> Option<String> {
-    std::fs::metadata(file).ok().filter(|file| file.len() <= SCRIPT_BYTES)?;
-    let bytes = std::fs::read(file).ok()?;
-    let is_code = file.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known));
-    (is_code || bytes.starts_with(b"#!")).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    std::fs::metadata(file).ok().filter(|file| file.is_file() && file.len() <= SCRIPT_BYTES)?;
+    let bytes = std::fs::read(file).ok().filter(|bytes| is_script(file, bytes))?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub fn is_script(name: &Path, bytes: &[u8]) -> bool {
+    name.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known))
+        || bytes.starts_with(b"#!")
 }
 
 /// The relative paths that a line may stand for.

@@ -1,0 +1,53 @@
+"""Python steps that start pools of processes."""
+
+import pytest
+
+METHODS = pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+CODE = """
+    import functools, multiprocessing, os
+    from concurrent.futures import ProcessPoolExecutor
+    CONTEXT = multiprocessing.get_context("<method>")
+    def load(name): return open(name + ".txt").read()
+    def save(name): open(f"d/{name}.txt", "w").write("private")
+    @functools.cache
+    def lasting(): return ProcessPoolExecutor(1, CONTEXT)
+    def once():
+        with CONTEXT.Pool(2) as pool: return pool.map(load, ["d/a"])[0]
+    def first(): return lasting().submit(load, "d/a").result()
+    def second(): return lasting().submit(load, "d/a").result()
+    def write(n):
+        before = sorted(os.listdir("d"))
+        with CONTEXT.Pool(4) as pool: pool.map(save, "abcd")
+        return before + [load("d/a")]
+    def idle(): return 0
+"""
+
+
+def set_up(project, method, workflow):
+    project.write("f.py", CODE.replace("<method>", method))
+    project.write("d/a.txt", "old")
+    project.workflow(workflow)
+
+
+@METHODS
+def test_a_file_that_a_child_reads_counts(project, method):
+    steps = ", ".join(
+        f"{it}: {{python: 'f.py:{it}'}}" for it in ["once", "first", "second", "idle"]
+    )
+    set_up(project, method, f"steps: {{{steps}}}")
+    project.run("-j", 1)
+    assert project.run().executed == {}
+    project.write("d/a.txt", "new")
+    assert project.run().executed == {"once": 1, "first": 1, "second": 1}
+    assert [project.cat(step) for step in ("once", "first", "second")] == ["new"] * 3
+
+
+@METHODS
+def test_what_children_write_stays_with_their_activation(project, method):
+    steps = "steps: {write: {each: {n: ns}, python: 'f.py:write'}}"
+    set_up(project, method, f"inputs: {{ns: {{values: [1, 2, 3]}}}}\n{steps}")
+    project.run("-j", 1)
+    assert project.lines("write") == ['["a.txt","private"]'] * 3
+    assert [(it.name, it.read_text()) for it in (project.root / "d").iterdir()] == [
+        ("a.txt", "old")
+    ]
