@@ -84,6 +84,13 @@ def test_outputs_belong_to_the_user_where_the_daemon_is_root(box, levada):
 
 
 @slow
+def test_a_process_substitution_is_awaited(each):
+    each.workflow(ONE, step="{container: '<full>', run: 'echo a > >(sleep 0.5; cat > o)', out: o}")
+    each.run()
+    assert each.project.cat("s") == "a\n"
+
+
+@slow
 def test_an_image_without_bash_or_python(podman):
     podman.workflow(ONE, step="{container: '<small>', run: '(exit 7) | cat'}")
     podman.run(code=1).says("exit status 7")

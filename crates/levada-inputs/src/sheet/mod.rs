@@ -163,7 +163,7 @@ impl Rows {
             false => self.key(line, fields)?,
         };
         for (column, to, marks) in &mut self.types {
-            let value = fields.entry(column).or_insert(Value::Null);
+            let value = fields.entry(&*column).or_insert(Value::Null);
             let converted = convert::convert(value, *to).and_then(|new| {
                 if *to == ColumnType::Float { marks.note(value).map(|()| new) } else { Ok(new) }
             });

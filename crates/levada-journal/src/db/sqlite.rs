@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The log is moved into the journal at this length, and what is left of it when a run ends.
-const LOG_PAGES: u32 = 256;
+const LOG_PAGES: u32 = 512;
 
 static POOL: Pool<PathBuf, Connection> = Pool::new(64);
 
@@ -66,8 +66,9 @@ impl Sqlite {
 
     pub fn lay_out(&self) -> Result<()> {
         // An empty journal holds nothing to lose, and its first commit syncs it.
-        // Most of it is long blobs, and each page costs several system calls.
-        let sql = "PRAGMA synchronous = OFF; PRAGMA page_size = 16384; PRAGMA journal_mode = WAL";
+        // Most of it is long blobs, and each page costs several system calls. Yet each of some
+        // seventy tables and indexes takes a page, which a first run writes and syncs.
+        let sql = "PRAGMA synchronous = OFF; PRAGMA page_size = 8192; PRAGMA journal_mode = WAL";
         let asked = Instant::now();
         loop {
             match self.connection.execute_batch(sql) {
