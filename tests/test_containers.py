@@ -87,7 +87,7 @@ def test_outputs_belong_to_the_user_where_the_daemon_is_root(box, levada):
 def test_a_process_substitution_is_awaited(each):
     each.workflow(ONE, step="{container: '<full>', run: 'echo a > >(sleep 0.5; cat > o)', out: o}")
     each.run()
-    assert each.project.cat("s") == "a\n"
+    assert each.project.cat("only") == "a\n"
 
 
 @slow

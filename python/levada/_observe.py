@@ -99,6 +99,7 @@ class Observer:
     def __getstate__(self) -> dict[str, Any]:
         """`multiprocessing` is starting a new interpreter, which is to be observed too."""
         self._relay.expect_child()
+        self._workdir.touch()
         return {**vars(self), "_uses": None, "_packages": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
