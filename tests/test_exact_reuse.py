@@ -102,18 +102,19 @@ def test_a_file_outside_the_project(project, value, padding):
 
 @pytest.mark.parametrize(
     ("seed", "draw"),
-    [("random.seed(1)", "random.random()"), ("start()", "draw()")],
+    [("random.seed(1)", "random.random()"), ("S = start()", "draw()")],
 )
 def test_an_earlier_draw_after_a_seed(project, seed, draw):
     code = f"""
         import random
+        S = None
         def start(): random.seed(1)
         def draw(): return random.random()
         {seed}
         TRAIN = [{draw} for _ in range(1)]
         TEST = {draw}
         def use(): return round(TEST, 2)
-        def idle(): return len(TRAIN)
+        def idle(): return len(TRAIN) if S else 0
     """
     project.write("f.py", code)
     project.workflow(STEPS)

@@ -178,8 +178,45 @@ def test_a_file_that_a_script_or_a_prefix_leads_to_counts(project, run):
     assert project.run().executed == {}
 
 
-def test_what_is_written_under_a_prefix_does_not_count(project):
+@pytest.mark.parametrize(
+    "run",
+    [
+        "tool <outside>/made",
+        "cd <outside>; echo $$ > made.log; cat *.log",
+        "tool <outside>/b; tidy",
+    ],
+)
+def test_what_a_step_writes_under_an_implied_pattern_does_not_count(project, run):
     project.write("bin/tool", '#!/bin/sh\necho $$ > "$1".log\n', executable=True)
+    project.write("bin/tidy", f"#!/bin/sh\ntrue || rm {project.outside}/*.log\n", executable=True)
     project.write(project.outside / "made.log", "old")
-    step(project, "tool <outside>/made")
+    step(project, run)
     assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+
+
+@pytest.mark.parametrize("use", ["tool <outside>/d/index", "cd <outside>/d; cat index.1"])
+def test_an_index_that_an_earlier_step_builds_counts(project, use):
+    project.write("bin/tool", '#!/bin/sh\ncat "$1".1\n', executable=True)
+    project.workflow(f"""
+        steps:
+          build: {{run: mkdir <outside>/d; echo one > <outside>/d/index.1}}
+          use: {{with: {{x: build}}, run: {use}}}
+    """)
+    project.run()
+    project.write(project.outside / "d/index.1", "two")
+    assert (project.run().executed, project.cat("use")) == ({"use": 1}, "two")
+
+
+def test_a_redirection_in_a_script_hides_nothing_that_the_text_reads(project):
+    project.write("bin/tool", f"#!/bin/sh\ntrue || : > {project.outside}/a.fa\n", executable=True)
+    step(project, "tool; cat <outside>/*.fa")
+    for text in "ab":
+        project.write(project.outside / "a.fa", text)
+        assert (project.run().executed, project.cat("do")) == ({"do": 1}, text)
+
+
+def test_a_password_in_a_script_is_not_recorded_as_a_path(project):
+    project.write(project.outside / "keys.sh", "A='/Zq8hidden'; B=/services/T0/hidden")
+    step(project, ". <outside>/keys.sh")
+    project.run()
+    assert not any(b"hidden" in file.read_bytes() for file in project.home.glob("journal*"))

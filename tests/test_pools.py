@@ -4,7 +4,7 @@ import pytest
 
 METHODS = pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 CODE = """
-    import functools, multiprocessing, os
+    import functools, glob, multiprocessing, os, shutil
     from concurrent.futures import ProcessPoolExecutor
     CONTEXT = multiprocessing.get_context("<method>")
     def load(name): return open(name + ".txt").read()
@@ -19,6 +19,14 @@ CODE = """
         before = sorted(os.listdir("d"))
         with CONTEXT.Pool(4) as pool: pool.map(save, "abcd")
         return before + [load("d/a")]
+    def litter(n):
+        lasting().submit(shutil.copy, "d/a.txt", f"part{n}").result()
+        return len(glob.glob("part*"))
+    def read_or_write(n): return save("log") if n == 1500 else load(f"d/{n}")
+    def crowd():
+        with CONTEXT.Pool(2) as pool: return len(pool.map(read_or_write, range(3000)))
+    def miss():
+        with CONTEXT.Pool(1) as pool: return any(pool.map(os.path.exists, ["d/none"] * 300))
     def idle(): return 0
 """
 
@@ -51,3 +59,24 @@ def test_what_children_write_stays_with_their_activation(project, method):
     assert [(it.name, it.read_text()) for it in (project.root / "d").iterdir()] == [
         ("a.txt", "old")
     ]
+
+
+def test_a_lasting_pool_leaves_nothing_to_the_next_activation(project):
+    steps = "steps: {litter: {each: {n: ns}, python: 'f.py:litter'}}"
+    set_up(project, "spawn", f"inputs: {{ns: {{values: {[*range(50)]}}}}}\n{steps}")
+    project.run("-j", 1)
+    assert project.lines("litter") == ["1"] * 50
+
+
+def test_a_write_into_a_folder_disturbs_no_reader(project):
+    set_up(project, "fork", "steps: {crowd: {python: 'f.py:crowd'}}")
+    project.files({f"d/{n}.txt": "x" for n in range(3000)})
+    project.run()
+    assert project.lines("crowd") == ["3000"]
+
+
+def test_one_missing_file_does_not_make_its_folder_count(project):
+    set_up(project, "fork", "steps: {miss: {python: 'f.py:miss'}}")
+    project.run()
+    project.write("d/other", "x")
+    assert project.run().executed == {}

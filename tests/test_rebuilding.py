@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from storage import MIB, add_step, assert_intact, gc, size_of
+from storage import add_step, assert_intact, gc, size_of
 
 FILTERS = """
     import os
@@ -262,7 +262,7 @@ def test_disk_use_follows_the_work_in_flight(project, kind, size, count, tier):
         time.sleep(0.005)
     running.wait()
     assert peak < sum(sizes), "that is a third of all that was made"
-    assert size_of(project.home) < MIB
+    assert size_of(project.home / "store") + size_of(project.home / "work") < size
     rows = project.results()["sizes.csv"].splitlines()[1:]
     assert rows == [f"{key},{2 * n}" for key, n in enumerate(sizes, 1)]
     assert project.run().executed == {}

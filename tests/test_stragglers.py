@@ -16,6 +16,9 @@ def step(project, run, out="out: o"):
         (f"seq 9 > >({LATE})", ""),
         (f"exec > >({LATE} > o) 2>&1; trap 'seq 2 9' EXIT; echo '1'", "out: o"),
         ("tool", "out: o"),
+        ("bash <outside>/tool.sh", "out: o"),
+        (f"timeout 600 sh -c 'note away; seq 9 | ({LATE})' > o & await_note away", "out: o"),
+        ("sleep 600 & seq 9 | awk '$1>(0)' > o\n      # not >(this)", "out: o"),
         (f"exec 3> o; seq 9 | ({LATE} >&3) &", "out: o"),
         (f"exec 3> o.txt; seq 9 | ({LATE} >&3) &", "out: '*.txt'"),
         ("exec 3> log; sleep 600 >&3 & seq 9 > o", "out: o"),
@@ -23,6 +26,7 @@ def step(project, run, out="out: o"):
 )
 def test_an_output_is_whole(project, run, out):
     project.write("bin/tool", f"#!/bin/bash\nseq 9 > >({LATE} > o)\n", executable=True)
+    project.write(project.outside / "tool.sh", f"seq 9 > >({LATE} > o)")
     step(project, run, out)
     project.run()
     assert project.lines("s") == list("123456789")

@@ -59,12 +59,12 @@ class Runner:
 
     def serve(self, request: Head, sizes: Sequence[int], payload: bytes) -> None:
         step, part = self._steps[request["step"]], request["part"]
+        budget = perf_counter_ns() + request["budget"]
+        self._alarm.set(budget, request["count"])
         if part in ("start", "restore") or "start" not in step["python"]["parts"]:
             self._instance = None
             self._workdir.tidy()
         self._has_inputs = part not in ("save", "restore")
-        budget = perf_counter_ns() + request["budget"]
-        self._alarm.set(budget, request["count"])
         function = self._function(step, part)
         calls = self._plan(function, step, request, Pieces(payload, sizes))
         # Its memory can serve for the outputs that take its place.

@@ -318,7 +318,7 @@ class Reach:
             for module in self._loaded
             for statement in _meddlers(self._project, module)
         ]
-        is_seeded = any(it.seeds for _, node, it in meddlers if node in self.statements)
+        is_seeded = any(it.seeds for _, _, it in meddlers)
         for module, statement, it in meddlers:
             if it.statements & changeable or it.assigned & names or (is_seeded and it.may_draw):
                 self._add(module, statement)
@@ -345,11 +345,12 @@ class _Meddling:
         found = reach.statements.items()
         self.assigned = {(home, name) for node, home in found for name in _declared_global(node)}
         # After `random.seed(1)`, each draw decides the later ones. Any package may draw.
-        self.may_draw = not isinstance(statement, DEFINITIONS) and any(
+        self.may_draw = not isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)) and any(
             top == "random" or not project.is_standard(top) for top in reach.outside
         )
-        words = reach.words().union(*map(_words, calls))
-        self.seeds = self.may_draw and _has_effect(statement) and any("seed" in it for it in words)
+        run = (node for part in (*calls, *self.statements) for node in ast.walk(part))
+        called = (dotted(node.func) or ("",) for node in run if isinstance(node, ast.Call))
+        self.seeds = self.may_draw and any("seed" in chain[-1] for chain in called)
 
 
 _touched = cache(_Meddling)

@@ -19,6 +19,7 @@ class RelayedUses(Uses):
         self._relay = relay
 
     def add(self, kind: str, name: str, stamp: Stamp | None, users: set[int]) -> None:
+        self._known.setdefault((kind, name, stamp), set())
         with open(self._relay, "ab", buffering=0) as file:
             file.write(marshal.dumps((kind, name, stamp, users)))
 

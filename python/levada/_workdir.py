@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import os
 import stat
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,14 +89,18 @@ class Workdir:
             original = os.path.join(self.project, *parts[:depth])
             if not os.path.islink(link) or os.readlink(link) != original:
                 continue
-            os.unlink(link)
+            # Made aside, since others may be reading through the link.
+            private = os.path.join(os.path.dirname(self.path), "replacement")
+            _remove(private)
             if os.path.isdir(original):
-                os.mkdir(link)
-                self._link_entries(original, link)
-            elif keep_content and os.path.exists(original):
-                _copy(original, link)
-            elif os.path.exists(original):
-                open(link, "wb").close()
+                os.mkdir(private)
+                self._link_entries(original, private)
+                _put_folder(private, link)
+            elif not os.path.exists(original):
+                os.unlink(link)
+            else:
+                _copy(original, private) if keep_content else open(private, "wb").close()
+                os.replace(private, link)
 
     def touch(self) -> None:
         """Notes that the running activation may leave something behind."""
@@ -125,6 +130,9 @@ class Workdir:
                 os.getcwd()
             except FileNotFoundError:  # The activation had moved into a folder of its own.
                 os.chdir(self.path)
+        # A pool that lasts may write for any activation.
+        if (process := sys.modules.get("multiprocessing.process")) and process.active_children():
+            self.touch()
 
     def _links(self) -> set[str]:
         with self.unobserved, os.scandir(self.path) as entries:
@@ -227,6 +235,17 @@ def _copy(source: str, target: str) -> None:
         shutil.copytree(source, target, copy_function=shutil.copy)
     else:
         shutil.copy(source, target)
+
+
+def _put_folder(folder: str, link: str) -> None:
+    """Replaces the link, in one step where the C library and the file system can."""
+    import ctypes
+
+    here, exchange = -100, 2  # AT_FDCWD and RENAME_EXCHANGE
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    if rename is None or rename(here, os.fsencode(folder), here, os.fsencode(link), exchange):
+        os.unlink(link)
+        os.rename(folder, link)
 
 
 def _stands_alone(path: str) -> bool:

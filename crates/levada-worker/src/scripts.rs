@@ -2,6 +2,8 @@
 
 use levada_model::paths::plain;
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// A larger file is not taken for a script.
@@ -9,6 +11,37 @@ const SCRIPT_BYTES: u64 = 1 << 20;
 const EXTENSIONS: [&str; 10] = ["py", "sh", "R", "r", "pl", "pm", "rb", "js", "jl", "lua"];
 /// On a line with one of these, a name may leave out its extension.
 const IMPORTS: [&str; 4] = ["import", "require", "use", "include"];
+
+/// A script that a command may run.
+pub struct Source {
+    pub name: String,
+    pub code: String,
+}
+
+impl Source {
+    pub fn new(name: &str, text: &str) -> Self {
+        Self { name: name.into(), code: without_comments(text) }
+    }
+
+    /// Without its `#!` line.
+    pub fn body(&self) -> &str {
+        self.code
+            .strip_prefix("#!")
+            .map_or(&self.code, |it| it.split_once('\n').unwrap_or_default().1)
+    }
+
+    /// Those of these files that are scripts.
+    pub fn among<'a>(files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Vec<Self> {
+        let scripts = files.filter(|(name, bytes)| is_script(Path::new(name), bytes));
+        scripts.map(|(name, bytes)| Self::new(name, &String::from_utf8_lossy(bytes))).collect()
+    }
+}
+
+/// Keeps a `#!` line.
+pub fn without_comments(text: &str) -> String {
+    let is_code = |line: &&str| line.starts_with("#!") || !line.trim_start().starts_with('#');
+    text.split_inclusive('\n').filter(is_code).collect()
+}
 
 /// Names are looked up beside the script and in `dir`. The result has the script too.
 pub fn reached_from(script: &Path, dir: &Path) -> BTreeSet<PathBuf> {
@@ -31,11 +64,13 @@ pub fn reached_from(script: &Path, dir: &Path) -> BTreeSet<PathBuf> {
 /// None if the file is not a script.
 pub fn text_of(file: &Path) -> Option<String> {
     std::fs::metadata(file).ok().filter(|file| file.is_file() && file.len() <= SCRIPT_BYTES)?;
-    let bytes = std::fs::read(file).ok().filter(|bytes| is_script(file, bytes))?;
+    let (mut opened, mut bytes) = (File::open(file).ok()?, Vec::new());
+    opened.by_ref().take(2).read_to_end(&mut bytes).ok()?;
+    is_script(file, &bytes).then(|| opened.read_to_end(&mut bytes))?.ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-pub fn is_script(name: &Path, bytes: &[u8]) -> bool {
+fn is_script(name: &Path, bytes: &[u8]) -> bool {
     name.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known))
         || bytes.starts_with(b"#!")
 }

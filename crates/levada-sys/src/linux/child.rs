@@ -119,10 +119,10 @@ impl Child {
         Ok(Exit { status, peak_memory: self.meter.peak_at_exit(&usage) })
     }
 
-    /// Another process in this leader's group that has a wanted file open for writing. If there is
+    /// A process that this leader started, which has a wanted file open for writing. If there is
     /// none, the group is stopped for good.
     pub fn find_writer(&self, is_wanted: impl Fn(&Path) -> bool) -> Option<Writer> {
-        writers::find(self.pid, self.entry.as_ref()?.1, is_wanted)
+        writers::find(self.pid, self.entry.as_ref()?.1, &self.mark, is_wanted)
     }
 
     /// The most memory that this running process and its descendants are seen to have needed.

@@ -63,7 +63,7 @@ fn latest_id() -> Option<libc::pid_t> {
     str::from_utf8(&line[..length]).ok()?.split_whitespace().last()?.parse().ok()
 }
 
-fn has_mark(pid: libc::pid_t, mark: &CStr) -> bool {
+pub(super) fn has_mark(pid: libc::pid_t, mark: &CStr) -> bool {
     let read = || std::fs::read(format!("/proc/{pid}/environ"));
     let Ok(mut variables) = read() else { return false };
     // That is also how it looks in the middle of `exec`.

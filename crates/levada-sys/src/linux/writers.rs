@@ -1,6 +1,7 @@
 //! The files that the members of a process group have open for writing.
 
-use super::strays::{Outset, started_since};
+use super::strays::{Outset, has_mark, started_since};
+use std::ffi::CStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -13,12 +14,19 @@ pub struct Writer {
 pub(super) fn find(
     group: libc::pid_t,
     outset: Outset,
+    mark: &CStr,
     is_wanted: impl Fn(&Path) -> bool,
 ) -> Option<Writer> {
     // SAFETY: takes no pointer.
     let signal = |number| unsafe { libc::kill(-group, number) };
-    // SAFETY: takes no pointer.
-    let is_member = |&pid: &libc::pid_t| pid != group && unsafe { libc::getpgid(pid) } == group;
+    // SAFETY: both take no pointer.
+    let place = |pid| unsafe { (libc::getpgid(pid), libc::getsid(pid)) };
+    // `timeout` leaves the group. To leave the session too is to ask not to be waited for.
+    let is_member = |&pid: &libc::pid_t| {
+        let (own, session) = place(pid);
+        let has_strayed = || !super::reaper::has(own) && session == place(group).1;
+        pid != group && own > 0 && (own == group || (has_strayed() && has_mark(pid, mark)))
+    };
     signal(libc::SIGSTOP);
     let writer = started_since(outset).into_iter().filter(is_member).find_map(|pid| {
         let file = written_by(pid).find(|file| is_wanted(file))?;

@@ -14,7 +14,6 @@ use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
 
 pub const BASH_OPTIONS: [&CStr; 3] = [c"--norc", c"-euo", c"pipefail"];
 
@@ -86,8 +85,8 @@ impl Execution<'_, '_> {
             && self.command.collects_files()
         {
             let root = &self.folder.path;
-            let is_output = |file: &Path| self.command.collects(root, file);
-            status = monitor.await_writers(leader, self.slot, root, is_output).map(|()| 0);
+            let outputs = || self.command.outputs_so_far(root);
+            status = monitor.await_writers(leader, self.slot, root, outputs).map(|()| 0);
         }
         drop(self.family);
         if self.slot.is_cancelled() {

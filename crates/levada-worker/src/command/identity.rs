@@ -2,10 +2,11 @@
 
 use super::plain::Script;
 use super::programs::{self, Programs};
-use super::{Command, Delivery, NamedFiles, mentions, python_path, stragglers};
+use super::{Command, Delivery, NamedFiles, mentions, python_path, substitutions};
 use crate::Context;
 use crate::environment::{Environment, c_path, find_program, users_variable};
 use crate::project::Snapshot;
+use crate::scripts;
 use anyhow::Result;
 use levada_model::plan::{Action, Binding, Collect, Collected, Producer, Source, Step};
 use levada_model::{Digest, Identity, MetaSight, Plan, Sight, StepId, StreamId};
@@ -51,8 +52,6 @@ impl Command {
         let steers_bash = given.any(|name| mentions::is_shell_variable(name));
         // In a container, programs and absolute paths are the image's.
         let is_on_host = settings.container.is_none();
-        let substitutes = stragglers::substitutes(text, files.texts().chain(bin.texts()));
-        let script = Script::parse(text).filter(|_| is_on_host && !steers_bash && !substitutes);
         let mut named =
             programs.named_by(text, files.texts().chain(bin.texts()), &environment.path);
         if let Some(prefix) = crate::conda::prefix(&step) {
@@ -61,12 +60,13 @@ impl Command {
                 programs.find(name, &environment.path).is_some_and(|it| !it.starts_with(prefix))
             });
         }
+        let mut sources = scripts::Source::among(files.texts().chain(bin.texts()));
         let named_files = match is_on_host {
-            true => {
-                NamedFiles::new(text, files.texts().chain(bin.texts()), &environment, &step.dir)
-            }
+            true => NamedFiles::new(text, &mut sources, &environment, &step.dir),
             false => NamedFiles::default(),
         };
+        let substitutes = substitutions::substitutes(&texts, &sources);
+        let script = Script::parse(text).filter(|_| is_on_host && !steers_bash && !substitutes);
         let bash = programs.find("bash", &environment.path).unwrap_or("/bin/bash".into());
         Ok(Self {
             id,

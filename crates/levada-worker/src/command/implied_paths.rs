@@ -1,59 +1,50 @@
-//! The paths that a command's text leads to: through its scripts, or as the start of names.
+//! The paths that a command's text only leads to: through its scripts, or as the start of names.
 
 use super::named_files::may_appear;
 use super::named_paths::NamedPaths;
 use crate::environment::Environment;
-use crate::scripts;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::scripts::{self, Source};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 /// So many scripts outside the project are read for the paths in them.
 const MOST_SCRIPTS: usize = 32;
-/// In one folder.
-const MOST_UNDER_PREFIXES: usize = 1000;
+/// Each costs a listing of its folder.
+const MOST_PREFIXES: usize = 32;
+const SYSTEM: [&str; 5] = ["/bin/", "/etc/", "/lib/", "/usr/bin/", "/usr/share/"];
 
-/// What the text and its scripts read and write, with the scripts that they name in turn.
-pub fn named_by(
-    text: &str,
-    mut scripts: Vec<String>,
+/// Adds to `sources` the scripts that `named` leads to, and those that they name in turn.
+pub fn implied(
+    named: &NamedPaths,
+    sources: &mut Vec<Source>,
     environment: &Environment,
-) -> (BTreeSet<String>, BTreeSet<String>) {
-    let NamedPaths { read: mut found, mut written, .. } = NamedPaths::new(text, environment);
-    let (mut read, mut followed) = (BTreeSet::new(), 0);
+) -> BTreeSet<String> {
+    let (mut paths, given, mut scanned) = (BTreeSet::new(), sources.len(), 0);
+    let mut found = &named.read | &named.relative;
     loop {
         for path in found {
-            if followed < MOST_SCRIPTS && !read.contains(&path) && !is_the_systems(&path) {
-                scripts.extend(scripts::text_of(Path::new(&path)).inspect(|_| followed += 1));
+            let is_systems = SYSTEM.iter().any(|folder| path.starts_with(folder));
+            if sources.len() - given < MOST_SCRIPTS && !is_systems && !paths.contains(&path) {
+                let text = scripts::text_of(Path::new(&path));
+                sources.extend(text.map(|text| Source::new(&path, &text)));
             }
-            read.insert(path);
+            paths.insert(path);
         }
-        let Some(script) = scripts.pop() else { return (read, written) };
-        let code = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let named = NamedPaths::new(&Vec::from_iter(code).join("\n"), environment);
-        written.extend(named.written);
-        found = named.read;
+        let Some(source) = sources.get(scanned) else { break };
+        let NamedPaths { read, relative, .. } = NamedPaths::new(source.body(), environment);
+        // What only looks like a path may be a password, and facts go into the journal.
+        found = read.into_iter().chain(relative).filter(|path| starts_in_a_folder(path)).collect();
+        scanned += 1;
     }
+    // An index is named by the start of its files' names: `/data/hg38` for `/data/hg38.1.bt2`.
+    paths.retain(|path| !named.read.contains(path) && !named.written.contains(path));
+    let prefixes = named.read.iter().chain(&paths);
+    let prefixes = prefixes.filter(|path| may_appear(path) && starts_in_a_folder(path));
+    let indexes = Vec::from_iter(prefixes.take(MOST_PREFIXES).map(|path| format!("{path}.*")));
+    paths.extend(indexes);
+    paths
 }
 
-fn is_the_systems(path: &str) -> bool {
-    ["/bin/", "/etc/", "/lib/", "/usr/bin/", "/usr/share/"].iter().any(|it| path.starts_with(it))
-}
-
-/// An index is named by the start of its files' names: `/data/hg38` for `/data/hg38.1.bt2`.
-pub fn under_prefixes(paths: &BTreeSet<String>) -> Vec<String> {
-    let mut prefixes = BTreeMap::<&str, BTreeSet<&str>>::new();
-    let missing = paths.iter().filter(|path| may_appear(path));
-    for (folder, name) in missing.filter_map(|path| path.rsplit_once('/')) {
-        prefixes.entry(folder).or_default().insert(name);
-    }
-    let in_folder = |(folder, prefixes): (&str, BTreeSet<&str>)| {
-        let entries = std::fs::read_dir(format!("{folder}/")).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let has_prefix =
-            |name: &String| name.match_indices('.').any(|(at, _)| prefixes.contains(&name[..at]));
-        let found =
-            BTreeSet::from_iter(names.filter(has_prefix)).into_iter().take(MOST_UNDER_PREFIXES);
-        Vec::from_iter(found.map(|name| format!("{folder}/{name}")))
-    };
-    prefixes.into_iter().flat_map(in_folder).collect()
+fn starts_in_a_folder(path: &str) -> bool {
+    path.match_indices('/').nth(1).is_some_and(|(at, _)| at > 1 && Path::new(&path[..at]).is_dir())
 }

@@ -22,6 +22,7 @@ mod saving;
 mod spool;
 mod stage;
 mod stragglers;
+mod substitutions;
 mod withheld;
 
 pub use check::Check;

@@ -1,9 +1,10 @@
 //! The files that a command names by absolute paths and patterns, which it is taken to read.
 
-use super::implied_paths::{named_by, under_prefixes};
+use super::implied_paths::implied;
+use super::named_paths::NamedPaths;
 use crate::environment::Environment;
 use crate::file_digests::{FileDigests, by_stamp};
-use crate::scripts;
+use crate::scripts::Source;
 use glob::Pattern;
 use levada_model::{Digest, Fact, Stamp};
 use parking_lot::Mutex;
@@ -35,50 +36,51 @@ const CLASSES: [(&str, &str); 6] = [
 pub struct NamedFiles {
     /// Each with whether it has changed while the step ran, as a log or a counter does.
     paths: Vec<(String, AtomicBool)>,
-    patterns: BTreeMap<String, Mutex<Option<Look>>>,
+    patterns: BTreeMap<String, Matches>,
     written: BTreeSet<String>,
     project: PathBuf,
 }
 
-/// The state that a pattern's matches were last found in, and until when that stands.
-type Look = (Option<String>, Instant);
+#[derive(Default)]
+struct Matches {
+    /// The state that they were last found in, and until when that stands.
+    look: Mutex<Option<(Option<String>, Instant)>>,
+    /// The text does not spell the pattern out, so it may as well stand for what the step writes.
+    is_implied: bool,
+    has_been_compared: AtomicBool,
+    is_written: AtomicBool,
+}
 
 /// The files as they were before a task.
 pub struct Before<'a> {
     files: &'a NamedFiles,
     stamps: Vec<Option<Stamp>>,
-    /// One match that changes says nothing of the others, so a pattern always counts as it was.
-    of_patterns: Vec<Fact>,
+    /// One match that changes says nothing of the others, so a spelt pattern counts as it was.
+    states: Vec<Option<String>>,
 }
 
 impl NamedFiles {
-    /// `given` are the files that it gets from the project, by name.
-    pub fn new<'a>(
+    /// `sources` are its scripts, to which those that it names outside the project are added.
+    pub fn new(
         text: &str,
-        given: impl Iterator<Item = (&'a str, &'a [u8])>,
+        sources: &mut Vec<Source>,
         environment: &Environment,
         project: &Path,
     ) -> Self {
-        let scripts = given.filter(|(name, bytes)| scripts::is_script(Path::new(name), bytes));
-        let scripts = scripts.map(|(_, bytes)| String::from_utf8_lossy(bytes).into_owned());
-        let (mut read, written) = named_by(text, scripts.collect(), environment);
-        read.extend(under_prefixes(&read).into_iter().filter(|path| !written.contains(path)));
-        let is_pattern = |path: &&String| has_wildcards(path) && looks_like_a_path(path);
-        let patterns = read.iter().filter(is_pattern).map(|it| (it.clone(), Mutex::default()));
-        let patterns = patterns.collect();
-        let paths = read.into_iter().map(|path| (path, AtomicBool::new(false))).collect();
-        Self { paths, patterns, written, project: project.to_owned() }
+        let named = NamedPaths::new(text, environment);
+        let all = &named.read | &implied(&named, sources, environment);
+        let patterns = all.iter().filter(|path| has_wildcards(path) && looks_like_a_path(path));
+        let matches = |it| Matches { is_implied: !named.read.contains(it), ..Matches::default() };
+        let patterns = patterns.map(|pattern| (pattern.clone(), matches(pattern))).collect();
+        let paths = all.into_iter().map(|path| (path, AtomicBool::new(false))).collect();
+        Self { paths, patterns, written: named.written, project: project.to_owned() }
     }
 
     pub fn before(&self, digests: &FileDigests) -> Before<'_> {
-        let fact = |pattern: &String| Fact {
-            name: format!("{PATTERN}{pattern}"),
-            value: self.state_of(pattern, digests).unwrap_or(ABSENT.into()),
-        };
         Before {
             files: self,
             stamps: self.paths.iter().map(|(path, _)| stamp(path)).collect(),
-            of_patterns: self.patterns.keys().map(fact).collect(),
+            states: self.patterns.keys().map(|it| self.state_of(it, digests)).collect(),
         }
     }
 
@@ -90,10 +92,12 @@ impl NamedFiles {
                 || name.strip_prefix(PATTERN).is_some_and(|it| matches(it).next().is_none()))
     }
 
-    /// None unless the fact is about a named file, or one of these patterns.
+    /// None unless the fact is about a named file, a prefix, or one of these patterns.
     pub fn holds(&self, fact: &Fact, digests: &FileDigests) -> Option<bool> {
         let now = if let Some(pattern) = fact.name.strip_prefix(PATTERN) {
-            self.state_of(self.patterns.get_key_value(pattern)?.0, digests)
+            // A prefix is one only while it names nothing itself, which the run may have changed.
+            (self.patterns.contains_key(pattern) || pattern.ends_with(".*")).then_some(())?;
+            self.state_of(pattern, digests)
         } else {
             let path = fact.name.strip_prefix(FILE)?;
             let digest = |file| digests.of(Path::new(path), &file, &self.project);
@@ -104,7 +108,10 @@ impl NamedFiles {
     }
 
     fn state_of(&self, pattern: &str, digests: &FileDigests) -> Option<String> {
-        let mut known = self.patterns.get(pattern)?.lock();
+        let Some(matches) = self.patterns.get(pattern) else {
+            return self.look_at(pattern, digests);
+        };
+        let mut known = matches.look.lock();
         known.take_if(|(_, until)| Instant::now() >= *until);
         let look = || {
             let (began, state) = (Instant::now(), self.look_at(pattern, digests));
@@ -130,9 +137,9 @@ impl NamedFiles {
 }
 
 impl Before<'_> {
-    /// One for each pattern, and for each file that has stayed as it was, or stayed missing.
+    /// One for each spelt pattern, and for all else that has stayed as it was, or stayed missing.
     pub fn facts(&self, digests: &FileDigests) -> Vec<Fact> {
-        let Self { files, stamps, of_patterns } = self;
+        let Self { files, stamps, states } = self;
         let fact = |((path, is_written), before): (&(String, AtomicBool), Option<Stamp>)| {
             let file = regular(path);
             if file.as_ref().map(Stamp::from) != before {
@@ -147,7 +154,21 @@ impl Before<'_> {
             (stamp(path) == before).then(|| Fact { name: format!("{FILE}{path}"), value })
         };
         let of_paths = files.paths.iter().zip(stamps.iter().copied()).filter_map(fact);
-        of_paths.chain(of_patterns.iter().cloned()).collect()
+        let pattern_fact =
+            |((pattern, matches), before): ((&String, &Matches), &Option<String>)| {
+                if matches.is_implied && !matches.is_written.load(Relaxed) {
+                    if !matches.has_been_compared.swap(true, Relaxed) {
+                        *matches.look.lock() = None;
+                    }
+                    matches
+                        .is_written
+                        .fetch_or(files.state_of(pattern, digests) != *before, Relaxed);
+                }
+                let (name, value) =
+                    (format!("{PATTERN}{pattern}"), before.as_deref().unwrap_or(ABSENT));
+                (!matches.is_written.load(Relaxed)).then(|| Fact { name, value: value.into() })
+            };
+        of_paths.chain(files.patterns.iter().zip(states).filter_map(pattern_fact)).collect()
     }
 }
 

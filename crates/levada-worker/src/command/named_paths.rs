@@ -13,14 +13,16 @@ const PATH_BYTES: usize = 4096;
 /// These bound the guesses at what a text's own variables hold.
 const VALUE_BYTES: usize = 256;
 const GUESSED_BYTES: usize = 256 << 10;
+/// A `cd` in a subshell or a branch does not end the one before it.
+const FOLDERS_IN_MIND: usize = 4;
 
 /// Each may be a pattern.
 #[derive(Default)]
 pub struct NamedPaths {
     pub read: BTreeSet<String>,
     pub written: BTreeSet<String>,
-    /// What follows a `cd`.
-    pub entered: BTreeSet<String>,
+    /// What words may stand for in a folder that was entered with `cd`.
+    pub relative: BTreeSet<String>,
 }
 
 impl NamedPaths {
@@ -34,34 +36,21 @@ impl NamedPaths {
         // A guess that a file is written must not hide that it is read.
         let guessed = Self::in_text(&guesses, environment);
         paths.read.extend(guessed.read.into_iter().filter(|path| !paths.written.contains(path)));
-        paths.entered.extend(guessed.entered);
-        if !paths.entered.is_empty() {
-            paths.add_relative(&(text + "\n" + &guesses));
-        }
+        paths.relative.extend(guessed.relative);
         paths
     }
 
-    /// Any word may be meant in any of the entered folders. It is if it has a file there.
-    fn add_relative(&mut self, text: &str) {
-        let words = text
-            .split(|c| ends_word(c) || c == '=')
-            .filter(|word| !word.starts_with(['/', '~']) && word.contains(char::is_alphanumeric));
-        let words = BTreeSet::from_iter(words.flat_map(brace_lists::expand));
-        for folder in self.entered.iter().filter(|folder| Path::new(folder).is_dir()) {
-            let paths = words.iter().map(|word| format!("{}/{word}", folder.trim_end_matches('/')));
-            self.read.extend(paths.filter(|path| path.contains('*') || Path::new(path).is_file()));
-        }
-    }
-
     fn in_text(text: &str, environment: &Environment) -> Self {
-        let Self { mut read, mut written, mut entered } = Self::default();
+        let Self { mut read, mut written, .. } = Self::default();
+        let mut entries = Vec::new();
         for (before, path) in absolute_paths(text) {
             let path = match (path.strip_prefix('~'), environment.value("HOME")) {
                 (Some(rest), Some(home)) => format!("{home}{rest}"),
                 _ => path,
             };
             if is_entered(before) {
-                entered.insert(path.clone());
+                let at = before.as_ptr().addr() + before.len() - text.as_ptr().addr();
+                entries.push((at, path.trim_end_matches('/').to_owned()));
             }
             let paths = if is_output(before) { &mut written } else { &mut read };
             paths.extend(brace_lists::expand(&path));
@@ -73,8 +62,27 @@ impl NamedPaths {
                 && !written.contains(path)
                 && !NOT_FILES.iter().any(|prefix| path.starts_with(prefix))
         });
-        Self { read, written, entered }
+        entries.dedup();
+        Self { read, written, relative: relative_paths(text, &entries) }
     }
+}
+
+/// Each of the `entries` is a folder, with the place in the text at which it is entered.
+fn relative_paths(text: &str, entries: &[(usize, String)]) -> BTreeSet<String> {
+    let mut paths = BTreeSet::new();
+    for (number, (start, folder)) in entries.iter().enumerate() {
+        let end = entries.get(number + FOLDERS_IN_MIND).map_or(text.len(), |entry| entry.0);
+        let words = text[*start..end].split(|c| ends_word(c) || c == '=');
+        let words =
+            words.filter(|it| !it.starts_with(['/', '~']) && it.contains(char::is_alphabetic));
+        for word in words.flat_map(brace_lists::expand) {
+            let path = format!("{folder}/{word}");
+            if !word.contains("..") && (word.contains(['.', '*']) || Path::new(&path).is_file()) {
+                paths.insert(path);
+            }
+        }
+    }
+    paths
 }
 
 /// The text with the first value of each variable that it sets itself, then with the second, and so on.

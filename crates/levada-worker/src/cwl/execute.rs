@@ -67,7 +67,7 @@ impl CwlStep {
             let is_output =
                 |file: &Path| file.starts_with(&folders.output) && streams().all(|it| it != file);
             if success_codes.contains(&status) {
-                monitor.await_writers(&child, slot, &folders.output, is_output)?;
+                monitor.await_writers(&child, slot, &folders.output, || is_output)?;
             }
             Ok(status)
         });

@@ -68,7 +68,7 @@ impl CwlStep {
             let texts = Vec::from_iter(tool.written_files().map(|(_, text)| text).chain(values));
             let stdin = tool.stdin.as_deref().unwrap_or_default();
             let text = format!("{}\n{}\n'{stdin}'", as_command(tool), texts.join("\n"));
-            NamedFiles::new(&text, std::iter::empty(), &environment, &step.dir)
+            NamedFiles::new(&text, &mut Vec::new(), &environment, &step.dir)
         });
         let (step, named_files) = (step.clone(), named_files.unwrap_or_default());
         Ok(Self { step, operation, environment, image, program, named_files })
