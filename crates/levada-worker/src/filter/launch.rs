@@ -28,21 +28,25 @@ pub struct Ends {
 }
 
 pub fn directly(host: &Host, folder: &Path, variables: &Variables) -> Result<(Child, Ends), Stop> {
-    let (socket, theirs) = levada_sys::socket_pair(SOCKET_BYTES)?;
-    socket.set_nonblocking(true)?;
+    // With one socket for both, reading a reply would wake the filter that awaits a request.
+    let (requests, their_requests) = levada_sys::socket_pair(SOCKET_BYTES)?;
+    let (replies, their_replies) = levada_sys::socket_pair(SOCKET_BYTES)?;
     let ((prints, log), null) = (io::pipe()?, File::open("/dev/null")?);
-    levada_sys::set_nonblocking(prints.as_fd())?;
-    let (requests, replies) = (file(socket.try_clone()?), file(socket));
+    for end in [requests.as_fd(), replies.as_fd(), prints.as_fd()] {
+        levada_sys::set_nonblocking(end)?;
+    }
+    let (requests, replies) = (file(requests), file(replies));
     let ends = Ends { requests, replies, prints: file(prints), log: file(log) };
     let args = host.command.iter().map(|word| c_path(Path::new(word)));
     let args = args.collect::<io::Result<Vec<_>>>()?;
-    let (log, channel) = (ends.log.as_fd(), theirs.as_fd());
+    let (log, requests, replies) =
+        (ends.log.as_fd(), their_requests.as_fd(), their_replies.as_fd());
     let child = Child::spawn(&Launch {
         program: &args[0],
         args: &Vec::from_iter(args.iter().map(CString::as_c_str)),
         env: &variables.entries(),
         dir: &c_path(&folder.join(WORK))?,
-        descriptors: &[null.as_fd(), log, log, channel, channel, ends.prints.as_fd()],
+        descriptors: &[null.as_fd(), log, log, requests, replies, ends.prints.as_fd()],
     });
     Ok((child.map_err(|error| cannot_start(host, error))?, ends))
 }
