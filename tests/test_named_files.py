@@ -220,3 +220,22 @@ def test_a_password_in_a_script_is_not_recorded_as_a_path(project):
     step(project, ". <outside>/keys.sh")
     project.run()
     assert not any(b"hidden" in file.read_bytes() for file in project.home.glob("journal*"))
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "export PATH=<outside>/tools:$PATH; say",
+        'PATH="$PATH:$HOME/tools" say',
+        "d=<outside>; (PATH=$d/tools:$PATH; say)",
+        "PYTHONPATH=~/tools python3 -Bc 'import say'",
+        "export PYTHONPATH=<outside>/tools; python3 -B -m say",
+    ],
+)
+def test_what_it_finds_on_a_search_path_of_its_own_counts(project, run):
+    project.env["HOME"] = str(project.outside)
+    step(project, run)
+    for word, executed in [("one", {"do": 1}), ("one", {}), ("two", {"do": 1})]:
+        project.write(project.outside / "tools/say", f"#!/bin/sh\necho {word}", executable=True)
+        project.write(project.outside / "tools/say.py", f"print('{word}')")
+        assert (project.run().executed, project.cat("do").strip()) == (executed, word)

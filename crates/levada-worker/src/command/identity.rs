@@ -1,5 +1,6 @@
 //! Decides what a command is given, which is also what its results depend on.
 
+use super::named_paths::added_folders;
 use super::plain::Script;
 use super::programs::{self, Programs};
 use super::{Command, Delivery, NamedFiles, mentions, python_path, substitutions};
@@ -168,15 +169,30 @@ impl Command {
     pub(super) fn reach(&self) -> BTreeMap<String, Digest> {
         let mut ingredients = self.environment.ingredients.clone();
         ingredients.extend(self.pip.clone());
-        let python_path = self.environment.value("PYTHONPATH");
-        if let Some(folders) = python_path.filter(|_| self.step.settings.container.is_none()) {
-            let scripts = self.scripts();
-            let texts = scripts.iter().map(|script| &**script).chain([&*self.text]);
-            ingredients.extend(python_path::ingredients(folders, texts));
+        if self.step.settings.container.is_none() {
+            ingredients.extend(self.found_by_search());
         }
         ingredients.extend(self.files.ingredients("").chain(self.bin.ingredients("bin/")));
         ingredients.extend(self.programs.iter().map(|(name, d)| (format!("program {name}"), *d)));
         ingredients
+    }
+
+    /// The modules on `PYTHONPATH`, and the programs in folders that it adds to `PATH` itself.
+    fn found_by_search(&self) -> BTreeMap<String, Digest> {
+        let scripts = self.scripts();
+        let texts = || [&*self.text].into_iter().chain(scripts.iter().map(|script| &**script));
+        let added = |variable| {
+            Vec::from_iter(texts().flat_map(|it| added_folders(variable, it, &self.environment)))
+        };
+        let mut folders = added("PYTHONPATH");
+        folders.extend(self.environment.value("PYTHONPATH").iter().flat_map(std::env::split_paths));
+        let mut found = python_path::ingredients(folders, texts());
+        let (path, scripts) = (added("PATH"), self.files.texts().chain(self.bin.texts()));
+        if !path.is_empty() {
+            let named = Programs::default().named_by(&self.text, scripts, &path);
+            found.extend(named.iter().map(|(name, d)| (format!("added program {name}"), *d)));
+        }
+        found
     }
 
     pub fn identity(&self) -> Identity {

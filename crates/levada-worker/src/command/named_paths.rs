@@ -4,7 +4,7 @@ use super::brace_lists;
 use super::mentions::leading_name;
 use crate::environment::Environment;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What lies in these differs from process to process.
 const NOT_FILES: [&str; 4] = ["/proc/", "/sys/", "/dev/fd/", "/dev/std"];
@@ -44,10 +44,7 @@ impl NamedPaths {
         let Self { mut read, mut written, .. } = Self::default();
         let mut entries = Vec::new();
         for (before, path) in absolute_paths(text) {
-            let path = match (path.strip_prefix('~'), environment.value("HOME")) {
-                (Some(rest), Some(home)) => format!("{home}{rest}"),
-                _ => path,
-            };
+            let path = with_home(&path, environment);
             if is_entered(before) {
                 let at = before.as_ptr().addr() + before.len() - text.as_ptr().addr();
                 entries.push((at, path.trim_end_matches('/').to_owned()));
@@ -64,6 +61,27 @@ impl NamedPaths {
         });
         entries.dedup();
         Self { read, written, relative: relative_paths(text, &entries) }
+    }
+}
+
+/// The absolute folders that the text itself puts into a search path, such as `PATH`.
+pub fn added_folders(variable: &str, text: &str, environment: &Environment) -> Vec<PathBuf> {
+    if !text.contains(&format!("{variable}=")) {
+        return Vec::new();
+    }
+    let text = expand(text, |name| environment.value(name).filter(|_| name != variable));
+    let text = with_own_variables(&text) + &text;
+    let set = text.split([';', '\n', '(']).flat_map(assignments).filter(|it| it.0 == variable);
+    let values = Vec::from_iter(set.flat_map(|(_, values)| values));
+    let folders = values.iter().flat_map(|value| value.split(':'));
+    let folders = folders.map(|folder| PathBuf::from(with_home(folder, environment)));
+    folders.filter(|folder| folder.is_absolute()).collect()
+}
+
+fn with_home(path: &str, environment: &Environment) -> String {
+    match (path.strip_prefix('~'), environment.value("HOME")) {
+        (Some(rest), Some(home)) => format!("{home}{rest}"),
+        _ => path.to_owned(),
     }
 }
 

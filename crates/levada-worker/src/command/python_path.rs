@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 
 /// An ingredient for each of their files, and for those of the modules that they import in turn.
 pub fn ingredients<'a>(
-    python_path: &str,
+    mut folders: Vec<PathBuf>,
     texts: impl Iterator<Item = &'a str>,
 ) -> BTreeMap<String, Digest> {
     // A relative folder lies in the command's own directory.
-    let folders = Vec::from_iter(std::env::split_paths(python_path).filter(|f| f.is_absolute()));
+    folders.retain(|folder| folder.is_absolute());
+    if folders.is_empty() {
+        return BTreeMap::new();
+    }
     let mut pending = Vec::from_iter(texts.flat_map(imports).map(String::from));
     let (mut seen, mut ingredients) = (BTreeSet::new(), BTreeMap::new());
     while let Some(module) = pending.pop() {
