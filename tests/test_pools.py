@@ -80,3 +80,29 @@ def test_one_missing_file_does_not_make_its_folder_count(project):
     project.run()
     project.write("d/other", "x")
     assert project.run().executed == {}
+
+
+@METHODS
+def test_children_run_the_code_that_was_analysed(project, method):
+    code = f"""
+        import multiprocessing, pathlib
+        def word(_): return "as analysed"
+        def do():
+            file = pathlib.Path(__file__)
+            file.write_text(file.read_text().replace("as " + "analysed", "edited"))
+            with multiprocessing.get_context("{method}").Pool(1) as pool:
+                return pool.map(word, [0])[0]
+    """
+    project.write("f.py", code)
+    project.workflow("steps: {do: {python: 'f.py:do'}}")
+    project.run()
+    assert project.cat("do") == "as analysed"
+    assert not (project.root / "__pycache__").exists()
+
+
+@METHODS
+def test_a_pool_does_not_tie_its_step_to_the_whole_file(project, method):
+    set_up(project, method, "steps: {once: {python: 'f.py:once'}}")
+    project.run()
+    project.edit("f.py", "return 0", "return 1")
+    assert project.run().executed == {}

@@ -5,31 +5,84 @@ from __future__ import annotations
 import glob
 import os
 import re
+from itertools import takewhile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
 _WORD = re.compile(r""">+|"[^"]*"|'[^']*'|[^\s<>|&;()=,`"']+""")
 _BEFORE_OUTPUT = re.compile(r">+|-o|--?out(put)?(-?(file|dir))?|of")
 _SCRIPTS = (".py", ".sh", ".R", ".r", ".pl", ".awk", ".rb", ".js", ".jl", ".lua")
+_SCRIPT_BYTES = 1 << 20
+_BETWEEN_CALLS = re.compile(r"[;|&\n()`]|\b(?:then|do|else|time) ")
+_COPIES_LINKS = re.compile(r"-[a-zA-Z]*[rRaPd][a-zA-Z]*|--(recursive|archive|no-dereference)")
+_MAKES_ARCHIVE = re.compile(r"-?[a-zA-Z]*c[a-zA-Z]*|--create")
 
 
-def uses(arguments: list[str], folder: str) -> Iterator[tuple[str, str]]:
-    """Each kind of use, or "output", with an absolute path or the name of a program."""
-    if arguments and os.sep not in arguments[0]:
-        yield "program", arguments[0]
-    previous = ""
+def uses(
+    arguments: list[str], folder: str, is_own: Callable[[str], bool]
+) -> Iterator[tuple[str, str]]:
+    """Each kind of use or change, with an absolute path or the name of a program."""
+    found = list(_reads(arguments, folder))
+    changes = list(_changes(arguments, folder))
+    for script in [name for kind, name in found if kind == "script"]:
+        # The worker finds what the project's scripts read.
+        if (is_made := is_own(script)) or script.endswith(".sh"):
+            with open(script, errors="replace") as file:
+                text = ["sh", file.read(_SCRIPT_BYTES)]
+            if "\0" not in text[1]:
+                found += _reads(text, folder) if is_made else ()
+                changes += _changes(text, folder)
+    yield from found + changes
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip("\"'") for word in _WORD.findall(text)]
+
+
+def _all_words(arguments: list[str], folder: str) -> Iterator[str]:
     for argument in arguments:
         is_whole = os.path.lexists(os.path.join(folder, argument))
-        for word in [argument] if is_whole else _WORD.findall(argument):
-            word = word.strip("\"'")
-            # Even what looks like an output may be read, as by `grep '>' reads.fa`.
-            if word:
-                yield from _named_by(word, folder)
-            if _BEFORE_OUTPUT.fullmatch(previous):
-                yield "output", os.path.normpath(os.path.join(folder, word))
-            previous = word
+        yield from [argument] if is_whole else _words(argument)
+
+
+def _reads(arguments: list[str], folder: str) -> Iterator[tuple[str, str]]:
+    if arguments and os.sep not in arguments[0]:
+        yield "program", arguments[0]
+    # Even what looks like an output may be read, as by `grep '>' reads.fa`.
+    for word in filter(None, dict.fromkeys(_all_words(arguments, folder))):
+        yield from _named_by(word, folder)
+
+
+def _changes(arguments: list[str], folder: str) -> Iterator[tuple[str, str]]:
+    calls = [_words(call) for text in arguments[1:] for call in _BETWEEN_CALLS.split(text)]
+    for call in filter(None, [arguments, *calls]):
+        for kind, word in _unfollowed(os.path.basename(call[0]), call[1:]):
+            if word.strip("./"):
+                path = os.path.normpath(os.path.join(folder, word))
+                # With a slash at its end, a link is followed.
+                yield kind, os.path.join(path, "") if word.endswith(("/", "/.")) else path
+    words = list(_all_words(arguments, folder))
+    for previous, word in zip(words, words[1:]):
+        if _BEFORE_OUTPUT.fullmatch(previous):
+            yield "output", os.path.normpath(os.path.join(folder, word))
+
+
+def _unfollowed(program: str, words: list[str]) -> list[tuple[str, str]]:
+    """The operands for which a well-known program would take a link, and not what it leads to."""
+    words = list(takewhile(lambda word: not word.startswith(">"), words))
+    operands = [word for word in words if not word.startswith("-")]
+    sources = operands[1:] if "-t" in words else operands[:-1]
+    if program == "mv":
+        return [("moved", word) for word in sources]
+    if program == "rsync" or (program == "cp" and any(map(_COPIES_LINKS.fullmatch, words))):
+        return [("copied", word) for word in sources]
+    if program == "tar" and words and _MAKES_ARCHIVE.fullmatch(words[0]):
+        return [("copied", word) for before, word in zip(words, words[1:]) if before != "-C"]
+    if program == "find":
+        operands = list(takewhile(lambda word: not word.startswith("-"), words))
+    return [("searched", word) for word in operands if program in ("find", "du")]
 
 
 def _named_by(word: str, folder: str) -> Iterator[tuple[str, str]]:

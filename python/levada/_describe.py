@@ -9,13 +9,14 @@ from . import _mentions, _sharing, _signatures
 from ._annotations import decoding
 from ._imports import Importer, is_installed, location
 from ._inputs import FORM_OF_EXTENSION
+from ._links import below
 from ._modules import Mistake, Project
 from ._observe import Observer
 from ._packages import Packages
 from ._reach import Reach
 from ._uses import stamp_of
 from ._wire import VERSION
-from ._workdir import Workdir, below
+from ._workdir import Workdir
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -38,7 +38,8 @@ _STATELESS_TYPES = {
     *("builtins.wrapper_descriptor", "builtins.classmethod_descriptor", "builtins.Struct"),
     *("types.GenericAlias", "types.UnionType", "_abc._abc_data", "builtins._abc_data"),
     *("collections._tuplegetter", "_collections._tuplegetter", "functools._lru_list_elem"),
-    *("os._Environ", "levada._observe._Watched", "numpy.ufunc", "builtins.code"),
+    *("os._Environ", "numpy.ufunc", "builtins.code"),
+    *("levada._stand_ins._Status", "levada._stand_ins._Scan"),
 }
 _WRAPPERS = (MethodType, BuiltinMethodType, MethodWrapperType, MappingProxyType, partial)
 _DESCRIPTORS = (property, staticmethod, classmethod)

@@ -7,8 +7,8 @@ import os
 from functools import cache
 from itertools import islice
 
+from ._links import below
 from ._modules import dotted
-from ._workdir import below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import sys
 
-from ._imports import is_installed, is_standard
+from . import _stand_ins
+from ._imports import Importer, is_installed, is_standard
+from ._links import below, refuse_if_large
 from ._packages import Packages, plain_name
 from ._relay import Relay, RelayedUses
 from ._uses import Uses, stamp_of
-from ._workdir import below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
     from types import FrameType
     from typing import Any
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 #: The events that change a file: the positions of each path and of the folder it is relative to.
 _CHANGES = {
     "os.chmod": ((0, 2),),
-    "os.link": ((1, 3),),
+    "os.link": ((0, 2), (1, 3)),
     "os.mkdir": ((0, 2),),
     "os.remove": ((0, 1),),
     "os.rename": ((0, 2), (1, 3)),
@@ -33,6 +34,8 @@ _CHANGES = {
     "os.utime": ((0, 3),),
     "shutil.rmtree": ((0, None),),
 }
+#: These act on what a link leads to, and the others on the link.
+_THROUGH_LINKS = ("os.chmod", "os.truncate", "os.utime")
 #: The events that start a process, and the position of its command.
 _STARTS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.fork": None}
 _READS = {
@@ -41,7 +44,7 @@ _READS = {
     "sqlite3.connect": "file",
     "ctypes.dlopen": "file",
 }
-_EVENTS = frozenset({"open", *_READS, *_CHANGES, *_STARTS})
+_EVENTS = frozenset({"open", "os.fwalk", *_READS, *_CHANGES, *_STARTS})
 #: These read code to run or quote it, which the analysis and the importer account for.
 _CODE_READERS = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "tokenize", "linecache")
 #: These ask for a file's status only to learn whether it is there.
@@ -56,30 +59,10 @@ _SYSTEM = (
 )
 
 
-class _Watched:
-    """Stands in for a function of `os` that raises no audit event, and binds as little as it."""
-
-    def __init__(self, name: str, notice: Callable[[str, Any, FrameType], None]) -> None:
-        self.__name__, self._notice = name, notice
-        self._function = getattr(os, name)
-        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if self._function in able:
-                able.add(self)
-        setattr(os, name, self)
-
-    def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
-        if options.get("dir_fd") is None and isinstance(path, (str, bytes, os.PathLike)):
-            self._notice(self.__name__, path, sys._getframe(1))
-        return self._function(path, *arguments, **options)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._function.__reduce__()  # type: ignore[no-any-return]
-
-
 class Observer:
     def __init__(self, python: Head, steps: list[Head], workdir: Workdir) -> None:
         self._running: int | None = None
-        self._workdir = workdir
+        self._python, self._workdir = python, workdir
         self._uses = Uses(workdir.project)
         self._relay = Relay(os.path.join(os.path.dirname(workdir.path), "uses"))
         self._folders = (workdir.project, os.path.realpath(workdir.project))
@@ -106,6 +89,7 @@ class Observer:
         vars(self).update(state)
         self._become_child()
         self._install()
+        Importer(self._python, self)
 
     def _become_child(self) -> None:
         self._uses = RelayedUses(self._workdir.project, self._relay.path)
@@ -124,11 +108,10 @@ class Observer:
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
             if event in _EVENTS and not unobserved.depth:
                 with unobserved:
-                    notice(event, arguments, sys._getframe().f_back)
+                    notice(event, arguments, _stand_ins.callers_frame(sys._getframe().f_back))
 
         sys.addaudithook(hook)
-        for name in ("stat", "lstat", "access"):
-            _Watched(name, self._before_status)
+        _stand_ins.install(self._workdir, self._before_status)
 
     @property
     def running(self) -> int | None:
@@ -158,14 +141,16 @@ class Observer:
             if file in self._analysed:
                 recipes = self._recipes
                 users = {step for step in self._open_ended if file not in recipes[step]["lines"]}
-                self._uses.add("file", file, tuple(self._analysed[file]), users)
+                if users:
+                    self._uses.add("file", file, tuple(self._analysed[file]), users)
             elif file and not is_installed(file):
                 self._uses.add_path("file", file, self._users(sys._getframe()))
             else:
                 self._imported_package(name, is_missing=file is None)
 
     def _imported_package(self, name: str, is_missing: bool) -> None:
-        self._uses.add("package", name, None, self._open_ended)
+        if self._open_ended:
+            self._uses.add("package", name, None, self._open_ended)
         for root in self._roots if is_missing and self._open_ended else ():
             for end in (".py", "/__init__.py"):
                 self._uses.add_path("path", os.path.join(root, name + end), self._open_ended)
@@ -199,7 +184,10 @@ class Observer:
         elif event in _CHANGES:
             for path, folder in _CHANGES[event]:
                 if folder is None or arguments[folder] in (None, -1):
-                    self._before_change(event, arguments[path])
+                    self._before_change(event, arguments[path], path == 0, frame)
+        elif event == "os.fwalk":  # What is done through its descriptors cannot be seen.
+            if arguments[4] is None and (top := os.fsdecode(arguments[0])).strip("./"):
+                self._before_taking("searched", os.path.join(os.getcwd(), top), frame)
         else:
             self._before_open(event, arguments, frame)
 
@@ -226,25 +214,53 @@ class Observer:
         if keeps_content:
             self._before_read("file", path, frame)
         if flags & (os.O_WRONLY | os.O_RDWR):
-            self._before_write(path, keeps_content, keeps_content and bool(flags & os.O_RDWR))
+            self._before_write(
+                self._written_at(path), keeps_content, keeps_content and bool(flags & os.O_RDWR)
+            )
 
-    def _before_change(self, event: str, path: Any) -> None:
-        if not isinstance(path, int):
-            path = os.path.abspath(os.fsdecode(path))
-            # These leave the content of what exists as it is.
-            is_idle = event in ("os.mkdir", "os.chmod", "os.utime") and os.path.exists(path)
-            if not is_idle or below(path, self._workdir.path):
-                self._before_write(path, keep_content=event != "os.remove")
+    def _before_change(
+        self, event: str, path: Any, is_first: bool, frame: FrameType | None
+    ) -> None:
+        if isinstance(path, int):
+            return
+        path = os.path.abspath(os.fsdecode(path))
+        path = self._workdir.links.follow(path, False, to_the_end=event in _THROUGH_LINKS)
+        is_inside = below(path, self._workdir.path)
+        if is_first and event in ("os.rename", "os.link"):
+            self._before_taking("moved", path, frame)
+        # These leave the content of what exists as it is.
+        is_idle = event in ("os.mkdir", "os.chmod", "os.utime") and os.path.exists(path)
+        if is_inside or not (is_idle or (is_first and event == "os.link")):
+            self._before_write(path, keep_content=event != "os.remove")
 
     def _before_write(self, path: str, keep_content: bool, is_in_doubt: bool = False) -> None:
-        path = os.path.abspath(path)
-        if relative := below(path, self._workdir.path):
-            self._workdir.prepare_write(relative, keep_content)
+        if below(path, self._workdir.path):
+            self._workdir.touch()
+            self._workdir.links.release(path, keep_content)
         elif source := self._source(path, "file"):
             if is_in_doubt:
                 self._uses.may_be_written(source, stamp_of(source))
             else:
                 self._uses.written(source)
+
+    def _written_at(self, path: str) -> str:
+        return self._workdir.links.follow(os.path.abspath(path), into_project=False)
+
+    def _before_taking(self, how: str, path: str, frame: FrameType | None) -> None:
+        """Puts real files in the place of the links that would be moved, copied or searched."""
+        workdir = self._workdir
+        if path == workdir.path or not below(path, workdir.path):
+            return
+        if how == "moved":
+            path = os.path.normpath(path)
+            self._before_write(os.path.dirname(path), keep_content=True)
+        if workdir.is_private(os.path.dirname(path)) and (found := workdir.links.originals(path)):
+            if how == "searched":
+                refuse_if_large(found, os.path.relpath(path, workdir.path))
+            for original in found:
+                self._before_read("tree" if os.path.isdir(original) else "file", original, frame)
+            workdir.touch()
+            workdir.links.release_all(path)
 
     def _before_start(self, command: Any, folder: Any, frame: FrameType | None) -> None:
         from . import _children
@@ -254,18 +270,22 @@ class Observer:
         program = arguments[0] if arguments else ""
         if program.startswith(_SYSTEM) and program not in ("/bin/sh", sys.executable):
             self._uses.add_path("file", program, users)
-        for kind, name in list(
-            _children.uses(arguments, os.path.abspath(os.fsdecode(folder or ".")))
-        ):
+        folder = os.path.abspath(os.fsdecode(folder or "."))
+        for kind, name in list(_children.uses(arguments, folder, self._is_steps_own)):
             if kind == "program":
                 self._uses.add(kind, name, None, users)
             elif kind == "output":
-                self._before_write(name, keep_content=True, is_in_doubt=True)
+                self._before_write(self._written_at(name), keep_content=True, is_in_doubt=True)
+            elif kind in ("moved", "copied", "searched"):
+                self._before_taking(kind, name, frame)
             elif name != sys.executable and (source := self._source(name, kind)):
                 self._uses.add_path(kind, source, users)
 
+    def _is_steps_own(self, path: str) -> bool:
+        return self._workdir.is_private(path) or self._uses.is_own("file", path)
+
     def _before_status(self, function: str, path: Any, frame: FrameType) -> None:
-        if self._workdir.unobserved.depth or frame.f_globals.get("__name__") == "linecache":
+        if frame.f_globals.get("__name__") == "linecache":
             return
         callers = {caller.f_code.co_name for caller in (frame, frame.f_back or frame)}
         if callers & _RESOLVERS:
@@ -293,10 +313,13 @@ class Observer:
 
     def _source(self, path: str, kind: str) -> str | None:
         """Where the path leads, unless that belongs to the run, to Python or to the system."""
-        path, project = os.path.abspath(path), self._workdir.project
+        given, project = os.path.abspath(path), self._workdir.project
+        path = self._workdir.links.follow(given)
         if relative := below(path, self._workdir.path):
-            if kind != "folder" and os.path.exists(path) and self._workdir.is_private(path):
+            if below(relative, "results") or (kind != "folder" and os.path.exists(path)):
                 return None
+        elif path != given and below(path, project):
+            relative = below(path, project)
         elif any(below(path, hidden) for hidden in self._hidden) or is_installed(path):
             return None
         else:

@@ -13,7 +13,7 @@ from importlib import import_module
 from ._census import Census
 from ._imports import is_project_module
 from ._kinds import Array
-from ._workdir import below
+from ._links import below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ._workdir import below
+from ._links import below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Uses:
             known |= users
 
     def add_path(self, kind: str, path: str, users: set[int]) -> None:
-        if self._is_own(kind, path):
+        if self.is_own(kind, path):
             return
         stamp = stamp_of(path)
         if stamp is None and (kind, path, None) not in self._known:
@@ -63,18 +63,18 @@ class Uses:
 
     def written(self, path: str) -> None:
         if len(self._own) > self._own_limit:
-            self._news = [use for use in self._news if not self._is_own(use[0], use[1])]
+            self._news = [use for use in self._news if not self.is_own(use[0], use[1])]
             self._own = set(filter(stamp_of, self._own))
             self._own_limit = _OWN_PATHS + 2 * len(self._own)
         folder = os.path.dirname(path)
-        if not below(folder, self._project) and not self._is_own("folder", folder):
+        if not below(folder, self._project) and not self.is_own("folder", folder):
             self._filled.add(folder)
         self._own.add(path)
 
     def may_be_written(self, path: str, stamp: Stamp | None) -> None:
         self._writable.setdefault(path, stamp)
 
-    def _is_own(self, kind: str, path: str) -> bool:
+    def is_own(self, kind: str, path: str) -> bool:
         if kind in ("folder", "tree") and path in self._filled:
             return True
         while self._own and path not in self._own and path.strip(os.sep):
@@ -92,7 +92,7 @@ class Uses:
         return [
             {"kind": kind, "name": self._shown(name), "stamp": stamp, "steps": [*users]}
             for kind, name, stamp, users in news
-            if not self._is_own(kind, name)
+            if not self.is_own(kind, name)
         ]
 
     def _shown(self, name: str) -> str:

@@ -7,20 +7,14 @@ import os
 import stat
 import sys
 
+from ._links import Links, below, copy, remove
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import BinaryIO
 
     from ._wire import Head
-
-
-def below(path: str, folder: str) -> str | None:
-    """The rest of an absolute path that lies in the folder; "." for the folder itself."""
-    if path == folder:
-        return "."
-    prefix = folder.rstrip(os.sep) + os.sep
-    return path[len(prefix) :] if path.startswith(prefix) else None
 
 
 class Unobserved(_thread._local):
@@ -43,64 +37,23 @@ class Workdir:
         self.path = os.getcwd()
         self.project: str = python["folder"]
         self.unobserved = Unobserved()
-        self._hidden: list[str] = python["hidden"]
+        self.links = Links(self.project, self.path, python["hidden"])
         self._outbox = os.path.abspath(outbox)
         self._on_change = on_change
         self._files_made = 0
         #: Private copies of inputs.
         self._copies: list[str] = []
         self._is_touched = False
-        self._link_entries(self.project, self.path)
-        self._linked = self._links() & set(os.listdir(self.project))
+        self.links.fill(self.path)
+        self._linked = self._links()
         self.keep_all()
 
     def __getstate__(self) -> dict[str, object]:
         """For a child process, which has nobody to tell of a change."""
         return {**vars(self), "_on_change": tuple}
 
-    def _link_entries(self, source: str, target: str) -> None:
-        for name in os.listdir(source):
-            entry, link = os.path.join(source, name), os.path.join(target, name)
-            if entry not in self._hidden and not os.path.lexists(link):
-                os.symlink(entry, link)
-
     def is_private(self, path: str) -> bool:
         return below(os.path.realpath(path), os.path.dirname(self.path)) is not None
-
-    def prepare_write(self, relative: str, keep_content: bool) -> None:
-        """Replaces each link to the project on this path, so that a write stays private."""
-        self.touch()
-        parts = relative.split(os.sep)
-        if parts[0] in self._linked:
-            import fcntl
-
-            # Threads and child processes may be at the same links.
-            turn = os.open(self.path, os.O_RDONLY)
-            try:
-                fcntl.flock(turn, fcntl.LOCK_EX)
-                self._replace_links(parts, keep_content)
-            finally:
-                fcntl.flock(turn, fcntl.LOCK_UN)
-                os.close(turn)
-
-    def _replace_links(self, parts: list[str], keep_content: bool) -> None:
-        for depth in range(1, len(parts) + 1):
-            link = os.path.join(self.path, *parts[:depth])
-            original = os.path.join(self.project, *parts[:depth])
-            if not os.path.islink(link) or os.readlink(link) != original:
-                continue
-            # Made aside, since others may be reading through the link.
-            private = os.path.join(os.path.dirname(self.path), "replacement")
-            _remove(private)
-            if os.path.isdir(original):
-                os.mkdir(private)
-                self._link_entries(original, private)
-                _put_folder(private, link)
-            elif not os.path.exists(original):
-                os.unlink(link)
-            else:
-                _copy(original, private) if keep_content else open(private, "wb").close()
-                os.replace(private, link)
 
     def touch(self) -> None:
         """Notes that the running activation may leave something behind."""
@@ -121,11 +74,11 @@ class Workdir:
         with self.unobserved:
             shadowed = self._shadowed()
             for name in (set(os.listdir(self.path)) - self._lasting) | shadowed:
-                _remove(os.path.join(self.path, name))
+                remove(os.path.join(self.path, name))
             while self._copies:
-                _remove(self._copies.pop())
+                remove(self._copies.pop())
             for name in shadowed:
-                os.symlink(os.path.join(self.project, name), os.path.join(self.path, name))
+                self.links.restore(name)
             try:
                 os.getcwd()
             except FileNotFoundError:  # The activation had moved into a folder of its own.
@@ -135,8 +88,14 @@ class Workdir:
             self.touch()
 
     def _links(self) -> set[str]:
-        with self.unobserved, os.scandir(self.path) as entries:
-            return {entry.name for entry in entries if entry.is_symlink()}
+        with self.unobserved:
+            return set(filter(self._is_in_place, os.listdir(self.path)))
+
+    def _is_in_place(self, name: str) -> bool:
+        original = self.links.original(os.path.join(self.path, name))
+        return original is not None and os.path.normpath(original) == os.path.join(
+            self.project, name
+        )
 
     def _shadowed(self) -> set[str]:
         """The top-level links that have been replaced or removed, here or by a child process."""
@@ -149,7 +108,7 @@ class Workdir:
             if entry.is_dir(follow_symlinks=False):
                 yield name, None
                 yield from self._own_entries(name)
-            elif not entry.is_symlink() or os.readlink(entry) != os.path.join(self.project, name):
+            elif not self._is_in_place(name):
                 status = entry.stat(follow_symlinks=False)
                 yield name, (status.st_ino, status.st_size, status.st_ctime_ns)
 
@@ -163,12 +122,12 @@ class Workdir:
                 if entries.pop(name, ()) != stamp:
                     raise ValueError(f"it has changed {name}, which an import made")
             for name, stamp in entries.items():
-                path, copy = os.path.join(self.path, name), os.path.join(target, name)
+                path, saved = os.path.join(self.path, name), os.path.join(target, name)
                 if stamp is None:
                     folders.append(name)
                 elif _stands_alone(path):
-                    os.makedirs(os.path.dirname(copy), exist_ok=True)
-                    _copy(path, copy)
+                    os.makedirs(os.path.dirname(saved), exist_ok=True)
+                    copy(path, saved)
                 else:
                     raise ValueError(f"its {name} is a link or a special file")
         return folders
@@ -220,32 +179,12 @@ class Workdir:
         if below(self._outbox, os.path.realpath(path)) or os.path.samefile(path, self.path):
             raise ValueError(f"{path!r} holds the step's working directory; return a folder in it")
         target = self._new_path()
-        if self.is_private(path) and _stands_alone(path):
-            with self.unobserved:
+        with self.unobserved:
+            if can_move := self.is_private(path) and _stands_alone(path):
                 os.rename(path, target)
-        else:
-            _copy(path, target)
+        if not can_move:
+            copy(path, target)
         return os.path.basename(target)
-
-
-def _copy(source: str, target: str) -> None:
-    import shutil
-
-    if os.path.isdir(source):
-        shutil.copytree(source, target, copy_function=shutil.copy)
-    else:
-        shutil.copy(source, target)
-
-
-def _put_folder(folder: str, link: str) -> None:
-    """Replaces the link, in one step where the C library and the file system can."""
-    import ctypes
-
-    here, exchange = -100, 2  # AT_FDCWD and RENAME_EXCHANGE
-    rename = getattr(ctypes.CDLL(None), "renameat2", None)
-    if rename is None or rename(here, os.fsencode(folder), here, os.fsencode(link), exchange):
-        os.unlink(link)
-        os.rename(folder, link)
 
 
 def _stands_alone(path: str) -> bool:
@@ -254,13 +193,3 @@ def _stands_alone(path: str) -> bool:
     if stat.S_ISDIR(status.st_mode):
         return all(_stands_alone(os.path.join(path, name)) for name in os.listdir(path))
     return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
-
-
-def _remove(path: str) -> None:
-    if os.path.isdir(path) and not os.path.islink(path):
-        os.chmod(path, 0o700)
-        for name in os.listdir(path):
-            _remove(os.path.join(path, name))
-        os.rmdir(path)
-    elif os.path.lexists(path):
-        os.unlink(path)

@@ -25,9 +25,9 @@ macro_rules! embed {
 
 const RUNTIME: &[(&str, &str)] = &embed!(
     "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_census" "_children" "_describe"
-    "_handover" "_imports" "_inputs" "_json_text" "_kinds" "_main" "_mentions" "_modules" "_observe"
-    "_packages" "_pickling" "_pieces" "_reach" "_relay" "_results" "_returned" "_saving" "_sharing"
-    "_signatures" "_tracebacks" "_uses" "_wire" "_workdir"
+    "_handover" "_imports" "_inputs" "_json_text" "_kinds" "_links" "_main" "_mentions" "_modules"
+    "_observe" "_packages" "_pickling" "_pieces" "_reach" "_relay" "_results" "_returned"
+    "_saving" "_sharing" "_signatures" "_stand_ins" "_tracebacks" "_uses" "_wire" "_workdir"
 );
 
 /// The runtime goes first on the path, so that no installed copy shadows it.

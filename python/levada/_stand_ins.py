@@ -1,0 +1,123 @@
+"""Replacements for functions of `os`, which show a link to the project as what it stands for.
+
+Otherwise `os.walk`, `rglob` and `tarfile` would stop at the links. They also tell of each look at a
+file's status, for which Python has no audit event.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+from ._links import below
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    from ._workdir import Workdir
+
+_lstat = os.lstat
+_PATHS = (str, bytes, os.PathLike)
+#: A resolved path must outlast the working directory.
+_RESOLVERS = ("realpath", "_joinrealpath")
+
+
+def install(workdir: Workdir, notice: Callable[[str, Any, FrameType], None]) -> None:
+    for name in ("stat", "lstat", "access"):
+        _Status(name, workdir).notice = notice
+    _Scan("scandir", workdir)
+
+
+def callers_frame(frame: FrameType | None) -> FrameType | None:
+    return frame.f_back if frame and frame.f_globals is globals() else frame
+
+
+class _StandIn:
+    """As an attribute of a class, it binds as little as the function that it replaces."""
+
+    def __init__(self, name: str, workdir: Workdir) -> None:
+        self.__name__, self._workdir = name, workdir
+        self._function = getattr(os, name)
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if self._function in able:
+                able.add(self)  # type: ignore[arg-type]
+        setattr(os, name, self)
+
+    def _is_for_the_step(self, path: Any) -> bool:
+        return isinstance(path, _PATHS) and not self._workdir.unobserved.depth
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._function.__reduce__()  # type: ignore[no-any-return]
+
+
+class _Status(_StandIn):
+    notice: Callable[[str, Any, FrameType], None]
+
+    def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
+        if options.get("dir_fd") is None and self._is_for_the_step(path):
+            frame = sys._getframe(1)
+            self.notice(self.__name__, path, frame)
+            sees_links = self.__name__ == "lstat" or not options.get("follow_symlinks", True)
+            if sees_links and frame.f_code.co_name not in _RESOLVERS:
+                path = self._workdir.links.original(os.fsdecode(path)) or path
+        return self._function(path, *arguments, **options)
+
+
+class _Scan(_StandIn):
+    def __call__(self, path: Any = None) -> Any:
+        entries, folder = self._function(path), os.curdir if path is None else path
+        workdir = self._workdir
+        if self._is_for_the_step(folder) and below(
+            os.path.abspath(os.fsdecode(folder)), workdir.path
+        ):
+            return _Entries(entries, workdir.links.original)
+        return entries
+
+
+class _Entries:
+    def __init__(self, entries: Any, original: Callable[[str], str | None]) -> None:
+        self._entries, self._original = entries, original
+        self.close = entries.close
+
+    def __iter__(self) -> _Entries:
+        return self
+
+    def __next__(self) -> Any:
+        entry = next(self._entries)
+        original = entry.is_symlink() and self._original(os.fsdecode(entry))
+        return _Entry(entry, original) if original else entry
+
+    def __enter__(self) -> _Entries:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Entry:
+    """An `os.DirEntry`, which cannot be subclassed."""
+
+    def __init__(self, link: os.DirEntry[Any], original: str) -> None:
+        self._link, self._original = link, original
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._link, name)
+
+    def __fspath__(self) -> Any:
+        return self._link.path
+
+    def is_symlink(self) -> bool:
+        return stat.S_ISLNK(_lstat(self._original).st_mode)
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return self._link.is_dir() and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return self._link.is_file() and (follow_symlinks or not self.is_symlink())
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return self._link.stat() if follow_symlinks else _lstat(self._original)

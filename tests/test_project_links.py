@@ -1,0 +1,87 @@
+"""A Python step sees the project's folders as they are, and cannot change them by accident."""
+
+import pytest
+
+from harness import files_under
+
+IMPORTS = """import os, pathlib, shutil, subprocess, tarfile, tempfile
+sh, NAMES = os.system, ['a.txt', 'deep/b.txt']
+"""
+
+
+def step(project, *lines):
+    project.files({"data/a.txt": "old", "data/deep/b.txt": "b"})
+    project.write("f.py", IMPORTS + "def do():\n" + "".join(f"    {line}\n" for line in lines))
+    project.workflow("steps: {do: {python: 'f.py:do'}}\noutputs: {o: do}")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "sh('cp -r data out')",
+        "sh('if true; then cp -a ./data out; fi')",
+        "sh('mkdir all && cp -R d* all && mv all/data out')",
+        "subprocess.run(['mv', 'data', 'out'])",
+        "sh('tar cf t.tar data && mkdir x && tar xf t.tar -C x && mv x/data out')",
+        "os.rename('data', 'out')",
+        "shutil.move('data', 'out')",
+        "shutil.copytree('data', 'out', symlinks=True)",
+        "os.symlink('data', 'out')",
+        "sh('ln -s data out')",
+        "os.makedirs('out/deep'); [os.link(f'data/{n}', f'out/{n}') for n in NAMES]",
+    ],
+)
+def test_a_copy_is_private_and_its_source_counts(project, make):
+    lines = ["open('out/a.txt', 'a').write('!')", "os.remove('out/deep/b.txt')"]
+    step(project, make, *lines, "return open('out/a.txt').read()")
+    for text in ("old", "new"):
+        project.write("data/a.txt", text)
+        assert (project.run().executed, project.cat("do")) == ({"do": 1}, text + "!")
+        assert files_under(project.root / "data") == {"a.txt": text.encode(), "deep/b.txt": b"b"}
+    assert project.run().executed == {}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "[str(it) for it in pathlib.Path().rglob('*.txt') if not it.is_symlink()]",
+        "[f'{at}/{n}'[2:] for at, _, names in os.walk('.') for n in names if n.endswith('txt')]",
+        "[f'{at}/{n}' for at, _, names, _ in os.fwalk('data') for n in names]",
+        "[m.name for m in tarfile.open(shutil.make_archive('t', 'tar', '.', 'data')) if m.size]",
+        "os.popen('find data -type f').read().split()",
+        "os.popen('find data/ -type f').read().split()",
+    ],
+)
+@pytest.mark.parametrize("first", ["pass", "open('data/own.log', 'w').close()"])
+def test_a_walk_enters_the_projects_folders(project, first, names):
+    step(project, first, f"return ' '.join(sorted(n for n in {names} if 'own' not in n))")
+    assert (project.run().executed, project.cat("do")) == ({"do": 1}, "data/a.txt data/deep/b.txt")
+    assert project.run().executed == {}
+    project.write("data/deep/c.txt", "c")
+    project.run()
+    assert project.cat("do") == "data/a.txt data/deep/b.txt data/deep/c.txt"
+
+
+def test_a_search_of_a_large_folder_is_told_how_to_enter_it(project):
+    step(project, "return os.popen('find data -type f').read()")
+    with open(project.root / "data/large", "wb") as file:
+        file.truncate(1 << 30)
+    assert project.run(code=1).says("write `data/`")
+
+
+def test_a_folder_called_results_is_the_steps_own(project):
+    step(project, "os.mkdir('results')", "open('results/x', 'w')", "return pathlib.Path('results')")
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+    project.edit("f.py", "results/x", "results/y")
+    project.run()
+    assert list(project.results()) == ["o/y"]
+
+
+@pytest.mark.parametrize("name", ["'job.sh'", "tempfile.mkdtemp() + '/job.sh'"])
+def test_what_a_script_of_the_steps_making_reads_counts(project, name):
+    text = "'cat data/' + 'a' + '.' + 'txt'"
+    run = "return subprocess.check_output(['sh', name])"
+    step(project, f"name = {name}", f"pathlib.Path(name).write_text({text})", run)
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+    project.write("data/a.txt", "new")
+    assert (project.run().executed, project.cat("do")) == ({"do": 1}, "new")
