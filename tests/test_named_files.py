@@ -227,6 +227,9 @@ def test_a_password_in_a_script_is_not_recorded_as_a_path(project):
     [
         "export PATH=<outside>/tools:$PATH; say",
         'PATH="$PATH:$HOME/tools" say',
+        "PATH+=:<outside>/tools; say",
+        'export PYTHONPATH="<outside>/tools${PYTHONPATH:+:$PYTHONPATH}"; python3 -Bm say',
+        "export PYTHONPATH=${PYTHONPATH:-}:<outside>/tools; python3 -Bm say",
         "d=<outside>; (PATH=$d/tools:$PATH; say)",
         "PYTHONPATH=~/tools python3 -Bc 'import say'",
         "export PYTHONPATH=<outside>/tools; python3 -B -m say",

@@ -23,6 +23,7 @@ def step(project, *lines):
         "sh('mkdir all && cp -R d* all && mv all/data out')",
         "subprocess.run(['mv', 'data', 'out'])",
         "sh('tar cf t.tar data && mkdir x && tar xf t.tar -C x && mv x/data out')",
+        "sh('mkdir out; mv data/* out/')",
         "os.rename('data', 'out')",
         "shutil.move('data', 'out')",
         "shutil.copytree('data', 'out', symlinks=True)",
@@ -66,7 +67,7 @@ def test_a_search_of_a_large_folder_is_told_how_to_enter_it(project):
     step(project, "return os.popen('find data -type f').read()")
     with open(project.root / "data/large", "wb") as file:
         file.truncate(1 << 30)
-    assert project.run(code=1).says("write `data/`")
+    assert project.run(code=1).says("find -L data")
 
 
 def test_a_folder_called_results_is_the_steps_own(project):
@@ -85,3 +86,55 @@ def test_what_a_script_of_the_steps_making_reads_counts(project, name):
     assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
     project.write("data/a.txt", "new")
     assert (project.run().executed, project.cat("do")) == ({"do": 1}, "new")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "[subprocess.check_call(['gzip', it]) for it in list(pathlib.Path().rglob('*.txt'))]",
+        "sh('rm -r data/deep; sed -i s/o/x/ data/a.txt')",
+        "sh('cp -r d* out; echo x > out/a.txt')",
+        "sh('mkdir out; cp -r *.csv out/; echo x >> out/table.csv')",
+        "[os.unlink(n, dir_fd=fd) for _, _, names, fd in os.fwalk('data/deep') for n in names]",
+    ],
+)
+def test_a_change_in_place_stays_private(project, change):
+    step(project, change, "return 0")
+    project.write("table.csv", "t")
+    project.run()
+    assert files_under(project.root / "data") == {"a.txt": b"old", "deep/b.txt": b"b"}
+    assert (project.root / "table.csv").read_text() == "t"
+
+
+@pytest.mark.parametrize(
+    "first", ["sh('sh job.sh')", "os.chmod('data/a.txt', 0o600)", "os.utime('data/a.txt')"]
+)
+def test_a_file_counts_though_it_is_read_from_a_private_copy(project, first):
+    step(project, first, "return open('data/' + 'a.txt'[:5]).read()")
+    project.write("job.sh", "# a summary of data/a.txt\nif false; then : > data/a.txt; fi")
+    project.run()
+    project.write("data/a.txt", "new")
+    assert (project.run().executed, project.cat("do")) == ({"do": 1}, "new")
+
+
+def test_a_copy_keeps_the_projects_own_links(project):
+    step(project, "return ' '.join(sorted(os.popen('find data -type f').read().split()))")
+    project.write(project.outside / "far.txt")
+    (project.root / "data/deep/up").symlink_to("..")
+    (project.root / "data/raw").symlink_to(project.outside)
+    project.run()
+    assert project.cat("do") == "data/a.txt data/deep/b.txt"
+
+
+def test_a_walk_does_not_depend_on_hidden_folders(project):
+    step(project, "return len(list(pathlib.Path().rglob('*.txt')))")
+    project.write(".git/one")
+    project.run()
+    project.write(".git/two")
+    assert project.run().executed == {}
+
+
+def test_a_read_of_the_projects_results_says_why_it_fails(project):
+    step(project, "return open('results/mine.txt').read()")
+    project.write("results/mine.txt")
+    project.run(code=1).says("does not see the project's `results/`")

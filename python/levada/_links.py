@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from itertools import accumulate
+from itertools import accumulate, chain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def below(path: str, folder: str) -> str | None:
 
 class Links:
     def __init__(self, project: str, workdir: str, hidden: list[str]) -> None:
-        self._workdir = workdir
+        self._workdir, self._real_project = workdir, os.path.realpath(project)
         #: This spelling tells our links from a step's own, wherever they are moved or copied to.
         self._mark = os.path.join(project, os.curdir, "")
         self._hidden = {*hidden, os.path.join(project, "results")}
@@ -70,20 +70,24 @@ class Links:
                 return
             self._replace(link, keep_content)
 
-    def _within(self, path: str) -> Iterator[tuple[str, str]]:
-        """Each link at or below a private path, with its original, even once that is replaced."""
+    def originals(self, path: str) -> Iterator[str]:
+        """What the links at or below a private path stand for."""
         if original := self.original(path):
-            yield path, original
-        if _target(path) is None and os.path.isdir(path):
-            for name in os.listdir(path):
-                yield from self._within(os.path.join(path, name))
-
-    def originals(self, path: str) -> list[str]:
-        return [original for _, original in self._within(path)]
+            yield original
+        for entry in _entries(path):
+            yield from self.originals(entry)
 
     def release_all(self, path: str) -> None:
-        for link, _ in self._within(path):
-            self._replace(link, keep_content=True)
+        self._replace(path, keep_content=True)
+        for entry in _entries(path):
+            original = self.original(entry)
+            if original and (target := _target(original)):
+                # The project's own link stays one, since it may lead in a circle or to much more.
+                real = os.path.realpath(original)
+                os.unlink(entry)
+                os.symlink(target if below(real, self._real_project) else real, entry)
+            elif os.path.isfile(entry) or os.path.isdir(entry):
+                self.release_all(entry)
 
     def _replace(self, link: str, keep_content: bool) -> None:
         import fcntl
@@ -116,12 +120,17 @@ class Links:
 def refuse_if_large(originals: list[str], name: str) -> None:
     walks = (walk for original in originals for walk in os.walk(original))
     files = (os.path.join(folder, file) for folder, _, names in walks for file in names)
-    sizes = accumulate(os.lstat(file).st_size for file in files)
+    sizes = accumulate(os.lstat(file).st_size for file in chain(originals, files))
     if any(count >= _SEARCHED_FILES or size > _SEARCHED_BYTES for count, size in enumerate(sizes)):
         raise OSError(
-            f"`{name}` is a link to the project's folder, which this search would not enter, and "
-            f"it is too large to copy; write `{name}/`"
+            f"`{name}` has links to the project's files, which this search would not follow, and "
+            f"they are too large to copy; use `find -L {name}`"
         )
+
+
+def _entries(path: str) -> list[str]:
+    is_folder = _target(path) is None and os.path.isdir(path)
+    return [os.path.join(path, name) for name in os.listdir(path)] if is_folder else []
 
 
 def _target(path: str) -> str | None:
@@ -151,8 +160,8 @@ def copy(source: str, target: str) -> None:
 def remove(path: str) -> None:
     if _target(path) is None and os.path.isdir(path):
         os.chmod(path, 0o700)
-        for name in os.listdir(path):
-            remove(os.path.join(path, name))
+        for entry in _entries(path):
+            remove(entry)
         os.rmdir(path)
     elif os.path.lexists(path):
         os.unlink(path)

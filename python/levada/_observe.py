@@ -187,7 +187,7 @@ class Observer:
                     self._before_change(event, arguments[path], path == 0, frame)
         elif event == "os.fwalk":  # What is done through its descriptors cannot be seen.
             if arguments[4] is None and (top := os.fsdecode(arguments[0])).strip("./"):
-                self._before_taking("searched", os.path.join(os.getcwd(), top), frame)
+                self._before_taking("walked", os.path.join(os.getcwd(), top), frame)
         else:
             self._before_open(event, arguments, frame)
 
@@ -212,6 +212,8 @@ class Observer:
             return
         keeps_content = not flags & (os.O_TRUNC | os.O_EXCL)
         if keeps_content:
+            if path.startswith("results/") and not flags & os.O_CREAT:
+                self._workdir.refuse_if_result(path)
             self._before_read("file", path, frame)
         if flags & (os.O_WRONLY | os.O_RDWR):
             self._before_write(
@@ -235,6 +237,8 @@ class Observer:
 
     def _before_write(self, path: str, keep_content: bool, is_in_doubt: bool = False) -> None:
         if below(path, self._workdir.path):
+            if keep_content and os.path.isfile(path):  # Reads of the copy will not count.
+                self._before_read("file", path, sys._getframe())
             self._workdir.touch()
             self._workdir.links.release(path, keep_content)
         elif source := self._source(path, "file"):
@@ -251,11 +255,12 @@ class Observer:
         workdir = self._workdir
         if path == workdir.path or not below(path, workdir.path):
             return
-        if how == "moved":
+        if how in ("moved", "removed", "walked"):
             path = os.path.normpath(path)
             self._before_write(os.path.dirname(path), keep_content=True)
-        if workdir.is_private(os.path.dirname(path)) and (found := workdir.links.originals(path)):
-            if how == "searched":
+        is_private = how != "removed" and workdir.is_private(os.path.dirname(path))
+        if is_private and (found := list(workdir.links.originals(path))):
+            if how in ("searched", "walked"):
                 refuse_if_large(found, os.path.relpath(path, workdir.path))
             for original in found:
                 self._before_read("tree" if os.path.isdir(original) else "file", original, frame)
@@ -276,7 +281,7 @@ class Observer:
                 self._uses.add(kind, name, None, users)
             elif kind == "output":
                 self._before_write(self._written_at(name), keep_content=True, is_in_doubt=True)
-            elif kind in ("moved", "copied", "searched"):
+            elif kind in ("moved", "removed", "copied", "searched"):
                 self._before_taking(kind, name, frame)
             elif name != sys.executable and (source := self._source(name, kind)):
                 self._uses.add_path(kind, source, users)

@@ -40,7 +40,7 @@ class _StandIn:
     """As an attribute of a class, it binds as little as the function that it replaces."""
 
     def __init__(self, name: str, workdir: Workdir) -> None:
-        self.__name__, self._workdir = name, workdir
+        self.__module__, self.__name__, self._workdir = "os", name, workdir
         self._function = getattr(os, name)
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if self._function in able:
@@ -50,8 +50,15 @@ class _StandIn:
     def _is_for_the_step(self, path: Any) -> bool:
         return isinstance(path, _PATHS) and not self._workdir.unobserved.depth
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._function.__reduce__()  # type: ignore[no-any-return]
+    def _original(self, path: Any) -> str | None:
+        """Hidden folders stay links, so that no walk comes to depend on `.git` or `.venv`."""
+        original = self._workdir.links.original(os.fsdecode(path))
+        is_hidden = original and os.path.basename(original).startswith(".")
+        with self._workdir.unobserved:
+            return None if is_hidden and os.path.isdir(path) else original
+
+    def __reduce__(self) -> str:
+        return self.__name__
 
 
 class _Status(_StandIn):
@@ -63,18 +70,16 @@ class _Status(_StandIn):
             self.notice(self.__name__, path, frame)
             sees_links = self.__name__ == "lstat" or not options.get("follow_symlinks", True)
             if sees_links and frame.f_code.co_name not in _RESOLVERS:
-                path = self._workdir.links.original(os.fsdecode(path)) or path
+                path = self._original(path) or path
         return self._function(path, *arguments, **options)
 
 
 class _Scan(_StandIn):
     def __call__(self, path: Any = None) -> Any:
         entries, folder = self._function(path), os.curdir if path is None else path
-        workdir = self._workdir
-        if self._is_for_the_step(folder) and below(
-            os.path.abspath(os.fsdecode(folder)), workdir.path
-        ):
-            return _Entries(entries, workdir.links.original)
+        if self._is_for_the_step(folder):
+            is_inside = below(os.path.abspath(os.fsdecode(folder)), self._workdir.path)
+            return _Entries(entries, self._original) if is_inside else entries
         return entries
 
 
@@ -88,7 +93,7 @@ class _Entries:
 
     def __next__(self) -> Any:
         entry = next(self._entries)
-        original = entry.is_symlink() and self._original(os.fsdecode(entry))
+        original = entry.is_symlink() and self._original(entry.path)
         return _Entry(entry, original) if original else entry
 
     def __enter__(self) -> _Entries:

@@ -55,6 +55,11 @@ class Workdir:
     def is_private(self, path: str) -> bool:
         return below(os.path.realpath(path), os.path.dirname(self.path)) is not None
 
+    def refuse_if_result(self, path: str) -> None:
+        if not os.path.lexists(path) and os.path.exists(os.path.join(self.project, path)):
+            why = "A step does not see the project's `results/`; keep the file in another folder"
+            raise FileNotFoundError(2, why, path)
+
     def touch(self) -> None:
         """Notes that the running activation may leave something behind."""
         self._is_touched = True

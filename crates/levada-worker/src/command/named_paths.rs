@@ -66,10 +66,18 @@ impl NamedPaths {
 
 /// The absolute folders that the text itself puts into a search path, such as `PATH`.
 pub fn added_folders(variable: &str, text: &str, environment: &Environment) -> Vec<PathBuf> {
+    let text = text.replace(&format!("{variable}+="), &format!("{variable}="));
     if !text.contains(&format!("{variable}=")) {
         return Vec::new();
     }
-    let text = expand(text, |name| environment.value(name).filter(|_| name != variable));
+    // Its earlier value, in any form such as `${PATH:+:$PATH}`, only parts the added folders.
+    let (before, earlier) = (format!("${{{variable}"), format!("${{{variable}}}"));
+    let text = text.replace(&earlier, ":");
+    let mut pieces = text.split(&before);
+    let first = pieces.next().unwrap_or_default();
+    let rest = pieces.map(|piece| piece.split_once('}').map_or(piece, |(_, rest)| rest));
+    let text = Vec::from_iter([first].into_iter().chain(rest)).join(":");
+    let text = expand(&text, |name| environment.value(name).filter(|_| name != variable));
     let text = with_own_variables(&text) + &text;
     let set = text.split([';', '\n', '(']).flat_map(assignments).filter(|it| it.0 == variable);
     let values = Vec::from_iter(set.flat_map(|(_, values)| values));

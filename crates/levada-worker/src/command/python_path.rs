@@ -57,6 +57,12 @@ fn imports(text: &str) -> impl Iterator<Item = &str> {
         "from" => statement.strip_prefix("from ")?.split(" import").next(),
         _ => None,
     });
-    let modules = lists.flat_map(|list| list.split(',')).chain(text.split(" -m ").skip(1));
+    let modules = lists.flat_map(|list| list.split(',')).chain(run_modules(text));
     modules.filter_map(|module| leading_name(module.trim_start()))
+}
+
+/// The words after `-m`, which may end a group of options, as in `-Bum`.
+fn run_modules(text: &str) -> impl Iterator<Item = &str> {
+    let pairs = text.split_whitespace().zip(text.split_whitespace().skip(1));
+    pairs.filter(|(option, _)| option.starts_with('-') && option.ends_with('m')).map(|it| it.1)
 }
