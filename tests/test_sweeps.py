@@ -90,3 +90,15 @@ def test_a_wrong_input_is_explained(project, source, message):
     workflow = "params: {path: a.csv}\ninputs: {n: <source>}\nsteps: {s: {each: {n: n}, run: id}}"
     project.workflow(workflow, source=source)
     project.levada("check", code=2).says(message)
+
+
+def test_a_group_keeps_the_spelling_of_a_swept_number(project):
+    project.workflow("""
+        inputs: {lr: {values: [1e-3, 0.10, 0.5]}, fold: {count: 2}}
+        steps:
+          fit: {cross: {lr: lr, fold: fold}, run: echo $key}
+          mean: {group: {xs: fit}, by: lr, run: echo $key $(xargs cat < $xs.list)}
+          final: {each: {m: mean, lr: lr}, run: cat $m}
+    """)
+    project.run()
+    assert sorted(project.lines("final")) == [f"{n} {n}/1 {n}/2" for n in ("0.10", "0.5", "1e-3")]

@@ -5,7 +5,7 @@ use crate::fingerprint;
 use crate::ledger::Ledger;
 use crate::token::{Culprits, Gap, Token, add_culprits};
 use levada_model::packing::{Ordered, Packable, Packer, Pile, Room, Sorter, Unpacker};
-use levada_model::{Agreement, Arg, Document, GroupBy, Key, Meta, value_text};
+use levada_model::{Agreement, Arg, Document, GroupBy, Key, Meta};
 use std::cmp::Ordering;
 use std::sync::Arc;
 
@@ -228,7 +228,7 @@ impl Packable for Placed {
 pub fn group_key(by: &GroupBy, meta: &Meta) -> Result<Key, String> {
     let mut key = Key::default();
     for (at, field) in by.fields().iter().enumerate() {
-        let value = value_text(meta.get(field).ok_or_else(|| no_field("by", field, meta))?);
+        let value = by.key_part(at, meta.get(field).ok_or_else(|| no_field("by", field, meta))?);
         if value.is_empty() {
             return Err(format!(
                 "`by` needs the meta field `{field}`, which is empty for this document"
