@@ -332,3 +332,14 @@ def test_a_filter_program_depends_on_the_siblings_that_it_imports(project, comma
     assert_only_this_reruns(
         project, lambda: project.edit("lib/words.py", "upper", "title"), "HI", "Hi", "lib/words.py"
     )
+
+
+@pytest.mark.parametrize("text", ["depth > @LIMIT", "y ~ I(x > LIMIT)"])
+def test_a_global_that_a_string_names_for_a_library_counts(project, text):
+    project.write("f.py", f"LIMIT = 1\nOTHER = 2\ndef do():\n  'Not @OTHER.'\n  return {text!r}")
+    project.workflow("steps: {do: {python: 'f.py:do'}}")
+    project.run()
+    project.edit("f.py", "OTHER = 2", "OTHER = 3")
+    assert project.run().executed == {}
+    project.edit("f.py", "LIMIT = 1", "LIMIT = 4")
+    assert project.run().executed == {"do": 1}

@@ -138,3 +138,18 @@ def test_a_read_of_the_projects_results_says_why_it_fails(project):
     step(project, "return open('results/mine.txt').read()")
     project.write("results/mine.txt")
     project.run(code=1).says("does not see the project's `results/`")
+
+
+def test_a_run_warns_of_a_file_that_changes_under_it(project):
+    code = """
+        def do(n: int):
+            if n == 3: __import__("os").system("sh " + "<outside>/edit")
+            return open("ref.txt").read()
+    """
+    project.write("ref.txt", "old")
+    project.write("f.py", code)
+    project.write(project.outside / "edit", f"printf new | tee {project.root}/ref.txt")
+    project.workflow("inputs: {n: {count: 4}}\nsteps: {do: {each: {n: n}, python: 'f.py:do'}}")
+    project.run("-j", 1).says("ref.txt changed while step `do` was reading it")
+    project.edit("f.py", "n == 3", "False")
+    assert "changed while" not in project.run().stderr

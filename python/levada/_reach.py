@@ -20,15 +20,27 @@ _SUBCLASS_HOOKS = ("__init_subclass__", "__subclasses__", "metaclass")
 _EFFECTS = (ast.AugAssign, ast.Assert, ast.Delete, ast.Raise, ast.For, ast.While, ast.With)
 
 
+def _names_in_text(text: str) -> Iterator[str]:
+    """Libraries look these up in their caller: `@LIMIT` in a query, or any name in a formula."""
+    if "@" in text or "~" in text:
+        import re
+
+        yield from re.findall(r"[^\W\d]\w*" if "~" in text else r"(?<!\w)@([^\W\d]\w*)", text)
+
+
 def _chains(node: ast.AST) -> Iterator[tuple[str, ...]]:
     """Each `a.b.c` that is read in the node, less the names that are local to a function."""
     chain = dotted(node)
+    if _is_text(node):
+        return
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         yield (node.target.id,)
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         return
     if chain:
         yield chain
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield from ((name,) for name in _names_in_text(node.value))
     elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
         outside = (*node.decorator_list, node.args, *filter(None, [node.returns]))
         for part in outside:

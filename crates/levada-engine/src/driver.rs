@@ -67,6 +67,8 @@ pub struct Harvest {
     /// For each of the plan's outputs.
     pub delivered: Vec<Delivered>,
     pub stale_facts: BTreeSet<(StepId, Fact)>,
+    /// The files that changed while a step used them.
+    pub edited: BTreeSet<String>,
     pub due: Vec<(StepId, Key)>,
     pub lessons: Option<levada_forecast::live::Lessons>,
     /// What stopped the run, other than its steps or the user.

@@ -2,12 +2,14 @@
 
 use super::Driver;
 use crate::Error;
-use crate::fleet::News;
+use crate::fleet::{FOREIGN, News};
 use crate::sources::Reading;
 use anyhow::Result;
 use levada_core::Event;
 use levada_model::{Arg, InputId, Report};
 use std::sync::Arc;
+
+const MOST_EDITS_NAMED: usize = 5;
 
 pub enum Message {
     Read(InputId, Result<Reading>),
@@ -62,11 +64,28 @@ impl Driver<'_> {
     fn take_report(&mut self, mut report: Report) {
         self.hands.checkpoints.note_report(&report);
         self.supervisor.note_report(&report);
+        self.warn_of_edits(&report);
         match crate::discretion::store_short_outputs(self.core.plan(), self.store, &mut report) {
             Ok(()) => self.core.handle(Event::Reported(report)),
             Err(error) => {
                 self.abort(Error::Fault(error));
                 self.core.handle(Event::Abandon);
+            }
+        }
+    }
+
+    /// A filter's process tells of each state in which it has found a file, in order of name.
+    fn warn_of_edits(&mut self, report: &Report) {
+        for twice in report.observed.windows(2).filter(|pair| pair[0].name == pair[1].name) {
+            if let Some(file) = twice[0].name.trim_start_matches(FOREIGN).strip_prefix("file ")
+                && self.harvest.edited.len() < MOST_EDITS_NAMED
+                && self.harvest.edited.insert(file.into())
+            {
+                let step = &self.core.plan()[report.task.step].name;
+                self.observer.warn(&format!(
+                    "{file} changed while step `{step}` was reading it, so the results mix its \
+                     versions; run again to bring them up to date"
+                ));
             }
         }
     }
