@@ -102,3 +102,16 @@ def test_a_group_keeps_the_spelling_of_a_swept_number(project):
     """)
     project.run()
     assert sorted(project.lines("final")) == [f"{n} {n}/1 {n}/2" for n in ("0.10", "0.5", "1e-3")]
+
+
+def test_another_sweep_does_not_spell_a_groups_key(project):
+    project.workflow("""
+        inputs: {coarse: {values: [0.1]}, fine: {values: [0.10]}, fold: {count: 2}}
+        steps:
+          fit: {cross: {lr: coarse, fold: fold}, run: echo $key}
+          other: {cross: {lr: fine, fold: fold}, run: echo $key}
+          mean: {group: {xs: fit}, by: lr, run: echo $key}
+          final: {each: {m: mean, lr: coarse}, run: cat $m}
+    """)
+    project.run()
+    assert project.lines("final") == ["0.1"]

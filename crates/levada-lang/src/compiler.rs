@@ -58,7 +58,11 @@ impl<'a> Compiler<'a> {
         };
         let result = compiler.add_top_file(file);
         compiler.report.ok(result);
-        if compiler.report.is_empty() { Ok(compiler.plan) } else { Err(compiler.report) }
+        if !compiler.report.is_empty() {
+            return Err(compiler.report);
+        }
+        compiler.plan.spell_groups();
+        Ok(compiler.plan)
     }
 
     fn add_top_file(&mut self, file: &Path) -> Result<()> {
@@ -239,7 +243,7 @@ impl<'a> Compiler<'a> {
             }
         }
         // Only now do the streams that feed back exist.
-        for (id, bindings) in &added {
+        for (id, bindings) in added {
             for (position, draft) in bindings.iter().enumerate() {
                 let mut resolve =
                     |name| scope.streams.resolve(name, &mut self.plan, &mut self.report);
@@ -248,10 +252,6 @@ impl<'a> Compiler<'a> {
                 let binding = &mut self.plan.steps[id.index()].bindings[position];
                 (binding.streams, binding.feedback) = (streams, feedback);
             }
-        }
-        for (id, _) in added {
-            let by = self.plan.steps[id.index()].by.take();
-            self.plan.steps[id.index()].by = by.map(|by| by.spelt_as_in(&self.plan));
         }
         Ok(())
     }

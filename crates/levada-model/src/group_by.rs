@@ -1,5 +1,6 @@
 //! The meta fields of a step's `by`.
 
+use crate::StepId;
 use crate::meta::value_text;
 use crate::plan::{Mode, Plan, Producer, Source};
 use serde::{Deserialize, Serialize};
@@ -29,15 +30,6 @@ impl GroupBy {
         }
     }
 
-    /// Gives a group the key that its value has in the input that was crossed, so that they join.
-    pub fn spelt_as_in(self, plan: &Plan) -> Self {
-        let keys = Vec::from_iter(self.fields().iter().map(|field| unusual_keys(field, plan)));
-        match keys.iter().all(BTreeMap::is_empty) {
-            true => self,
-            false => Self::Spelt { fields: self.fields().to_owned(), keys },
-        }
-    }
-
     /// The part of a key for this value of the field at that position.
     pub fn key_part<'a>(&'a self, field: usize, value: &'a Value) -> Cow<'a, str> {
         let text = value_text(value);
@@ -49,20 +41,41 @@ impl GroupBy {
     }
 }
 
-fn unusual_keys(field: &str, plan: &Plan) -> BTreeMap<String, String> {
-    let bindings = plan.steps.iter().flat_map(|step| &step.bindings);
-    let crossed = bindings.filter(|binding| binding.mode == Mode::Cross && binding.name == field);
-    let mut keys = BTreeMap::new();
-    for &stream in crossed.flat_map(|binding| &binding.streams) {
-        if let Producer::Input(input) = plan[stream].producer
-            && let Source::Values(values) = &plan[input].source
-        {
-            let texts = values.iter().map(|(key, value)| (value_text(value), key));
-            let unusual = texts.filter(|(text, key)| text != *key);
-            keys.extend(unusual.map(|(text, key)| (text.into(), key.clone())));
+impl Plan {
+    /// Gives each group the key that its value has in the input that was crossed, so that they join.
+    pub fn spell_groups(&mut self) {
+        for step in self.step_ids() {
+            let Some(by) = &self[step].by else { continue };
+            let fields = by.fields().to_owned();
+            let keys = Vec::from_iter(fields.iter().map(|field| self.unusual_keys(step, field)));
+            if !keys.iter().all(BTreeMap::is_empty) {
+                self.steps[step.index()].by = Some(GroupBy::Spelt { fields, keys });
+            }
         }
     }
-    keys
+
+    fn unusual_keys(&self, step: StepId, field: &str) -> BTreeMap<String, String> {
+        let steps = self.steps_before(step).into_iter().chain([step]);
+        let bindings = steps.flat_map(|step| &self[step].bindings);
+        let crossed = bindings.filter(|it| it.mode == Mode::Cross && it.name == field);
+        let mut keys = BTreeMap::new();
+        for &stream in crossed.flat_map(|binding| &binding.streams) {
+            if let Producer::Input(input) = self[stream].producer
+                && let Source::Values(values) = &self[input].source
+            {
+                for (key, value) in values {
+                    let usual = value_text(value).into_owned();
+                    let spelt = keys.entry(usual.clone()).or_insert_with(|| key.clone());
+                    // Of two spellings, neither has the better claim.
+                    if spelt != key {
+                        *spelt = usual;
+                    }
+                }
+            }
+        }
+        keys.retain(|usual, spelt| usual != spelt);
+        keys
+    }
 }
 
 impl Default for GroupBy {
