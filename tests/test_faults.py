@@ -276,3 +276,17 @@ def test_few_or_many_results_survive_a_power_cut_with_the_home_in_new_folders(
     image.restore_power()
     assert project.results() == {f"trees/{n + 1}/e/n": str(n) for n in range(count)}
     assert project.run("--home", "deep/down").executed == {}
+
+
+def test_bytecode_that_a_full_disk_cut_short_is_made_anew(project, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    project.write("f.py", "def do(): return 1")
+    project.workflow("steps: {do: {python: 'f.py:do'}}")
+    project.run()
+    compiled = list(project.root.glob(".levada/cache/python-*/levada/__pycache__/*.pyc"))
+    for file in compiled:
+        file.write_bytes(file.read_bytes()[:200])
+    project.edit("f.py", "1", "2")
+    project.run()
+    assert compiled and project.cat("do").strip() == "2"
+    assert not any(file.exists() and file.stat().st_size == 200 for file in compiled)

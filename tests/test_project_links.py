@@ -93,6 +93,24 @@ def test_what_a_script_of_the_steps_making_reads_counts(project, name):
     [
         "[subprocess.check_call(['gzip', it]) for it in list(pathlib.Path().rglob('*.txt'))]",
         "sh('rm -r data/deep; sed -i s/o/x/ data/a.txt')",
+        "sh('rm -rf data/')",
+        "subprocess.run(['rm', '-rf', 'data/deep/'])",
+        "sh('cd data && rm -r *')",
+        "sh('(cd data/deep; gzip b.txt); echo x > data/a.txt')",
+        "sh('cd data; echo x >a.txt')",
+        "sh('echo x > t && mv t data/a.txt')",
+        "sh('echo x > a.txt; cp a.txt data; cp a.txt table.csv 2>&1')",
+        "sh('mkdir -p o/deep; echo x > o/deep/b.txt; cp -r o/. data/')",
+        "sh('echo x | tee data/a.txt; touch data/new; mkdir data/more; ls > data/more/list')",
+        "sh('sed -i \"s|o|x|;s/d/y/\" data/a.txt')",
+        "subprocess.run(['sed', '-Ei', 's/o/x/', 'data/a.txt'])",
+        "sh('LC_ALL=C perl -pi -e s/o/x/ data/a.txt')",
+        "sh('bash -c \"true; rm data/a.txt\"')",
+        "sh('sort --output=data/a.txt table.csv; dd if=table.csv of=data/deep/b.txt')",
+        "sh('find data/deep -type f -delete')",
+        "sh('find data/ -type f -exec gzip {} +')",
+        "os.chdir('data'); open('a.txt', 'w').write('x'); os.remove('deep/b.txt')",
+        "os.chdir('data/deep'); os.chdir('../..'); open('table.csv', 'w').write('x')",
         "sh('cp -r d* out; echo x > out/a.txt')",
         "sh('mkdir out; cp -r *.csv out/; echo x >> out/table.csv')",
         "[os.unlink(n, dir_fd=fd) for _, _, names, fd in os.fwalk('data/deep') for n in names]",
@@ -124,6 +142,64 @@ def test_a_copy_keeps_the_projects_own_links(project):
     (project.root / "data/raw").symlink_to(project.outside)
     project.run()
     assert project.cat("do") == "data/a.txt data/deep/b.txt"
+
+
+@pytest.mark.parametrize("first", ["cp -r data out", "find data; find data"])
+def test_a_write_through_the_projects_own_link_stays_private(project, first):
+    writes = [f"open('data/{name}', 'w').write('x')" for name in ("raw/far.txt", "latest")]
+    step(project, f"sh('{first}')", *writes, "return 0")
+    project.write(project.outside / "far.txt", "far")
+    (project.root / "data/raw").symlink_to(project.outside)
+    (project.root / "data/latest").symlink_to(project.root / "data/a.txt")
+    project.run()
+    assert (project.outside / "far.txt").read_text() == "far"
+    assert (project.root / "data/a.txt").read_text() == "old"
+
+
+def test_an_import_that_moves_into_a_folder_leaves_every_call_there(project):
+    code = """
+        import os
+        os.chdir("data")
+        def do(n: int):
+            open("a.txt", "a").write("!")
+            return open("a.txt").read()
+    """
+    project.files({"data/a.txt": "old", "f.py": code})
+    project.workflow("inputs: {n: {count: 3}}\nsteps: {do: {each: {n: n}, python: 'f.py:do'}}")
+    project.run("-j", 1)
+    assert project.lines("do") == ["old!"] * 3
+    assert files_under(project.root / "data") == {"a.txt": b"old"}
+
+
+def test_a_step_that_links_to_its_input_is_reused(project):
+    code = """
+        import os, pathlib
+        def do(x: pathlib.Path):
+            os.symlink(x, "in.txt")
+            return open("in.txt").read()
+    """
+    project.files({"data/a.txt": "a", "data/b.txt": "b", "f.py": code})
+    project.workflow("inputs: {x: 'data/*.txt'}\nsteps: {do: {each: {x: x}, python: 'f.py:do'}}")
+    assert [project.run().executed for _ in range(2)] == [{"do": 2}, {}]
+
+
+@pytest.mark.parametrize("folder", ["'da' + 'ta'", "pathlib.Path(__file__).parent / ('da' + 'ta')"])
+def test_the_size_of_a_listed_file_counts(project, folder):
+    files = f"[it for it in os.scandir({folder}) if isinstance(it, os.DirEntry) and it.is_file()]"
+    step(project, f"return sum(it.stat().st_size for it in {files})")
+    assert [project.run().executed for _ in range(2)] == [{"do": 1}, {}]
+    project.write("data/a.txt", "longer")
+    assert (project.run().executed, project.cat("do")) == ({"do": 1}, "6")
+
+
+@pytest.mark.parametrize(
+    "text", ["cp data/*.txt .; cp data/deep/* .", "grep -o '[a-z]*' data/a.txt"]
+)
+def test_a_pattern_does_not_copy_the_rest_of_the_project(project, text):
+    step(project, f"sh({text!r})", "return sh('test -L table.csv')")
+    project.write("table.csv", "t")
+    project.run()
+    assert project.lines("do") == ["0"]
 
 
 def test_a_walk_does_not_depend_on_hidden_folders(project):

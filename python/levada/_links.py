@@ -83,9 +83,11 @@ class Links:
             original = self.original(entry)
             if original and (target := _target(original)):
                 # The project's own link stays one, since it may lead in a circle or to much more.
-                real = os.path.realpath(original)
-                os.unlink(entry)
-                os.symlink(target if below(real, self._real_project) else real, entry)
+                # Any but a relative one within the project keeps its mark, so writes stay private.
+                is_within = below(os.path.realpath(original), self._real_project)
+                if is_within and not os.path.isabs(target):
+                    os.unlink(entry)
+                    os.symlink(target, entry)
             elif os.path.isfile(entry) or os.path.isdir(entry):
                 self.release_all(entry)
 

@@ -44,7 +44,7 @@ _READS = {
     "sqlite3.connect": "file",
     "ctypes.dlopen": "file",
 }
-_EVENTS = frozenset({"open", "os.fwalk", *_READS, *_CHANGES, *_STARTS})
+_EVENTS = frozenset({"open", "os.chdir", "os.fwalk", *_READS, *_CHANGES, *_STARTS})
 #: These read code to run or quote it, which the analysis and the importer account for.
 _CODE_READERS = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "tokenize", "linecache")
 #: These ask for a file's status only to learn whether it is there.
@@ -185,6 +185,9 @@ class Observer:
             for path, folder in _CHANGES[event]:
                 if folder is None or arguments[folder] in (None, -1):
                     self._before_change(event, arguments[path], path == 0, frame)
+        elif event == "os.chdir":
+            if not isinstance(arguments[0], int):
+                self._workdir.prepare_to_enter(self._written_at(os.fsdecode(arguments[0])))
         elif event == "os.fwalk":  # What is done through its descriptors cannot be seen.
             if arguments[4] is None and (top := os.fsdecode(arguments[0])).strip("./"):
                 self._before_taking("walked", os.path.join(os.getcwd(), top), frame)
@@ -253,15 +256,19 @@ class Observer:
     def _before_taking(self, how: str, path: str, frame: FrameType | None) -> None:
         """Puts real files in the place of the links that would be moved, copied or searched."""
         workdir = self._workdir
-        if path == workdir.path or not below(path, workdir.path):
+        if below(os.path.normpath(path), workdir.path) in (None, "."):
             return
-        if how in ("moved", "removed", "walked"):
+        if how in ("moved", "walked"):
             path = os.path.normpath(path)
+        if how in ("moved", "removed", "walked"):
             self._before_write(os.path.dirname(path), keep_content=True)
         is_private = how != "removed" and workdir.is_private(os.path.dirname(path))
         if is_private and (found := list(workdir.links.originals(path))):
             if how in ("searched", "walked"):
-                refuse_if_large(found, os.path.relpath(path, workdir.path))
+                # Links of the project's own, below the top, are not copied.
+                is_top = workdir.links.original(path)
+                copied = [it for it in found if is_top or not os.path.islink(it)]
+                refuse_if_large(copied, os.path.relpath(path, workdir.path))
             for original in found:
                 self._before_read("tree" if os.path.isdir(original) else "file", original, frame)
             workdir.touch()
@@ -323,7 +330,7 @@ class Observer:
         if relative := below(path, self._workdir.path):
             if below(relative, "results") or (kind != "folder" and os.path.exists(path)):
                 return None
-        elif path != given and below(path, project):
+        elif path != given and below(path, project) and not self._is_in_home(path):
             relative = below(path, project)
         elif any(below(path, hidden) for hidden in self._hidden) or is_installed(path):
             return None
@@ -336,6 +343,11 @@ class Observer:
         if relative in (".", "results") and kind != "folder":
             return None
         return os.path.normpath(os.path.join(project, relative))
+
+    def _is_in_home(self, path: str) -> bool:
+        """A project may also lie in the home, as a published one does."""
+        project = self._workdir.project
+        return any(below(path, it) and not below(project, it) for it in self._hidden)
 
     def _users(self, frame: FrameType | None) -> set[int]:
         """The steps that can reach any code on the stack: they may share what it keeps."""

@@ -10,6 +10,7 @@ import os
 import stat
 import sys
 
+from ._imports import is_standard
 from ._links import below
 
 TYPE_CHECKING = False
@@ -20,16 +21,18 @@ if TYPE_CHECKING:
 
     from ._workdir import Workdir
 
+    Notice = Callable[[str, Any, FrameType], None]
+
 _lstat = os.lstat
 _PATHS = (str, bytes, os.PathLike)
 #: A resolved path must outlast the working directory.
 _RESOLVERS = ("realpath", "_joinrealpath")
 
 
-def install(workdir: Workdir, notice: Callable[[str, Any, FrameType], None]) -> None:
+def install(workdir: Workdir, notice: Notice) -> None:
     for name in ("stat", "lstat", "access"):
-        _Status(name, workdir).notice = notice
-    _Scan("scandir", workdir)
+        _Status(name, workdir, notice)
+    _Scan("scandir", workdir, notice)
 
 
 def callers_frame(frame: FrameType | None) -> FrameType | None:
@@ -39,9 +42,9 @@ def callers_frame(frame: FrameType | None) -> FrameType | None:
 class _StandIn:
     """As an attribute of a class, it binds as little as the function that it replaces."""
 
-    def __init__(self, name: str, workdir: Workdir) -> None:
+    def __init__(self, name: str, workdir: Workdir, notice: Notice) -> None:
         self.__module__, self.__name__, self._workdir = "os", name, workdir
-        self._function = getattr(os, name)
+        self._function, self._notice = getattr(os, name), notice
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if self._function in able:
                 able.add(self)  # type: ignore[arg-type]
@@ -62,12 +65,10 @@ class _StandIn:
 
 
 class _Status(_StandIn):
-    notice: Callable[[str, Any, FrameType], None]
-
     def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None and self._is_for_the_step(path):
             frame = sys._getframe(1)
-            self.notice(self.__name__, path, frame)
+            self._notice(self.__name__, path, frame)
             sees_links = self.__name__ == "lstat" or not options.get("follow_symlinks", True)
             if sees_links and frame.f_code.co_name not in _RESOLVERS:
                 path = self._original(path) or path
@@ -78,14 +79,20 @@ class _Scan(_StandIn):
     def __call__(self, path: Any = None) -> Any:
         entries, folder = self._function(path), os.curdir if path is None else path
         if self._is_for_the_step(folder):
-            is_inside = below(os.path.abspath(os.fsdecode(folder)), self._workdir.path)
-            return _Entries(entries, self._original) if is_inside else entries
+            # The standard library's walks ask only for each entry's kind.
+            caller = sys._getframe(1).f_code.co_filename
+            is_watched = not (is_standard(caller) or caller.startswith("<frozen"))
+            if is_watched or below(os.path.abspath(os.fsdecode(folder)), self._workdir.path):
+                return _Entries(entries, self._original, self._notice, is_watched)
         return entries
 
 
 class _Entries:
-    def __init__(self, entries: Any, original: Callable[[str], str | None]) -> None:
+    def __init__(
+        self, entries: Any, original: Callable[[str], str | None], notice: Notice, is_watched: bool
+    ) -> None:
         self._entries, self._original = entries, original
+        self._notice, self._is_watched = notice, is_watched
         self.close = entries.close
 
     def __iter__(self) -> _Entries:
@@ -94,7 +101,9 @@ class _Entries:
     def __next__(self) -> Any:
         entry = next(self._entries)
         original = entry.is_symlink() and self._original(entry.path)
-        return _Entry(entry, original) if original else entry
+        if original or self._is_watched:
+            return _Entry(entry, original or None, self._notice)
+        return entry
 
     def __enter__(self) -> _Entries:
         return self
@@ -106,8 +115,10 @@ class _Entries:
 class _Entry:
     """An `os.DirEntry`, which cannot be subclassed."""
 
-    def __init__(self, link: os.DirEntry[Any], original: str) -> None:
-        self._link, self._original = link, original
+    __class__ = os.DirEntry  # type: ignore[assignment]
+
+    def __init__(self, link: os.DirEntry[Any], original: str | None, notice: Notice) -> None:
+        self._link, self._original, self._notice = link, original, notice
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._link, name)
@@ -116,6 +127,8 @@ class _Entry:
         return self._link.path
 
     def is_symlink(self) -> bool:
+        if self._original is None:
+            return self._link.is_symlink()
         return stat.S_ISLNK(_lstat(self._original).st_mode)
 
     def is_dir(self, *, follow_symlinks: bool = True) -> bool:
@@ -125,4 +138,5 @@ class _Entry:
         return self._link.is_file() and (follow_symlinks or not self.is_symlink())
 
     def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return self._link.stat() if follow_symlinks else _lstat(self._original)
+        self._notice("stat", self._link.path, sys._getframe(1))
+        return self._link.stat() if follow_symlinks else _lstat(self._original or self._link.path)

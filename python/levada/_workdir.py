@@ -44,6 +44,8 @@ class Workdir:
         #: Private copies of inputs.
         self._copies: list[str] = []
         self._is_touched = False
+        #: The latest folder in this one to which the code has moved.
+        self._entered = self.path
         self.links.fill(self.path)
         self._linked = self._links()
         self.keep_all()
@@ -64,6 +66,13 @@ class Workdir:
         """Notes that the running activation may leave something behind."""
         self._is_touched = True
         self._on_change()
+
+    def prepare_to_enter(self, folder: str) -> None:
+        """Through a link, the process would come to work in the project itself."""
+        if below(folder, self.path) and os.path.isdir(folder):
+            self._entered = folder
+            self.touch()
+            self.links.release(folder, keep_content=True)
 
     def keep_all(self) -> None:
         """Lets what is here now, such as a file that an import made, outlast activations."""
@@ -86,8 +95,9 @@ class Workdir:
                 self.links.restore(name)
             try:
                 os.getcwd()
-            except FileNotFoundError:  # The activation had moved into a folder of its own.
-                os.chdir(self.path)
+            except FileNotFoundError:  # The code had moved into a folder that is now gone.
+                self.links.release(self._entered, keep_content=True)
+                os.chdir(self._entered if os.path.isdir(self._entered) else self.path)
         # A pool that lasts may write for any activation.
         if (process := sys.modules.get("multiprocessing.process")) and process.active_children():
             self.touch()

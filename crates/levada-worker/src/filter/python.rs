@@ -24,16 +24,26 @@ macro_rules! embed {
 }
 
 const RUNTIME: &[(&str, &str)] = &embed!(
-    "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_census" "_children" "_describe"
-    "_handover" "_imports" "_inputs" "_json_text" "_kinds" "_links" "_main" "_mentions" "_modules"
-    "_observe" "_packages" "_pickling" "_pieces" "_reach" "_relay" "_results" "_returned"
+    "__init__" "_alarm" "_annotations" "_arrays" "_calls" "_census" "_changes" "_children"
+    "_describe" "_handover" "_imports" "_inputs" "_json_text" "_kinds" "_links" "_main" "_mentions"
+    "_modules" "_observe" "_packages" "_pickling" "_pieces" "_reach" "_relay" "_results" "_returned"
     "_saving" "_sharing" "_signatures" "_stand_ins" "_tracebacks" "_uses" "_wire" "_workdir"
 );
 
-/// The runtime goes first on the path, so that no installed copy shadows it.
-const BOOTSTRAP: &str = "import sys
+/// The runtime goes first on the path, so that no installed copy shadows it. On a full disk, older
+/// Pythons keep bytecode that they have written only in part, and would fail on it ever after.
+const BOOTSTRAP: &str = "import os, sys, _frozen_importlib_external as it
 if sys.version_info < (3, 9): sys.exit('Levada needs Python 3.9 or later: ' + sys.executable)
 sys.path[:] = [sys.argv.pop()] + [p for p in sys.path if p]
+class Loader(it.SourceFileLoader):
+    def get_code(self, name):
+        try: return super().get_code(name)
+        except (EOFError, ValueError):
+            try: os.remove(it.cache_from_source(self.path))
+            except OSError: pass
+            return self.source_to_code(self.get_data(self.path), self.path)
+for p in sys.path[0], sys.path[0] + '/levada':
+    sys.path_importer_cache[p] = it.FileFinder(p, (Loader, ['.py']))
 from levada._main import main
 main()";
 
