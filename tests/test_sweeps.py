@@ -115,3 +115,18 @@ def test_another_sweep_does_not_spell_a_groups_key(project):
     """)
     project.run()
     assert project.lines("final") == ["0.1"]
+
+
+@pytest.mark.parametrize(("stream", "value"), [("lr", "$p"), ("prepare", "$(cat $p)")])
+def test_a_lookup_finds_a_swept_number_however_it_is_spelt(project, stream, value):
+    workflow = """
+        inputs: {lr: {values: [1e-3, 0.10, 0.5]}, fold: {count: 1}}
+        steps:
+          prepare: {each: {lr: lr}, run: echo $lr}
+          fit: {cross: {lr: lr, fold: fold}, run: echo $key}
+          use: {each: {f: fit}, lookup: {p: {in: <stream>, key: lr}}, run: echo $key <value>}
+    """
+    project.workflow(workflow, stream=stream, value=value)
+    project.run()
+    found = {key: float(value) for key, value in map(str.split, project.lines("use"))}
+    assert found == {"1e-3/1": 0.001, "0.10/1": 0.1, "0.5/1": 0.5}

@@ -63,7 +63,7 @@ pub fn read_all(step: &Node, params: &ParamTable, report: &mut Diagnostics) -> V
             "group" => Mode::Group,
             "all" => Mode::All,
             "with" => Mode::With,
-            "lookup" => Mode::Lookup { field: String::new() },
+            "lookup" => Mode::Lookup { field: String::new(), keys: Default::default() },
             _ => continue,
         };
         if mode.fires() && mode != Mode::Cross && step.get("cross").is_some() {
@@ -92,7 +92,7 @@ fn read(name: &Word, mut mode: Mode, node: &Node, report: &mut Diagnostics) -> B
     let is_lookup = matches!(mode, Mode::Lookup { .. });
     let known = if is_lookup { keys::LOOKUP } else { keys::BINDING };
     let all_known = node.check_keys("a stream's long form", known, report);
-    if let Mode::Lookup { field } = &mut mode {
+    if let Mode::Lookup { field, .. } = &mut mode {
         *field = node.read("key", report, meta_field).unwrap_or_default();
         if all_known && node.get("key").is_none() {
             report.add(errors::lookup_without_key(name));

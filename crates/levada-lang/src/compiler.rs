@@ -61,7 +61,7 @@ impl<'a> Compiler<'a> {
         if !compiler.report.is_empty() {
             return Err(compiler.report);
         }
-        compiler.plan.spell_groups();
+        compiler.plan.spell_keys();
         Ok(compiler.plan)
     }
 

@@ -22,6 +22,7 @@ pub mod plan;
 pub mod question;
 pub mod record;
 pub mod schedule;
+mod spellings;
 
 pub use activation::{Activation, Arg, Errand, Report, Task, TaskId};
 pub use collection::{Collection, Members};
@@ -36,3 +37,4 @@ pub use identity::{Fact, Identity, MetaSight, Sight};
 pub use key::Key;
 pub use meta::{Agreement, Meta, column_name, value_text};
 pub use plan::{InputId, LoopId, Plan, StepId, StreamId};
+pub use spellings::Spellings;

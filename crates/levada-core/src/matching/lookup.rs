@@ -3,16 +3,17 @@
 use super::{Holding, no_field};
 use crate::token::{Gap, Token};
 use levada_model::packing::{PackedMap, Room};
-use levada_model::{Key, Meta, value_text};
+use levada_model::{Key, Meta, Spellings};
 
 pub struct Lookup {
     pub field: String,
+    keys: Spellings,
     tokens: PackedMap<Token>,
 }
 
 impl Lookup {
-    pub fn new(field: String, room: Room) -> Self {
-        Self { field, tokens: PackedMap::new(room) }
+    pub fn new(field: String, keys: Spellings, room: Room) -> Self {
+        Self { field, keys, tokens: PackedMap::new(room) }
     }
 
     pub fn receive(&mut self, token: Token) {
@@ -23,11 +24,11 @@ impl Lookup {
 
     /// `base` is the key of the frame. The error is the key that was not found.
     pub fn find(&self, base: &Key, meta: &Meta) -> Result<Holding, Key> {
-        let Self { field, tokens } = self;
+        let Self { field, keys, tokens } = self;
         let Some(value) = meta.get(field) else {
             return Ok(Holding::Fault(no_field("lookup", field, meta)));
         };
-        let key = Key::new(value_text(value));
+        let key = Key::new(keys.key_of(value));
         if key.is_empty() {
             return Ok(Holding::Gap(Gap::Skipped));
         }

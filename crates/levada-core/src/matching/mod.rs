@@ -150,7 +150,9 @@ impl Node {
                 )),
                 Mode::All => Side::All(Gather::new(for_members())),
                 Mode::With => Side::With(Only::default()),
-                Mode::Lookup { field } => Side::Lookup(Lookup::new(field.clone(), room.clone())),
+                Mode::Lookup { field, keys } => {
+                    Side::Lookup(Lookup::new(field.clone(), keys.clone(), room.clone()))
+                }
             });
         }
         let firing_ports = ports.iter().filter(|port| port.fires).count();

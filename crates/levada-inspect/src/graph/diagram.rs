@@ -166,7 +166,7 @@ impl Diagram {
         let (how, flow) = match (&binding.mode, &step.by) {
             (Mode::Group, Some(by)) => (format!("{word} by {by}"), Flow::Collection),
             (Mode::Group | Mode::All, _) => (word.to_owned(), Flow::Collection),
-            (Mode::Lookup { field }, _) => (format!("{word} {field}"), Flow::Beside),
+            (Mode::Lookup { field, .. }, _) => (format!("{word} {field}"), Flow::Beside),
             (Mode::With, _) => (word.to_owned(), Flow::Beside),
             _ => (word.to_owned(), Flow::Documents),
         };

@@ -91,7 +91,7 @@ steps:
     expect![[r#"
         seed -> seed
         left Each(x=xs) With(c=seed then update) -> left until update
-        right Each(x=left) Lookup { field: "k" }(c=seed then update) -> right until update
+        right Each(x=left) Lookup { field: "k", keys: Spellings({}) }(c=seed then update) -> right until update
         update All(sums=left,right) With(old=seed then update) -> update until update
         after With(c=update) -> after
         own Each(x=xs then own) -> own until own

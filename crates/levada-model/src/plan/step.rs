@@ -85,7 +85,11 @@ pub enum Mode {
     Group,
     All,
     With,
-    Lookup { field: String },
+    Lookup {
+        field: String,
+        #[serde(default)]
+        keys: crate::Spellings,
+    },
 }
 
 impl Mode {

@@ -77,9 +77,10 @@ impl Generator<'_> {
         let (mode, source) = match self.random.below(8) {
             0 | 1 => (Mode::With, self.find(scope, |s| misfits || s.family == SINGLE)),
             2 => (Mode::All, self.find(scope, |s| s.size <= SMALL)),
-            3 if firings.itemised => {
-                (Mode::Lookup { field: "r".into() }, self.find(scope, |s| s.family == 1))
-            }
+            3 if firings.itemised => (
+                Mode::Lookup { field: "r".into(), keys: Default::default() },
+                self.find(scope, |s| s.family == 1),
+            ),
             _ => return None,
         };
         Some(self.optional(bind(mode, &[source?])))
@@ -283,7 +284,8 @@ impl Generator<'_> {
         let (seeder, stream) = self.add_step(scope, vec![bind(Mode::Group, &[from])]);
         let seeds = Source { stream, family: self.new_family(), size: 3, itemised: false };
         let cycle = self.open_loop(scope);
-        let own_seed = bind(Mode::Lookup { field: field.clone() }, &[seeds]);
+        let own_seed =
+            bind(Mode::Lookup { field: field.clone(), keys: Default::default() }, &[seeds]);
         let (head, stream) = self.add_step(scope, vec![each(from), own_seed]);
         let partial = Source { stream, ..from };
         let closer = self.add_step(scope, vec![bind(Mode::Group, &[partial])]).0;

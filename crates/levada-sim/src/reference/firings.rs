@@ -109,7 +109,7 @@ impl Interpreter<'_> {
         // Nothing fires for a key that has left its loop, or that looks one up.
         firings.retain(|Firing { call, .. }| {
             let fed_back = spec.bindings.iter().filter_map(|binding| match &binding.mode {
-                Mode::Lookup { field } if binding.feedback.is_some() => looked_up(call, field),
+                Mode::Lookup { field, .. } if binding.feedback.is_some() => looked_up(call, field),
                 _ => None,
             });
             !fed_back.chain([call.key.clone()]).any(|key| frame.left.contains(&key))
@@ -117,7 +117,7 @@ impl Interpreter<'_> {
         let given = self.given(step, frame);
         let tables: Vec<_> = bindings()
             .filter_map(|(at, binding)| match &binding.mode {
-                Mode::Lookup { field } => Some((at, field, self.offers(step, binding, frame))),
+                Mode::Lookup { field, .. } => Some((at, field, self.offers(step, binding, frame))),
                 _ => None,
             })
             .collect();

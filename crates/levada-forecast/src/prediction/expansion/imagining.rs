@@ -47,7 +47,7 @@ impl<'a> Imagination<'a> {
         let steps: Vec<_> = plan.step_ids().map(imagined).collect();
         let bindings = plan.steps.iter().flat_map(|step| &step.bindings);
         let lookups = bindings.filter_map(|binding| match &binding.mode {
-            Mode::Lookup { field } => Some((field.as_str(), *binding.streams.first()?)),
+            Mode::Lookup { field, .. } => Some((field.as_str(), *binding.streams.first()?)),
             _ => None,
         });
         let mut lookups: Vec<_> = lookups.collect();

@@ -42,8 +42,8 @@ impl Need {
     fn of(plan: &Plan, step: StepId, mode: &Mode, entry: &Entry) -> Self {
         match (mode, &plan[step].by) {
             (Mode::All | Mode::With, _) => Need::Any,
-            (Mode::Lookup { field }, _) => (entry.meta.get(field))
-                .map_or(Need::Any, |key| Need::Key(Key::new(levada_model::value_text(key)))),
+            (Mode::Lookup { field, keys }, _) => (entry.meta.get(field))
+                .map_or(Need::Any, |value| Need::Key(Key::new(keys.key_of(value)))),
             (Mode::Cross, _) => Need::PartOf(entry.key.clone()),
             (Mode::Group, Some(by)) => {
                 let known = |field: &String| Some((field.clone(), entry.meta.get(field)?.clone()));
