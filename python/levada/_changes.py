@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 _QUOTED = re.compile(r"""'([^'\n]*)'|"([^"\n]*)["]""")
 _BETWEEN_CALLS = ";|&()`\n"
 _REDIRECTION = re.compile(r"[\d&]?>+[|&]?")
-_WORD = rf"""(?:{_QUOTED.pattern}|[^\s"'<>{_BETWEEN_CALLS}])+"""
+#: A brace after a quote ends a block, as in awk's `{print > "name"}`.
+_WORD = rf"""(?:{_QUOTED.pattern}|(?!(?<=["'])}})[^\s"'<>{_BETWEEN_CALLS}])+"""
 _TOKEN = re.compile(rf"{_REDIRECTION.pattern}|{_WORD}|[<{_BETWEEN_CALLS}]")
-_BEFORE_PROGRAM = re.compile(r"if|then|elif|else|do|time|env|exec|nice|nohup|[!{]|\w+=.*")
+_BEFORE_PROGRAM = re.compile(r"if|then|elif|else|do|(.*/)?time|env|exec|nice|nohup|[!{]|\w+=.*")
 _BEFORE_OUTPUT = re.compile(r">|-o|--?out(put)?(-?(file|dir))?")
 _COMPRESSORS = re.compile(r"(g|bg|b|gun|bun)zip2?|(un)?(xz|pigz)")
 _TO_OUTPUT = re.compile(r"-[a-z]*[clt][a-z]*|--(stdout|list|test)")
@@ -63,16 +64,19 @@ def _calls(text: str) -> Iterator[list[str]]:
 def _outputs(call: list[str]) -> Iterator[tuple[str, str]]:
     for previous, word in zip(["", *call], call):
         option, _, value = word.partition("=")
-        if _BEFORE_OUTPUT.fullmatch(previous):
-            yield "output", word
-        elif value and (option == "of" or _BEFORE_OUTPUT.fullmatch(option)):
-            yield "output", value
+        if _BEFORE_OUTPUT.fullmatch(previous.rpartition("=")[2]):
+            value = word
+        elif not (value and (option == "of" or _BEFORE_OUTPUT.fullmatch(option))):
+            continue
+        # One name, or a list of them.
+        yield from (("output", name) for name in dict.fromkeys([value, *value.split(",")]))
 
 
 def _operands(call: list[str], folder: str) -> list[tuple[str, str]]:
     """Those that a well-known program would take as links, or change through them."""
     program = os.path.basename(call[0])
-    words = list(takewhile(lambda word: word not in (">", "<"), call[1:]))
+    words = [word for before, word in zip(call, call[1:]) if "<" not in (before, word)]
+    words = list(takewhile(">".__ne__, words))
     operands = [word for word in words if word and not word.startswith("-")]
     if program in ("cp", "mv", "rsync") and operands:
         return _transfer(program, words, operands, folder)
