@@ -22,8 +22,8 @@ impl Spellings {
 impl Plan {
     /// Lets groups and lookups key a number as the input of `values` that leads to them does.
     pub fn spell_keys(&mut self) {
-        let is_usual = |stream| self.spellings([stream]).0.is_empty();
-        if self.stream_ids().all(is_usual) {
+        let is_usual = |(key, value): &(String, Value)| value_text(value) == *key;
+        if self.stream_ids().flat_map(|stream| self.swept_numbers(stream)).all(is_usual) {
             return;
         }
         for step in self.step_ids() {
@@ -67,20 +67,26 @@ impl Plan {
         bindings.flat_map(|binding| binding.streams.iter().copied()).collect()
     }
 
+    /// With their keys, if the stream is an input of `values`.
+    fn swept_numbers(&self, stream: StreamId) -> impl Iterator<Item = &(String, Value)> {
+        let values = if let Producer::Input(input) = self[stream].producer
+            && let Source::Values(values) = &self[input].source
+        {
+            &values[..]
+        } else {
+            &[]
+        };
+        values.iter().filter(|(_, value)| value.is_number())
+    }
+
     fn spellings(&self, streams: impl IntoIterator<Item = StreamId>) -> Spellings {
         let mut keys = BTreeMap::new();
-        for stream in streams {
-            if let Producer::Input(input) = self[stream].producer
-                && let Source::Values(values) = &self[input].source
-            {
-                for (key, value) in values.iter().filter(|(_, value)| value.is_number()) {
-                    let usual = value_text(value).into_owned();
-                    let spelt = keys.entry(usual.clone()).or_insert_with(|| key.clone());
-                    // Of two spellings, neither has the better claim.
-                    if spelt != key {
-                        *spelt = usual;
-                    }
-                }
+        for (key, value) in streams.into_iter().flat_map(|stream| self.swept_numbers(stream)) {
+            let usual = value_text(value).into_owned();
+            let spelt = keys.entry(usual.clone()).or_insert_with(|| key.clone());
+            // Of two spellings, neither has the better claim.
+            if spelt != key {
+                *spelt = usual;
             }
         }
         keys.retain(|usual, spelt| usual != spelt);
