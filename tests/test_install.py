@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -14,6 +15,15 @@ pytestmark = pytest.mark.slow
 
 # The dependencies are already compiled there.
 BUILD_FOLDER = os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target")
+
+
+@pytest.fixture(autouse=True)
+def keep_the_binary_under_test(levada, tmp_path):
+    """These builds take or replace it, and later tests would run the last commit instead."""
+    kept = shutil.copy2(levada, tmp_path / "under-test")
+    yield
+    levada.unlink(missing_ok=True)
+    shutil.move(kept, levada)
 
 
 def call(*command, **options):
